@@ -1,0 +1,90 @@
+// Package private keeps files that only the current OS user can read or replace.
+//
+// Ownership and access are checked on what was opened, not on the path, and a
+// link in the last element is never followed. An unsafe file or folder is
+// refused, not repaired: it may be someone else's.
+package private
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// TempSuffix ends the names of the files that WriteFile renames into place.
+const TempSuffix = ".tmp"
+
+// Home returns the folder that holds all of kubetoken's files. It may not exist yet.
+func Home() (string, error) {
+	if dir := os.Getenv("KUBETOKEN_HOME"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("KUBETOKEN_HOME is not set and %w", err)
+	}
+	return filepath.Abs(filepath.Join(home, ".kube", "kubetoken"))
+}
+
+// MakeDir creates dir and its parents as needed, then checks it as CheckDir does.
+func MakeDir(dir string) error {
+	err := CheckDir(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return err
+	}
+	if err := mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return CheckDir(dir)
+}
+
+// Open opens a private regular file, with flags as for os.OpenFile.
+func Open(path string, flag int) (*os.File, error) {
+	f, err := open(path, flag)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFile(f); err != nil {
+		_ = f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// ReadFile reads a private file of at most limit bytes.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	f, err := Open(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if err == nil && int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+	}
+	return data, err
+}
+
+// WriteFile replaces path in one step. It does not sync, so after a power cut
+// the file may be empty; readers must be able to tell.
+func WriteFile(path string, data []byte) error {
+	f, err := open(path+"."+rand.Text()+TempSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(f.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}

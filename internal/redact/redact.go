@@ -1,0 +1,100 @@
+// Package redact removes secrets from text on its way to a person or a log.
+//
+// It is the second line of defence, for text that libraries and servers write.
+// The first is never to put a secret, or a file's content, into a message.
+package redact
+
+import (
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+const (
+	mask = "[redacted]"
+	// Masking anything shorter would eat ordinary words.
+	shortestSecret = 6
+	// A long-lived program that uses the library must not collect secrets without end.
+	mostRemembered = 256
+)
+
+var known struct {
+	sync.Mutex
+	secrets []string
+}
+
+// Add marks values as secret for this process.
+func Add(secrets ...string) {
+	known.Lock()
+	defer known.Unlock()
+	for _, secret := range secrets {
+		if !slices.Contains(known.secrets, secret) {
+			known.secrets = append(known.secrets, secret)
+		}
+	}
+	if extra := len(known.secrets) - mostRemembered; extra > 0 {
+		known.secrets = slices.Delete(known.secrets, 0, extra)
+	}
+}
+
+// Compiled on first use, so that a call that succeeds never pays for them.
+var shapes = sync.OnceValue(func() []*regexp.Regexp {
+	return []*regexp.Regexp{
+		regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
+		regexp.MustCompile(`()(?:k8s-aws-v1\.|ya29\.)[\w.-]+`),
+		regexp.MustCompile(`()eyJ[\w-]{6,}\.[\w-]+\.[\w-]*`),
+		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{16,}`),
+		regexp.MustCompile(`(://)[^/\s@]*:[^/\s]*@`),
+		regexp.MustCompile(`(?i)([?&][\w-]*(?:token|secret|password|signature|assertion|sig)=)[^&\s"]+`),
+		regexp.MustCompile(`(?i)("[\w-]*(?:token|secret|password|secretaccesskey|private_key|keydata)"\s*:\s*")[^"]+`),
+	}
+})
+
+// String masks added secrets, the values of secret-looking variables, and
+// anything shaped like a token or key. It also drops control characters, so
+// that a server's text cannot steer the terminal.
+func String(text string) string {
+	for _, secret := range secrets() {
+		text = strings.ReplaceAll(text, secret, mask)
+		text = strings.ReplaceAll(text, url.QueryEscape(secret), mask)
+	}
+	for _, shape := range shapes() {
+		text = shape.ReplaceAllString(text, "${1}"+mask)
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// secrets returns the longest first, so that one that holds another is masked whole.
+func secrets() []string {
+	known.Lock()
+	all := slices.Clone(known.secrets)
+	known.Unlock()
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); SecretName(name) {
+			all = append(all, value)
+		}
+	}
+	for i := range all {
+		all[i] = strings.TrimSpace(all[i])
+	}
+	all = slices.DeleteFunc(all, func(s string) bool { return len(s) < shortestSecret })
+	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
+	return all
+}
+
+// SecretName reports whether a variable of this name usually holds a secret.
+func SecretName(name string) bool {
+	name = strings.ToUpper(name)
+	return slices.ContainsFunc([]string{
+		"SECRET", "SECRET_KEY", "SECRET_ACCESS_KEY", "TOKEN", "PASSWORD", "PRIVATE_KEY", "CLIENT_CERTIFICATE", "IDENTITY_HEADER",
+	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}

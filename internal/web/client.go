@@ -1,0 +1,92 @@
+// Package web is the one way that kubetoken reaches the network. Its client
+// follows no redirect and reads no answer without end, whichever SDK uses it.
+package web
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// MaxBody is the most that is read of any answer.
+const MaxBody = 4 << 20
+
+// Dial opens every connection that kubetoken makes.
+func Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if guard != nil {
+		guard(address)
+	}
+	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// NewTransport honours the proxy variables. Nil roots mean the system's.
+func NewTransport(roots *x509.CertPool) *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         Dial,
+		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     90 * time.Second,
+	}
+}
+
+// NewClient returns a client over transport whose errors for a redirect and for
+// an answer over MaxBody are Unavailable.
+func NewClient(transport http.RoundTripper) *http.Client {
+	return &http.Client{Transport: bounded{transport}}
+}
+
+type bounded struct{ next http.RoundTripper }
+
+func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := b.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	// A redirect would resend the secrets in the body to wherever it points.
+	if resp.StatusCode >= 300 && resp.StatusCode < 400 {
+		_ = resp.Body.Close()
+		return nil, credential.Errorf(credential.Unavailable, "%s answered with a redirect (HTTP %d), which is never followed with credentials", req.URL.Host, resp.StatusCode).
+			WithHint("check the endpoint, and whether a proxy or a captive portal is in the way")
+	}
+	resp.Body = &boundedBody{ReadCloser: resp.Body, left: MaxBody, host: req.URL.Host}
+	return resp, nil
+}
+
+type boundedBody struct {
+	io.ReadCloser
+	left int
+	host string
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.left -= n; b.left < 0 {
+		return 0, credential.Errorf(credential.Unavailable, "%s answered with more than %d MiB", b.host, MaxBody>>20)
+	}
+	return n, err
+}
+
+// IsLoopback reports whether host, which has no port, can only mean this machine.
+func IsLoopback(host string) bool {
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// ParseEndpoint accepts a URL that is safe to send credentials to: https, or
+// http on loopback. name is the flag or variable that gave it.
+func ParseEndpoint(name, raw string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(raw))
+	if err != nil || u.Hostname() == "" || (u.Scheme != "https" && (u.Scheme != "http" || !IsLoopback(u.Hostname()))) {
+		return nil, credential.Errorf(credential.Usage, "%s must be an https:// URL", name)
+	}
+	return u, nil
+}

@@ -1,0 +1,5 @@
+//go:build dialguard
+
+package web
+
+func init() { GuardDials() }

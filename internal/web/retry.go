@@ -1,0 +1,146 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	firstPause   = 100 * time.Millisecond
+	longestPause = 4 * time.Second
+	// Throttling passes if one waits; a dead host or a broken server seldom does.
+	attemptsWhenThrottled = 12
+	attemptsWhenBroken    = 4
+)
+
+// Answer is a whole HTTP response.
+type Answer struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Do sends req, which must be safe to repeat, and retries broken connections,
+// throttling and server faults while req's context leaves time. Any answer that
+// arrived last is returned, whatever its status; every error is Unavailable.
+func Do(client *http.Client, req *http.Request) (Answer, error) {
+	ctx := req.Context()
+	for attempt := 1; ; attempt++ {
+		answer, err := once(client, req)
+		if attempt >= attemptsFor(answer, err) || !pause(ctx, attempt, answer.Header) {
+			if err != nil {
+				return Answer{}, Unreachable(ctx, req.URL.Host, err)
+			}
+			return answer, nil
+		}
+	}
+}
+
+// Retrying adapts Do for an SDK that takes an *http.Client. Turn the SDK's own retries off.
+func Retrying(client *http.Client) *http.Client {
+	return &http.Client{Transport: retrying{client}}
+}
+
+type retrying struct{ client *http.Client }
+
+func (r retrying) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Body != nil {
+		body, err := io.ReadAll(req.Body)
+		_ = req.Body.Close()
+		if err != nil {
+			return nil, err
+		}
+		req = req.Clone(req.Context())
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	answer, err := Do(r.client, req)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{
+		StatusCode: answer.Status, Status: strconv.Itoa(answer.Status) + " " + http.StatusText(answer.Status),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: answer.Header, Request: req,
+		Body: io.NopCloser(bytes.NewReader(answer.Body)), ContentLength: int64(len(answer.Body)),
+	}, nil
+}
+
+func once(client *http.Client, req *http.Request) (Answer, error) {
+	req = req.Clone(req.Context())
+	if req.GetBody != nil {
+		body, err := req.GetBody()
+		if err != nil {
+			return Answer{}, err
+		}
+		req.Body = body
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, err
+}
+
+func attemptsFor(answer Answer, err error) int {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, judged := errors.AsType[*credential.Error](err)
+	switch {
+	case untrusted || judged:
+		return 1
+	case err != nil:
+		return attemptsWhenBroken
+	case answer.Status == http.StatusTooManyRequests:
+		return attemptsWhenThrottled
+	case Transient(answer.Status):
+		return attemptsWhenBroken
+	}
+	return 1
+}
+
+// Transient reports whether an HTTP status speaks of the server's state, not of the request.
+func Transient(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500
+}
+
+// Backoff returns a jittered pause that doubles with each attempt, counted from 1.
+func Backoff(attempt int) time.Duration {
+	limit := min(firstPause<<min(attempt-1, 10), longestPause)
+	return limit/2 + rand.N(limit/2)
+}
+
+// pause declines to wait past the deadline, so that the caller reports the real cause and not a timeout.
+func pause(ctx context.Context, attempt int, header http.Header) bool {
+	wait := Backoff(attempt)
+	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 16); err == nil {
+		wait = max(wait, time.Duration(seconds)*time.Second)
+	}
+	return wait+firstPause < deadline.Remaining(ctx, time.Minute) && deadline.Sleep(ctx, wait)
+}
+
+// Unreachable explains a transport error. It leaves out the URL, whose query may hold a secret.
+func Unreachable(ctx context.Context, host string, err error) error {
+	if judged, ok := errors.AsType[*credential.Error](err); ok {
+		return judged
+	}
+	if ctx.Err() != nil {
+		return credential.Errorf(credential.Unavailable, "%s did not answer in time: %w", host, context.Cause(ctx)).
+			WithHint("check the network and the proxy variables, or raise --timeout")
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return credential.Errorf(credential.Unavailable, "cannot reach %s: %w", host, err).
+		WithHint("check the network, the proxy variables and the trusted CAs")
+}
