@@ -1,0 +1,10 @@
+// Command kubetoken gives Kubernetes clients a fresh credential at the moment of use.
+package main
+
+import (
+	"os"
+
+	"github.com/kubetoken/kubetoken/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const longestArgument = 256 << 10
+
+// tidyArguments undoes what exec blocks do to arguments. Terraform passes "" for
+// an optional value, so empty flags and arguments are dropped; and no shell is
+// there to expand $VARIABLE, so that is refused.
+func tidyArguments(root *cobra.Command, args []string) (*cobra.Command, []string, error) {
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		return root, args, nil
+	}
+	cmd, _, err := root.Find(args)
+	if err != nil {
+		return root, nil, usageError(root, err)
+	}
+	if slices.ContainsFunc(args, func(arg string) bool { return len(arg) > longestArgument }) {
+		return cmd, nil, usageError(cmd, fmt.Errorf("an argument is longer than the limit of %d KiB", longestArgument>>10))
+	}
+	kept := []string{}
+	for i := 0; i < len(args); i++ {
+		first := i
+		name, value, hasValue := strings.Cut(args[i], "=")
+		flag := lookupFlag(cmd.Flags(), name)
+		if flag != nil && !hasValue && flag.NoOptDefVal == "" && i+1 < len(args) {
+			i++
+			value, hasValue = args[i], true
+		}
+		if args[first] == "" || (flag != nil && hasValue && value == "") {
+			continue
+		}
+		if flag != nil {
+			if err := checkValue(flag, value); err != nil {
+				return cmd, nil, err
+			}
+		}
+		kept = append(kept, args[first:i+1]...)
+	}
+	return cmd, kept, nil
+}
+
+func lookupFlag(flags *pflag.FlagSet, name string) *pflag.Flag {
+	if long, ok := strings.CutPrefix(name, "--"); ok {
+		return flags.Lookup(long)
+	}
+	if len(name) == 2 && name[0] == '-' {
+		return flags.ShorthandLookup(name[1:])
+	}
+	return nil
+}
+
+func checkValue(flag *pflag.Flag, value string) error {
+	if isVariableReference(value) {
+		return credential.Errorf(credential.Usage, "--%s is the literal text %q: no shell expands variables in an exec plugin's arguments", flag.Name, value).
+			WithHint("leave the flag out if kubetoken reads that variable itself, or pass the value")
+	}
+	if source.Has(flag, source.Secret) {
+		redact.Add(value)
+	}
+	return nil
+}
+
+// isVariableReference matches $NAME and ${NAME}, in capitals only: a real password may start with $.
+func isVariableReference(value string) bool {
+	name, ok := strings.CutPrefix(value, "$")
+	name = strings.TrimSuffix(strings.TrimPrefix(name, "{"), "}")
+	return ok && name != "" && name[0] >= 'A' && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == ""
+}

@@ -1,0 +1,124 @@
+// Package cli is kubetoken's command line. It knows no source by name.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubetoken/kubetoken/internal/failurelog"
+	"github.com/kubetoken/kubetoken/internal/private"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	sourcesGroup = "sources"
+	toolsGroup   = "tools"
+)
+
+// errReported ends a command with exit code 1 when its output has told the story.
+var errReported = errors.New("already reported")
+
+// Main runs one command and returns its exit code.
+func Main(args []string) int {
+	root := newRoot()
+	cmd, err := execute(root, args)
+	if err != nil && !errors.Is(err, errReported) {
+		report(cmd, err)
+	}
+	return int(credential.KindOf(err))
+}
+
+func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
+	cmd, args, err := tidyArguments(root, args)
+	if err != nil {
+		return cmd, err
+	}
+	root.SetArgs(args)
+	return root.ExecuteC()
+}
+
+func newRoot() *cobra.Command {
+	// Explorer-launch detection scans every process on Windows, at each start.
+	cobra.MousetrapHelpText = ""
+	root := group(&cobra.Command{
+		Use:   "kubetoken",
+		Short: "A fresh Kubernetes credential for Terraform, kubectl, Helm and Argo CD",
+		Long: `kubetoken is a Kubernetes exec plugin and token broker. It mints a credential at
+the moment of use, so that none goes stale in a plan, a state file or a kubeconfig.`,
+		Example: `  kubetoken eks --cluster prod                             # print an ExecCredential
+  kubetoken kubeconfig eks --cluster prod --merge ~/.kube/config
+  kubetoken doctor                                         # explain a failing Terraform folder`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	})
+	root.SetFlagErrorFunc(usageError)
+	root.AddGroup(&cobra.Group{ID: sourcesGroup, Title: "Sources:"}, &cobra.Group{ID: toolsGroup, Title: "Tools:"})
+	root.SetHelpCommandGroupID(toolsGroup)
+	root.CompletionOptions.DisableDefaultCmd = true
+	for _, definition := range source.All() {
+		root.AddCommand(newMintCommand(definition))
+	}
+	for _, tool := range []*cobra.Command{
+		newCacheCommand(),
+		newCompletionCommand(),
+		newVersionCommand(),
+	} {
+		tool.GroupID = toolsGroup
+		root.AddCommand(tool)
+	}
+	return root
+}
+
+// group makes a missing or unknown subcommand a usage error. Cobra's default is
+// help and exit 0, which a client would try to read as a credential.
+func group(cmd *cobra.Command) *cobra.Command {
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.FParseErrWhitelist.UnknownFlags = true
+	cmd.SuggestionsMinimumDistance = 2
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usageError(cmd, fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0]))
+			}
+		}
+		var names []string
+		for _, sub := range cmd.Commands() {
+			if sub.IsAvailableCommand() {
+				names = append(names, sub.Name())
+			}
+		}
+		return usageError(cmd, fmt.Errorf("expected one of these commands: %s", strings.Join(names, ", ")))
+	}
+	return cmd
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return credential.Errorf(credential.Usage, "%w", err).WithHint("see `%s --help`", cmd.CommandPath())
+}
+
+// atMost does not quote a stray argument, which may be a secret that lost its flag.
+func atMost(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > n {
+			return usageError(cmd, fmt.Errorf("%d unexpected argument(s); is a flag's name missing, or an = after a true/false flag?", len(args)-n))
+		}
+		return nil
+	}
+}
+
+func report(cmd *cobra.Command, err error) {
+	fmt.Fprintln(os.Stderr, "kubetoken:", redact.String(err.Error()))
+	if hint := credential.HintOf(err); hint != "" {
+		fmt.Fprintln(os.Stderr, "kubetoken: hint:", redact.String(hint))
+	}
+	if home, homeErr := private.Home(); homeErr == nil {
+		failurelog.Append(home, cmd.CommandPath(), err)
+	}
+}

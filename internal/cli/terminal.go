@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func stdinIsTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+// terminal prompts on stderr, since stdout is the credential, and stretches the call's deadline.
+type terminal struct{ call context.Context }
+
+func (t terminal) Tell(message string) {
+	deadline.AllowLogin(t.call)
+	fmt.Fprintln(os.Stderr, message)
+}
+
+func (t terminal) Ask(ctx context.Context, prompt string) (string, error) {
+	deadline.AllowLogin(t.call)
+	defer deadline.Restart(t.call)
+	fmt.Fprint(os.Stderr, prompt)
+	typed := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		typed <- strings.TrimSpace(line)
+	}()
+	select {
+	case line := <-typed:
+		if line != "" {
+			return line, nil
+		}
+	case <-ctx.Done():
+	}
+	return "", credential.Errorf(credential.LoginRequired, "the prompt got no answer").WithHint("run the command again")
+}

@@ -1,0 +1,120 @@
+// Package execcred speaks the Kubernetes exec plugin protocol. It has its own
+// types because client-go's would add their scheme to every start-up.
+package execcred
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// The protocol's versions, and the variable that carries a client's request.
+const (
+	V1           = group + "v1"
+	V1beta1      = group + "v1beta1"
+	InfoVariable = "KUBERNETES_EXEC_INFO"
+
+	group = "client.authentication.k8s.io/"
+)
+
+// Info is a client's request.
+type Info struct {
+	APIVersion string `json:"apiVersion"`
+	Spec       struct {
+		// Interactive is nil when the client is too old to say.
+		Interactive *bool    `json:"interactive"`
+		Cluster     *Cluster `json:"cluster"`
+	} `json:"spec"`
+}
+
+// Cluster is what a client sends under provideClusterInfo.
+type Cluster struct {
+	Server               string `json:"server"`
+	CertificateAuthority []byte `json:"certificate-authority-data"`
+	// Config is the cluster's client.authentication.k8s.io/exec extension.
+	Config json.RawMessage `json:"config"`
+}
+
+// ParseInfo reads InfoVariable's value, which may be empty.
+func ParseInfo(value string) (Info, error) {
+	var info Info
+	if strings.TrimSpace(value) != "" && json.Unmarshal([]byte(value), &info) != nil {
+		return Info{}, credential.Errorf(credential.Usage, "%s does not hold an ExecCredential in JSON", InfoVariable).
+			WithHint("unset it; the Kubernetes client sets it for each call")
+	}
+	return info, nil
+}
+
+// Version picks the version to answer in: the flag's, the client's, or v1beta1.
+func Version(flag string, info Info) (string, error) {
+	asked, by := flag, "--api-version"
+	if asked == "" {
+		asked, by = info.APIVersion, "the client"
+	}
+	switch asked {
+	case "", "v1beta1", V1beta1:
+		return V1beta1, nil
+	case "v1", V1:
+		return V1, nil
+	}
+	return "", credential.Errorf(credential.Usage, "%s asks for the unsupported API version %q", by, asked).
+		WithHint("use %s or %s", V1beta1, V1)
+}
+
+const (
+	margin = time.Minute
+	// Without a timestamp a client keeps a credential for good and misses its rotation.
+	lifeWhenUnstated = 5 * time.Minute
+)
+
+// ReportedExpiry returns the whole second at which a client should ask again:
+// a minute before the real limit, or a quarter of a short life before it.
+func ReportedExpiry(limit, now time.Time) (time.Time, error) {
+	if limit.IsZero() {
+		return now.Add(lifeWhenUnstated).Truncate(time.Second).UTC(), nil
+	}
+	reported := limit.Add(-min(margin, limit.Sub(now)/4)).Truncate(time.Second).UTC()
+	if !reported.After(now) || !reported.Before(limit) {
+		return time.Time{}, credential.Errorf(credential.NoCredentials, "the credential expired at %s, and this machine's clock says %s",
+			limit.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339)).WithHint("renew it, or correct the clock")
+	}
+	return reported, nil
+}
+
+type document struct {
+	Kind       string   `json:"kind"`
+	APIVersion string   `json:"apiVersion"`
+	Spec       struct{} `json:"spec"`
+	Status     struct {
+		ExpirationTimestamp   time.Time `json:"expirationTimestamp,omitzero"`
+		Token                 string    `json:"token,omitempty"`
+		ClientCertificateData string    `json:"clientCertificateData,omitempty"`
+		ClientKeyData         string    `json:"clientKeyData,omitempty"`
+	} `json:"status"`
+}
+
+// Encode returns one line of JSON. cred.Expiry must be the reported expiry.
+func Encode(version string, cred credential.Credential) ([]byte, error) {
+	doc := document{Kind: "ExecCredential", APIVersion: version}
+	doc.Status.ExpirationTimestamp = cred.Expiry
+	doc.Status.Token = cred.Token
+	doc.Status.ClientCertificateData = string(cred.ClientCertificate)
+	doc.Status.ClientKeyData = string(cred.ClientKey)
+	data, err := json.Marshal(doc)
+	return append(data, '\n'), err
+}
+
+// Decode reads a plugin's answer. Its error quotes none of it.
+func Decode(data []byte) (version string, cred credential.Credential, err error) {
+	var doc document
+	if json.Unmarshal(data, &doc) != nil || doc.Kind != "ExecCredential" {
+		return "", cred, credential.Errorf(credential.Malformed, "the plugin's output is not an ExecCredential in JSON")
+	}
+	cred = credential.Credential{Token: doc.Status.Token, Expiry: doc.Status.ExpirationTimestamp}
+	if doc.Status.ClientCertificateData != "" || doc.Status.ClientKeyData != "" {
+		cred.ClientCertificate, cred.ClientKey = []byte(doc.Status.ClientCertificateData), []byte(doc.Status.ClientKeyData)
+	}
+	return doc.APIVersion, cred, nil
+}

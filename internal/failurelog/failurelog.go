@@ -1,0 +1,108 @@
+// Package failurelog keeps the last failures for `kubetoken doctor`, because
+// Terraform and Argo CD hide a plugin's stderr.
+package failurelog
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/private"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	version     = 1
+	currentName = "failures.log"
+	olderName   = "failures.log.1"
+	rotateAt    = 64 << 10
+	longestText = 2000
+)
+
+// Entry is one line of the log.
+type Entry struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	Command string    `json:"command"`
+	Code    int       `json:"code"`
+	Message string    `json:"message"`
+	Hint    string    `json:"hint,omitempty"`
+}
+
+// Append records failure, redacted. A log that cannot be written must not add a second failure.
+func Append(home, command string, failure error) {
+	line, err := json.Marshal(Entry{
+		Version: version, Time: time.Now().UTC().Truncate(time.Second), Command: clip(command),
+		Code: int(credential.KindOf(failure)), Message: clip(failure.Error()), Hint: clip(credential.HintOf(failure)),
+	})
+	if err != nil || os.MkdirAll(home, 0o700) != nil {
+		return
+	}
+	path := filepath.Join(home, currentName)
+	if info, err := os.Lstat(path); err == nil && info.Size() > rotateAt {
+		_ = os.Rename(path, filepath.Join(home, olderName))
+	}
+	f, err := private.Open(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	// One write, so parallel callers do not interleave. The leading newline ends a torn line.
+	_, _ = f.Write(append([]byte("\n"), line...))
+}
+
+func clip(text string) string {
+	text = redact.String(text)
+	if len(text) > longestText {
+		return strings.ToValidUTF8(text[:longestText], "") + "…"
+	}
+	return text
+}
+
+// Read returns the entries, oldest first, and skips what it cannot read.
+func Read(home string) []Entry {
+	var entries []Entry
+	for _, name := range []string{olderName, currentName} {
+		data, _ := private.ReadFile(filepath.Join(home, name), 64*rotateAt)
+		for line := range bytes.Lines(data) {
+			var entry Entry
+			if json.Unmarshal(line, &entry) == nil && entry.Version == version {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries
+}
+
+// Meaning explains an exit code.
+func Meaning(code int) string {
+	switch credential.Kind(code) {
+	case credential.Usage:
+		return "usage"
+	case credential.NoCredentials:
+		return "no usable credentials found"
+	case credential.LoginRequired:
+		return "a person must log in again"
+	case credential.Denied:
+		return "the issuer refused this identity"
+	case credential.NotFound:
+		return "the cluster or Secret does not exist"
+	case credential.NotReady:
+		return "it exists and is not ready, or is stopped or hibernated"
+	case credential.Unavailable:
+		return "unreachable, throttled to the end, or timed out"
+	case credential.Malformed:
+		return "a file or Secret is malformed, unsafe or too large"
+	case BrokerDown:
+		return "the broker cannot start"
+	default:
+		return "unexpected"
+	}
+}
+
+// BrokerDown is the one exit code that no source returns.
+const BrokerDown credential.Kind = 17

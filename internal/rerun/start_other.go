@@ -1,0 +1,5 @@
+//go:build !linux && !darwin && !windows
+
+package rerun
+
+func startTime(int) string { return "" }

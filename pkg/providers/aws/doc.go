@@ -1,0 +1,2 @@
+// Package aws signs tokens for Amazon EKS.
+package aws

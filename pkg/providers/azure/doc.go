@@ -1,0 +1,2 @@
+// Package azure gets credentials for Azure Kubernetes Service.
+package azure

@@ -1,0 +1,2 @@
+// Package gardener gets certificates for Gardener shoots.
+package gardener

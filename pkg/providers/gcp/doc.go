@@ -1,0 +1,2 @@
+// Package gcp gets tokens for Google Kubernetes Engine.
+package gcp
