@@ -1,0 +1,11 @@
+package testkit
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// dieWithParent keeps a test that panics from leaving servers behind.
+func dieWithParent(cmd *exec.Cmd) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}

@@ -1,0 +1,98 @@
+// Package testkit runs the built binary and real Kubernetes programs in
+// sandboxes that reach loopback only. It never ships in the binary.
+package testkit
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/kubetoken/kubetoken/internal/web"
+)
+
+func init() { web.GuardDials() }
+
+// Root returns the checkout's top folder.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Dir(filepath.Dir(filepath.Dir(file)))
+}
+
+// ToolsPrefix is where `make tools` installs the pinned programs.
+func ToolsPrefix() string { return filepath.Join(Root(), ".tools", "env") }
+
+// Tool returns the path of a real program: the pinned one, else the one on PATH.
+// Without it the test is skipped.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	for _, candidate := range []string{filepath.Join(ToolsPrefix(), "bin", name), name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	Skip(t, "needs "+name+", which `make tools` installs")
+	return ""
+}
+
+// Skip skips the test, or fails it under CI=true. `make test` lists the reasons at its end.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("a skip is a failure in CI: %s", reason)
+	}
+	if path := os.Getenv("KUBETOKEN_TEST_SKIPS"); path != "" {
+		if f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+			fmt.Fprintf(f, "%s: %s\n", t.Name(), reason)
+			_ = f.Close()
+		}
+	}
+	t.Skip(reason)
+}
+
+// Binary returns kubetoken, built with the dial guard.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := guardedBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+var guardedBinary = sync.OnceValues(func() (string, error) {
+	return Build(filepath.Join("test", "kubetoken"), "./cmd/kubetoken", "-tags=dialguard")
+})
+
+// Build compiles a main package to bin/name, stripped and without cgo.
+func Build(name, pkg string, flags ...string) (string, error) {
+	path := filepath.Join(Root(), "bin", name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return "", err
+	}
+	// Packages are tested in parallel and share the one file.
+	lock := flock.New(path + ".lock")
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Unlock() }()
+	cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", path}, flags...), pkg)...)
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
+	}
+	return path, nil
+}
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
