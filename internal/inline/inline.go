@@ -1,0 +1,120 @@
+// Package inline takes a credential and an address from a kubeconfig that
+// someone else wrote. It copies the fields that hold them inline, refuses by
+// name those that would run a program, open a file or change the identity, and
+// quotes nothing in an error but the names of contexts.
+package inline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/kubefile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// MaxSize is the most that a Kubernetes Secret can hold.
+const MaxSize = 1 << 20
+
+// ErrChooseContext is in the chain of an error that naming another context would cure.
+var ErrChooseContext = errors.New("its contexts are")
+
+// Config is an untrusted kubeconfig. Where its methods take a context's name, ""
+// means the current context or, if none is current, the only one.
+type Config struct{ file *kubefile.Config }
+
+// Parse reads YAML or JSON. Its errors are Malformed.
+func Parse(data []byte) (*Config, error) {
+	if len(data) > MaxSize {
+		return nil, malformed("the kubeconfig is larger than the limit of %d MiB", MaxSize>>20)
+	}
+	file, err := kubefile.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	if len(file.Clusters)+len(file.Users) == 0 {
+		return nil, malformed("the kubeconfig has no clusters and no users")
+	}
+	return &Config{file}, nil
+}
+
+// Single returns the Config of one cluster and one user, for credentials kept in another shape.
+func Single(cluster kubefile.Cluster, user kubefile.User) *Config {
+	return &Config{&kubefile.Config{Clusters: map[string]kubefile.Cluster{"": cluster}, Users: map[string]kubefile.User{"": user}}}
+}
+
+// Contexts returns the contexts' names in order.
+func (c *Config) Contexts() []string { return c.file.ContextNames() }
+
+func (c *Config) context(name string) (kubefile.Context, error) {
+	wanted, names := cmp.Or(name, c.file.CurrentContext), c.Contexts()
+	if context, ok := c.file.Contexts[wanted]; ok {
+		return context, nil
+	}
+	switch {
+	case name != "":
+		return kubefile.Context{}, credential.Errorf(credential.Usage, "the kubeconfig has no context %q; %w %s", name, ErrChooseContext, cmp.Or(kubefile.List(names...), "none"))
+	case wanted == "" && len(names) == 1:
+		return c.file.Contexts[names[0]], nil
+	case len(names) > 0:
+		return kubefile.Context{}, malformed("none of the kubeconfig's contexts is current; %w %s", ErrChooseContext, kubefile.List(names...))
+	case len(c.file.Clusters) > 1 || len(c.file.Users) > 1:
+		return kubefile.Context{}, malformed("the kubeconfig has several clusters or users, and no context that pairs them")
+	}
+	return kubefile.Context{Cluster: onlyName(c.file.Clusters), User: onlyName(c.file.Users)}, nil
+}
+
+func onlyName[T any](entries map[string]T) string {
+	return strings.Join(slices.Collect(maps.Keys(entries)), "")
+}
+
+// Credential returns the context's token, client certificate or both. One that
+// has expired is NoCredentials, and a user who has none yet is NotReady.
+func (c *Config) Credential(context string) (credential.Credential, error) {
+	chosen, err := c.context(context)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	user, ok := c.file.Users[chosen.User]
+	if !ok && len(c.file.Users) > 0 {
+		return credential.Credential{}, malformed("the kubeconfig's context names none of its users")
+	}
+	if fields := refusedFields(user); len(fields) > 0 {
+		return credential.Credential{}, malformed("the kubeconfig's user sets %s, which is refused: only an inline token or client certificate is taken from it", strings.Join(fields, ", ")).
+			WithHint("have it hold token, or client-certificate-data and client-key-data, and nothing else")
+	}
+	certificate, err := user.ClientCertificateData.Decode("client-certificate-data")
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	key, err := user.ClientKeyData.Decode("client-key-data")
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	return Check(user.Token, certificate, key)
+}
+
+func refusedFields(user kubefile.User) []string {
+	set := map[string]bool{
+		"exec":               user.Exec != nil,
+		"auth-provider":      user.AuthProvider != nil,
+		"tokenFile":          user.TokenFile != "",
+		"client-certificate": user.ClientCertificate != "",
+		"client-key":         user.ClientKey != "",
+		"as":                 user.As != "",
+		"as-uid":             user.AsUID != "",
+		"as-groups":          len(user.AsGroups) > 0,
+		"as-user-extra":      len(user.AsUserExtra) > 0,
+		"username":           user.Username != "",
+		"password":           user.Password != "",
+	}
+	maps.DeleteFunc(set, func(_ string, isSet bool) bool { return !isSet })
+	return slices.Sorted(maps.Keys(set))
+}
+
+func malformed(format string, args ...any) *credential.Error {
+	return credential.Errorf(credential.Malformed, format, args...)
+}
