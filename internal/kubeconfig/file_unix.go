@@ -1,0 +1,63 @@
+//go:build unix
+
+package kubeconfig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+)
+
+// waitForTurn locks the folder itself, which leaves no file behind and ends with
+// the process. Where a file system has no such locks, FILE.lock stands alone.
+func waitForTurn(ctx context.Context, dir string) (end func(), ok bool) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return func() {}, true
+	}
+	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		if !deadline.Sleep(ctx, lockPoll) {
+			_ = f.Close()
+			return nil, false
+		}
+	}
+	return func() { _ = f.Close() }, true
+}
+
+func setAccess(f *os.File, mode fs.FileMode, like fs.FileInfo) error {
+	created, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if like != nil {
+		have, want := created.Sys().(*syscall.Stat_t), like.Sys().(*syscall.Stat_t)
+		if have.Uid != want.Uid || have.Gid != want.Gid {
+			// A group that has no access may change: its owner need not belong to it.
+			if err := f.Chown(int(want.Uid), int(want.Gid)); err != nil && (have.Uid != want.Uid || mode&0o070 != 0) {
+				return fmt.Errorf("cannot keep its owner: %w", err)
+			}
+		}
+	}
+	if created.Mode().Perm() == mode {
+		return nil
+	}
+	return f.Chmod(mode)
+}
+
+func rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	// Not every file system can sync a folder, and the file is already in place.
+	if dir, err := os.Open(filepath.Dir(to)); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+	return nil
+}
