@@ -35,6 +35,10 @@ func Main(args []string) int {
 }
 
 func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
+	args, err := nativeArguments(args)
+	if err != nil {
+		return root, err
+	}
 	cmd, args, err := tidyArguments(root, args)
 	if err != nil {
 		return cmd, err

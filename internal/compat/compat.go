@@ -1,0 +1,110 @@
+// Package compat translates the arguments of other exec plugins, the peers, into kubetoken's own.
+//
+// A translation asks for the identity that the peer would have used. Each of a
+// peer's flags is translated, or is known to change nothing in the credential,
+// or is refused by name. No error quotes a value, which may be a secret.
+package compat
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrNotPeer means that the command is none that kubetoken stands in for.
+var ErrNotPeer = errors.New("not a plugin that kubetoken stands in for")
+
+// Translation is a peer's call in kubetoken's terms.
+type Translation struct {
+	// Peer names the call, such as "aws eks get-token".
+	Peer string
+	// Args start with the source's name. They hold a secret only if the peer's arguments did.
+	Args []string
+	// Env holds the variables to change for this one call; an empty value unsets
+	// one. It may hold secrets, so it is never written anywhere.
+	Env map[string]string
+	// KeepArgs means that Args are right for this call only, because the peer takes
+	// its identity from variables or files. A kubeconfig or provider block should
+	// then keep the peer's arguments, and change the command alone.
+	KeepArgs bool
+}
+
+// peer is one plugin's command line.
+type peer struct {
+	name     string
+	programs []string
+	// commands lists the forms that its words can take.
+	commands  [][]string
+	syntax    func() syntax
+	translate func(flags values, getenv func(string) string) (Translation, error)
+}
+
+func peers() []peer {
+	return []peer{awsCLI(), authenticator(), kubelogin(), gardenlogin(), gkePlugin()}
+}
+
+// Translate returns the native form of a peer's call, in the environment that
+// getenv describes. When command is kubetoken itself, the arguments tell which
+// peer is meant. The error is ErrNotPeer, or says what cannot be translated.
+func Translate(command string, args []string, getenv func(string) string) (Translation, error) {
+	program := Program(command)
+	if program == "kubetoken" && !slices.ContainsFunc(args, isTelltale) {
+		return Translation{}, ErrNotPeer
+	}
+	for _, p := range peers() {
+		if program != "kubetoken" && !slices.Contains(p.programs, program) {
+			continue
+		}
+		words, flags, err := p.syntax().parse(args)
+		command := slices.IndexFunc(p.commands, func(c []string) bool {
+			return len(words) >= len(c) && slices.Equal(words[:len(c)], c) && (len(c) > 0 || len(words) == 0)
+		})
+		if command < 0 {
+			continue
+		}
+		if extra := len(words) - len(p.commands[command]); err == nil && extra > 0 {
+			err = usagef("%d unexpected argument(s); is a flag's name missing?", extra)
+		}
+		var translation Translation
+		if err == nil {
+			translation, err = p.translate(flags, getenv)
+		}
+		if err != nil {
+			return Translation{Peer: p.name}, fmt.Errorf("%s: %w", p.name, err)
+		}
+		translation.Peer = p.name
+		return translation, nil
+	}
+	return Translation{}, ErrNotPeer
+}
+
+// isTelltale spares a native call the building of every peer's syntax.
+func isTelltale(arg string) bool {
+	return arg == "get-token" || arg == "token" || arg == "get-client-certificate" ||
+		strings.HasPrefix(arg, "--use_") || strings.HasPrefix(arg, "--impersonate_")
+}
+
+// Program returns a command's bare name. A kubeconfig may come from another OS, so both kinds of path count.
+func Program(command string) string {
+	name := strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:])
+	for _, extension := range []string{".exe", ".cmd", ".bat"} {
+		name = strings.TrimSuffix(name, extension)
+	}
+	return name
+}
+
+// add appends the NAME, VALUE pairs that have a value.
+func (t *Translation) add(pairs ...string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			t.Args = append(t.Args, "--"+pair[0], pair[1])
+		}
+	}
+}
+
+func (t *Translation) addSwitch(name string, on bool) {
+	if on {
+		t.Args = append(t.Args, "--"+name)
+	}
+}

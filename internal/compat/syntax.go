@@ -1,0 +1,110 @@
+package compat
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// syntax is a peer's flags. pflag cannot serve: it knows no prefixes, cannot go
+// on past a fault to find the command's words, and quotes values in its errors.
+type syntax struct {
+	// valued and switches list long names, apart by spaces.
+	valued, switches string
+	short            map[byte]string
+	// refused gives the reason for each flag that kubetoken cannot honour.
+	refused map[string]string
+	// resolve turns a name as typed into the names that it may stand for. It may be nil.
+	resolve func(typed string) []string
+}
+
+// values holds the last value given for each flag; a switch that is on has "true".
+type values map[string]string
+
+func (v values) on(name string) bool { return v[name] != "" }
+
+// parse returns the words and flags, and the first fault.
+func (s syntax) parse(args []string) (words []string, flags values, fault error) {
+	flags = values{}
+	for i := 0; i < len(args); i++ {
+		if len(args[i]) < 2 || args[i][0] != '-' {
+			if args[i] != "" {
+				words = append(words, args[i])
+			}
+			continue
+		}
+		name, value, hasValue, err := s.split(args[i])
+		// No cloud's names start with "--", so that is the next flag and this one has lost its value.
+		hasNext := i+1 < len(args) && !strings.HasPrefix(args[i+1], "--")
+		switch {
+		case listed(s.switches, name):
+			on, parseErr := strconv.ParseBool(cmp.Or(value, "true"))
+			if parseErr != nil {
+				err = usagef("--%s takes true or false", name)
+			}
+			if value = ""; on {
+				value = "true"
+			}
+		case !hasValue && hasNext:
+			i++
+			value = args[i]
+		case !hasValue && err == nil:
+			err = usagef("--%s needs a value", name)
+		}
+		flags[name] = value
+		fault = cmp.Or(fault, err)
+	}
+	for _, name := range strings.Fields(s.switches + " " + s.valued) {
+		if reason, ok := s.refused[name]; ok && flags.on(name) {
+			fault = cmp.Or(fault, unsupported("--"+name, reason))
+		}
+	}
+	return words, flags, fault
+}
+
+func (s syntax) split(arg string) (name, value string, hasValue bool, err error) {
+	long, isLong := strings.CutPrefix(arg, "--")
+	if !isLong {
+		if name = s.short[arg[1]]; name == "" {
+			err = unknownFlag(arg[:2])
+		}
+		return name, strings.TrimPrefix(arg[2:], "="), len(arg) > 2, err
+	}
+	name, value, hasValue = strings.Cut(long, "=")
+	matches := []string{name}
+	if s.resolve != nil && !s.has(name) {
+		matches = s.resolve(name)
+	}
+	switch {
+	case len(matches) > 1:
+		err = usagef("--%s is ambiguous: it could be --%s", name, strings.Join(matches, " or --"))
+	case len(matches) == 0 || !s.has(matches[0]):
+		err = unknownFlag("--" + name)
+	default:
+		name = matches[0]
+	}
+	return name, value, hasValue, err
+}
+
+func (s syntax) has(name string) bool { return listed(s.valued, name) || listed(s.switches, name) }
+
+func listed(names, name string) bool { return slices.Contains(strings.Fields(names), name) }
+
+func unknownFlag(typed string) error {
+	if name, _, joined := strings.Cut(typed, " "); joined {
+		return usagef("%q and what follows it are one argument; make each an item of its own", name)
+	}
+	return usagef("unknown flag %q", typed).
+		WithHint("kubetoken's own flags go with its own arguments; with another plugin's, use variables such as KUBETOKEN_DEBUG")
+}
+
+func unsupported(what, reason string) error {
+	return usagef("%s is not supported: %s", what, reason)
+}
+
+func usagef(format string, args ...any) *credential.Error {
+	return credential.Errorf(credential.Usage, format, args...)
+}
