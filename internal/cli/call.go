@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kubetoken/kubetoken/internal/apiserver"
+	"github.com/kubetoken/kubetoken/internal/broker"
 	"github.com/kubetoken/kubetoken/internal/deadline"
 	"github.com/kubetoken/kubetoken/internal/execcred"
 	"github.com/kubetoken/kubetoken/internal/private"
@@ -35,6 +38,11 @@ type call struct {
 	debug   bool
 	timeout time.Duration
 	info    execcred.Info
+
+	broker       bool
+	brokerAddr   string
+	ifMissing    string
+	clusterProxy string
 }
 
 // newCall returns a command for the source, with its flags and no RunE.
@@ -52,6 +60,10 @@ func newCall(definition source.Definition, timeout time.Duration) (*call, *cobra
 	flags.BoolVar(&c.noCache, "no-cache", false, "neither read nor store a credential [KUBETOKEN_NO_CACHE]")
 	flags.DurationVar(&c.timeout, "timeout", timeout, "give up after this long, a person's login aside [KUBETOKEN_TIMEOUT]")
 	flags.BoolVar(&c.debug, "debug", false, "explain each step on stderr, without secrets [KUBETOKEN_DEBUG]")
+	flags.BoolVar(&c.broker, "broker", false, "go through the loopback broker, with a ticket as the token [KUBETOKEN_BROKER]")
+	brokerAddrFlag(cmd, &c.brokerAddr)
+	choiceFlag(cmd, &c.ifMissing, "if-missing", "", "what the broker answers while the cluster does not exist [KUBETOKEN_IF_MISSING]", "error", "empty")
+	flags.StringVar(&c.clusterProxy, "cluster-proxy", "", "reach the cluster, but not the cloud's API, through the HTTP or SOCKS proxy at this `URL`")
 	return c, cmd
 }
 
@@ -61,6 +73,16 @@ func (c *call) prepare(cmd *cobra.Command) (err error) {
 	}
 	if c.timeout <= 0 || c.timeout > 24*time.Hour {
 		return usageError(cmd, errors.New("--timeout must be above zero and at most 24h"))
+	}
+	if c.broker {
+		if c.brokerAddr, err = broker.ParseAddr(c.brokerAddr); err != nil {
+			return err
+		}
+	}
+	if c.clusterProxy != "" {
+		if _, err := apiserver.ParseProxy(c.clusterProxy); err != nil {
+			return err
+		}
 	}
 	c.info, err = execcred.ParseInfo(os.Getenv(execcred.InfoVariable))
 	return err
@@ -192,4 +214,59 @@ func (c *call) mint(ctx context.Context, src credential.Source) (credential.Cred
 		cred.Expiry, err = execcred.ReportedExpiry(cred.Expiry, time.Now())
 		return cred, err
 	})
+}
+
+// locate finds the cluster.
+func (c *call) locate(ctx context.Context, src credential.Source) (credential.Cluster, error) {
+	cluster, err := within(ctx, c, src.Cluster)
+	cluster.ProxyURL = cmp.Or(c.clusterProxy, cluster.ProxyURL)
+	return cluster, err
+}
+
+// target finds the cluster, and how this environment reaches it.
+func (c *call) target(ctx context.Context, src credential.Source) (apiserver.Target, error) {
+	cluster, err := c.locate(ctx, src)
+	if err != nil {
+		return apiserver.Target{}, err
+	}
+	return apiserver.Resolve(cluster)
+}
+
+// requireCluster has a source whose flags name no cluster say which it needs.
+func (c *call) requireCluster(ctx context.Context, src credential.Source) error {
+	if c.binding.Label() != "" {
+		return nil
+	}
+	_, err := c.locate(ctx, src)
+	return err
+}
+
+// arguments spells out the source's name, its own flags and those of the shared ones that are named and were set.
+func (c *call) arguments(cmd *cobra.Command, shared ...string) []string {
+	args := []string{c.definition.Name}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && (c.own.Lookup(flag.Name) != nil || slices.Contains(shared, flag.Name)) {
+			args = append(args, spell(flag)...)
+		}
+	})
+	return args
+}
+
+func spell(flag *pflag.Flag) []string {
+	name, value := "--"+flag.Name, flag.Value.String()
+	if list, ok := flag.Value.(pflag.SliceValue); ok {
+		var args []string
+		for _, item := range list.GetSlice() {
+			args = append(args, name, item)
+		}
+		return args
+	}
+	switch flag.NoOptDefVal {
+	case "":
+		return []string{name, value}
+	case value:
+		return []string{name}
+	default:
+		return []string{name + "=" + value}
+	}
 }

@@ -70,6 +70,9 @@ the moment of use, so that none goes stale in a plan, a state file or a kubeconf
 		root.AddCommand(newMintCommand(definition))
 	}
 	for _, tool := range []*cobra.Command{
+		newKubeconfigCommand(),
+		newWaitCommand(),
+		newBrokerCommand(),
 		newCacheCommand(),
 		newCompletionCommand(),
 		newVersionCommand(),

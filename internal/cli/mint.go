@@ -34,6 +34,13 @@ func (m *mintCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if m.broker {
+		ticket, err := m.ticket(cmd)
+		if err != nil {
+			return err
+		}
+		return m.print(version, ticket)
+	}
 	src, err := m.open()
 	if err != nil {
 		return err

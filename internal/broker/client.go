@@ -1,0 +1,163 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	portHint = "free the port, or choose another with --broker-addr and in the provider's host"
+	// A broker that is leaving, or whose key was just replaced, frees the port within this time.
+	handover = 4 * time.Second
+)
+
+var errLeaving = errors.New("it is shutting down")
+
+// Register returns a ticket for call, as a credential, and starts the broker if
+// none is running. minted, which may be nil, saves the broker its first mint.
+func Register(ctx context.Context, home, addr string, call Call, minted *credential.Credential) (credential.Credential, error) {
+	id, err := ensureIdentity(ctx, home)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	request := registerRequest{Call: call, Build: buildID(), Credential: minted}
+	var giveUp time.Time
+	for {
+		response, err := control[registerResponse](ctx, id, addr, registerPath, &request)
+		switch {
+		case err == nil && response.Failure != nil:
+			return credential.Credential{}, response.Failure.err()
+		case err == nil && response.Ticket != "":
+			return credential.Credential{Token: response.Ticket, Expiry: response.Expiry}, nil
+		case err == nil:
+			err = errLeaving
+		case nobodyListens(err):
+			// A failed start is tried again: the last broker may still be letting go of the port.
+			if err = start(ctx, home, addr); err == nil && giveUp.IsZero() {
+				giveUp = time.Now().Add(handover)
+				continue
+			}
+		}
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(handover)
+		}
+		if late := time.Now().After(giveUp); (late && err != nil) || !deadline.Sleep(ctx, 50*time.Millisecond) {
+			return credential.Credential{}, explain(addr, err)
+		}
+	}
+}
+
+func nobodyListens(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
+}
+
+func explain(addr string, err error) error {
+	if known, ok := errors.AsType[*credential.Error](err); ok {
+		return known
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && len(untrusted.UnverifiedCertificates) > 0 &&
+		slices.Contains(untrusted.UnverifiedCertificates[0].Subject.Organization, organization) {
+		return cannotStart("%s is held by the kubetoken broker of another user or another HOME", addr).
+			WithHint("run `kubetoken broker stop` there, or choose another port with --broker-addr and in the provider's host")
+	}
+	if err == nil {
+		return cannotStart("the broker at %s did not answer in time", addr)
+	}
+	return cannotStart("%s is held by something that does not answer as your broker: %w", addr, err).WithHint(portHint)
+}
+
+// control makes one call. The handshake comes first, so nothing is sent to a stranger on the port.
+func control[Response any](ctx context.Context, id identity, addr, path string, request *registerRequest) (response Response, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return response, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+addr+path, bytes.NewReader(body))
+	if err != nil {
+		return response, err
+	}
+	transport := &http.Transport{DialContext: web.Dial, TLSClientConfig: id.clientConfig(), DisableKeepAlives: true}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return response, err
+	}
+	defer resp.Body.Close()
+	return response, json.NewDecoder(resp.Body).Decode(&response)
+}
+
+// start launches a broker unless another caller has done so meanwhile.
+func start(ctx context.Context, home, addr string) error {
+	unlock, err := lock(ctx, home, "start.lock")
+	if err != nil {
+		return cannotStart("cannot start the broker: %w", err)
+	}
+	defer unlock()
+	if conn, err := web.Dial(ctx, "tcp", addr); err == nil {
+		return conn.Close()
+	}
+	if err := launch(ctx, home, addr); err != nil {
+		if known, ok := errors.AsType[*credential.Error](err); ok {
+			return known
+		}
+		return cannotStart("cannot start the broker: %w", err)
+	}
+	return nil
+}
+
+// launch gives the broker nothing of this call's: no variable, folder, terminal or pipe.
+func launch(ctx context.Context, home, addr string) error {
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(executable, "broker", "serve", "--broker-addr", addr, "--idle-timeout", DefaultIdleTimeout.String(), "--"+ReportFlag)
+	cmd.Env, cmd.Dir = []string{"KUBETOKEN_HOME=" + home}, filepath.VolumeName(home)+string(filepath.Separator)
+	report, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	defer report.Close()
+	detach(cmd)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = report.Close() })()
+	var failure *Failure
+	if err := json.NewDecoder(report).Decode(&failure); err != nil {
+		return fmt.Errorf("it did not report: %w", err)
+	}
+	return failure.err()
+}
+
+// ReportFlag makes `broker serve` call Report, for the process that launched it.
+const ReportFlag = "report-start"
+
+// Report tells the launcher how the start went.
+func Report(w io.Writer, err error) { _ = json.NewEncoder(w).Encode(NewFailure(err)) }
+
+// buildID changes when the binary is replaced, whatever its version says.
+func buildID() string {
+	path, _ := os.Executable()
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+}

@@ -1,0 +1,180 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"net"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/kubetoken/kubetoken/internal/private"
+)
+
+const (
+	organization = "kubetoken broker"
+	// The CA is pasted into configurations, and its key is gone, so rotation would buy little.
+	identityLife = 20 * 365 * 24 * time.Hour
+)
+
+// CAPath returns the file that clients verify the broker with.
+func CAPath(home string) string { return filepath.Join(home, "ca.crt") }
+
+func stateDir(home string) string     { return filepath.Join(home, "broker") }
+func identityPath(home string) string { return filepath.Join(stateDir(home), "identity.v1.pem") }
+
+// identity is the broker's certificate, the CA that signed it, and its key.
+// Both ends of a control call present it.
+type identity struct {
+	raw   []byte
+	pair  tls.Certificate
+	roots *x509.CertPool
+}
+
+// Init creates the broker's certificates unless they exist, and writes CAPath.
+func Init(ctx context.Context, home string) error {
+	_, err := ensureIdentity(ctx, home)
+	return err
+}
+
+func ensureIdentity(ctx context.Context, home string) (identity, error) {
+	if id, err := loadIdentity(home); err == nil && id.published(home) {
+		return id, nil
+	}
+	id, err := repairIdentity(ctx, home)
+	if err != nil {
+		return identity{}, cannotStart("cannot set up the broker's certificates: %w", err).
+			WithHint("set KUBETOKEN_HOME to a folder that you own and can write")
+	}
+	return id, nil
+}
+
+func repairIdentity(ctx context.Context, home string) (identity, error) {
+	unlock, err := lock(ctx, home, "identity.lock")
+	if err != nil {
+		return identity{}, err
+	}
+	defer unlock()
+	id, err := loadIdentity(home)
+	if err != nil {
+		raw, err := generateIdentity()
+		if err != nil {
+			return identity{}, err
+		}
+		if err := private.WriteFile(identityPath(home), raw); err != nil {
+			return identity{}, err
+		}
+		if id, err = loadIdentity(home); err != nil {
+			return identity{}, err
+		}
+	}
+	if id.published(home) {
+		return id, nil
+	}
+	return id, private.WriteFile(CAPath(home), id.caPEM())
+}
+
+func lock(ctx context.Context, home, name string) (unlock func(), err error) {
+	if err := private.MakeDir(stateDir(home)); err != nil {
+		return nil, err
+	}
+	file := flock.New(filepath.Join(stateDir(home), name))
+	if _, err := file.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return nil, err
+	}
+	return func() { _ = file.Unlock() }, nil
+}
+
+func readIdentity(home string) ([]byte, error) {
+	if err := private.CheckDir(stateDir(home)); err != nil {
+		return nil, err
+	}
+	return private.ReadFile(identityPath(home), 64<<10)
+}
+
+func loadIdentity(home string) (identity, error) {
+	raw, err := readIdentity(home)
+	if err != nil {
+		return identity{}, err
+	}
+	pair, err := tls.X509KeyPair(raw, raw)
+	if err != nil || len(pair.Certificate) != 2 {
+		return identity{}, errors.New("the broker's certificate file is damaged")
+	}
+	id := identity{raw: raw, pair: pair, roots: x509.NewCertPool()}
+	if !id.roots.AppendCertsFromPEM(id.caPEM()) || time.Now().After(pair.Leaf.NotAfter) {
+		return identity{}, errors.New("the broker's certificate is damaged or has expired")
+	}
+	return id, nil
+}
+
+func (id identity) caPEM() []byte { return encodePEM("CERTIFICATE", id.pair.Certificate[1]) }
+
+func (id identity) published(home string) bool {
+	ca, err := private.ReadFile(CAPath(home), 64<<10)
+	return err == nil && bytes.Equal(ca, id.caPEM())
+}
+
+// generateIdentity signs one certificate and forgets the CA's key. The CA is also
+// constrained to loopback, so trusting it can never vouch for another host.
+func generateIdentity() ([]byte, error) {
+	caKey, caErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err := errors.Join(caErr, err); err != nil {
+		return nil, err
+	}
+	ipv4 := net.IPv4(127, 0, 0, 1).To4()
+	// Valid from long ago, so that a clock that is set back does not lock the user out.
+	notBefore, notAfter := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().Add(identityLife)
+	ca := &x509.Certificate{
+		Subject:   pkix.Name{Organization: []string{organization}, CommonName: "kubetoken loopback CA"},
+		NotBefore: notBefore, NotAfter: notAfter, SubjectKeyId: []byte(rand.Text()[:20]),
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		PermittedDNSDomainsCritical: true, PermittedDNSDomains: []string{"localhost"},
+		PermittedIPRanges: []*net.IPNet{{IP: ipv4, Mask: net.CIDRMask(32, 32)}, {IP: net.IPv6loopback, Mask: net.CIDRMask(128, 128)}},
+	}
+	leaf := &x509.Certificate{
+		Subject:   pkix.Name{Organization: []string{organization}},
+		NotBefore: notBefore, NotAfter: notAfter,
+		DNSNames: []string{"localhost", controlName}, IPAddresses: []net.IP{ipv4, net.IPv6loopback},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	caDER, caErr := x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey)
+	leafDER, leafErr := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
+	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	return slices.Concat(encodePEM("CERTIFICATE", leafDER), encodePEM("CERTIFICATE", caDER), encodePEM("PRIVATE KEY", keyDER)),
+		errors.Join(caErr, leafErr, keyErr)
+}
+
+func encodePEM(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// serverConfig asks for a client certificate only under the control name, so
+// Kubernetes clients see an ordinary server.
+func (id identity) serverConfig() *tls.Config {
+	public := &tls.Config{Certificates: []tls.Certificate{id.pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	control := public.Clone()
+	control.ClientAuth, control.ClientCAs, control.SessionTicketsDisabled = tls.RequireAndVerifyClientCert, id.roots, true
+	public.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if hello.ServerName == controlName {
+			return control, nil
+		}
+		return nil, nil
+	}
+	return public
+}
+
+func (id identity) clientConfig() *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{id.pair}, RootCAs: id.roots, ServerName: controlName, MinVersion: tls.VersionTLS13}
+}

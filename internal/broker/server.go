@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"time"
+)
+
+// The defaults for a broker that a plugin call starts.
+const (
+	DefaultTicketLife  = time.Minute
+	DefaultIdleTimeout = 5 * time.Minute
+)
+
+const (
+	sweepEvery = 500 * time.Millisecond
+	// A registration holds a whole environment, which Linux limits to about 2 MiB.
+	largestRegistration = 4 << 20
+)
+
+// Config is how a broker runs.
+type Config struct {
+	Home, Addr string
+	// Version is shown in its status.
+	Version    string
+	TicketLife time.Duration
+	// IdleTimeout counts from when the last ticket and request ended. Zero keeps the broker until it is stopped.
+	IdleTimeout time.Duration
+}
+
+type server struct {
+	Config
+	build    string
+	started  time.Time
+	registry *registry
+	buffers  bufferPool
+	stop     context.CancelFunc
+}
+
+// Serve runs a broker until it is idle, is stopped, or ctx ends. It calls ready once it listens.
+func Serve(ctx context.Context, config Config, ready func()) error {
+	id, err := ensureIdentity(ctx, config.Home)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", config.Addr)
+	if err != nil {
+		return cannotStart("the broker cannot listen: %w", err).WithHint(portHint)
+	}
+	defer listener.Close()
+	withdraw, err := announce(ctx, config.Home, config.Addr)
+	if err != nil {
+		return cannotStart("the broker cannot record its address: %w", err)
+	}
+	defer withdraw()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s := &server{Config: config, build: buildID(), started: time.Now(), registry: newRegistry(config.TicketLife), stop: stop}
+	httpServer := &http.Server{Handler: s, ErrorLog: discardLog, ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- httpServer.Serve(tls.NewListener(listener, id.serverConfig())) }()
+	go s.watch(ctx, id)
+	ready()
+
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	// Ordinary requests get a moment to finish; watches never would.
+	grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if httpServer.Shutdown(grace) != nil {
+		return httpServer.Close()
+	}
+	return nil
+}
+
+// watch stops the broker when it is idle, or when its key was removed or replaced:
+// no one could register with it or stop it then, and it would only hold the port.
+func (s *server) watch(ctx context.Context, id identity) {
+	defer s.stop()
+	idle := s.IdleTimeout
+	if idle == 0 {
+		idle = identityLife
+	}
+	ticker := time.NewTicker(sweepEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		raw, err := readIdentity(s.Home)
+		orphaned := errors.Is(err, fs.ErrNotExist) || (err == nil && !bytes.Equal(raw, id.raw))
+		if _, open := s.registry.summary(); s.registry.sweep(idle) || (orphaned && open == 0) {
+			return
+		}
+	}
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.TLS.ServerName != controlName || len(r.TLS.VerifiedChains) == 0 {
+		s.proxy(w, r)
+		return
+	}
+	switch r.URL.Path {
+	case registerPath:
+		s.register(w, r)
+	case stopPath:
+		s.stop()
+		fallthrough
+	case statusPath:
+		labels, open := s.registry.summary()
+		_ = json.NewEncoder(w).Encode(Instance{
+			Addr: s.Addr, PID: os.Getpid(), Version: s.Version, Started: s.started.UTC().Truncate(time.Second),
+			Clusters: labels, OpenRequests: open, Goroutines: runtime.NumGoroutine(),
+		})
+	default:
+		http.NotFound(w, r)
+	}
+}
+
+// register answers with neither a ticket nor a failure when this broker is leaving.
+func (s *server) register(w http.ResponseWriter, r *http.Request) {
+	var request registerRequest
+	var response registerResponse
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestRegistration)).Decode(&request)
+	switch {
+	case err != nil:
+		err = cannotStart("the broker cannot read the registration, whose limit is %d MiB", largestRegistration>>20)
+	case request.Build != s.build && s.IdleTimeout > 0 && s.registry.sweep(0):
+		s.stop()
+	default:
+		response.Ticket, response.Expiry, err = s.registry.register(request)
+	}
+	response.Failure = NewFailure(err)
+	_ = json.NewEncoder(w).Encode(response)
+}

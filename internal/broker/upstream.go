@@ -1,0 +1,90 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/apiserver"
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// An API server that has just started answers 403 until it has loaded its RBAC rules.
+const startUpWindow = 15 * time.Second
+
+// upstream is the connections to one cluster under one client certificate.
+type upstream struct {
+	target apiserver.Target
+	server *url.URL
+	// Upgrades need HTTP/1.1, and a connection each.
+	pooled, upgrades *http.Transport
+
+	// In Unix nanoseconds: the last new connection, and the first sign of readiness after it.
+	dialled, settled atomic.Int64
+}
+
+func newUpstream(target apiserver.Target, cred credential.Credential, timeout time.Duration) (*upstream, error) {
+	server, err := target.URL()
+	if err != nil {
+		return nil, err
+	}
+	pooled, err := target.Transport(cred)
+	if err != nil {
+		return nil, err
+	}
+	u := &upstream{target: target, server: server, pooled: pooled}
+	pooled.TLSHandshakeTimeout = min(pooled.TLSHandshakeTimeout, timeout)
+	pooled.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		u.dialled.Store(time.Now().UnixNano())
+		return web.Dial(ctx, network, address)
+	}
+	u.upgrades = &http.Transport{
+		Proxy: pooled.Proxy, DialContext: pooled.DialContext, TLSClientConfig: pooled.TLSClientConfig.Clone(),
+		TLSHandshakeTimeout: pooled.TLSHandshakeTimeout, DisableKeepAlives: true, DisableCompression: true,
+	}
+	return u, nil
+}
+
+func (u *upstream) leadsTo(other apiserver.Target) bool {
+	t := u.target
+	return t.Server == other.Server && t.TLSServerName == other.TLSServerName && t.ProxyURL == other.ProxyURL &&
+		t.InsecureSkipTLSVerify == other.InsecureSkipTLSVerify &&
+		bytes.Equal(t.CertificateAuthority, other.CertificateAuthority) && bytes.Equal(t.ExtraRoots, other.ExtraRoots)
+}
+
+// close leaves watches running; their connections go once they fall idle.
+func (u *upstream) close() { u.pooled.CloseIdleConnections() }
+
+// wasStarting reports whether a 403 or 5xx, for a request sent at the given
+// time, came from a server that was not ready, and so is worth another try. A
+// broken aggregated API also answers 503, and must not hold up every discovery.
+func (r *route) wasStarting(ctx context.Context, status int, sent time.Time) bool {
+	dialled := r.dialled.Load()
+	recent := sent.UnixNano()-dialled < int64(startUpWindow)
+	if settled := r.settled.Load(); settled > dialled {
+		if sent.UnixNano() < settled {
+			return true
+		}
+		recent = false
+	}
+	if status == http.StatusForbidden && !recent {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	ready, err := apiserver.Probe(ctx, r.pooled, r.server, "/readyz", r.cred.Token)
+	if err != nil || ready >= http.StatusInternalServerError || (recent && ready == http.StatusForbidden) {
+		return true
+	}
+	if recent {
+		r.settled.Store(time.Now().UnixNano())
+	}
+	return recent
+}

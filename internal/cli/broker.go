@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/failurelog"
+	"github.com/kubetoken/kubetoken/internal/private"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func brokerAddrFlag(cmd *cobra.Command, addr *string) {
+	cmd.Flags().StringVar(addr, "broker-addr", broker.DefaultAddr, "the broker's loopback `address` [KUBETOKEN_BROKER_ADDR]")
+}
+
+func newBrokerCommand() *cobra.Command {
+	cmd := group(&cobra.Command{
+		Use:   "broker",
+		Short: "Manage the loopback broker, which finds a cluster by name on each use",
+		Long: `The broker gives Terraform a host that is known before the cluster exists. A call
+with --broker starts it, and it exits when idle. Only "init" is needed by hand.`,
+	})
+	cmd.AddCommand(
+		&cobra.Command{Use: "init", Short: "Create the broker's CA file unless it exists, and print its path", Args: atMost(0), RunE: inHome(initBroker)},
+		newBrokerStatusCommand(),
+		&cobra.Command{Use: "stop", Short: "Stop this user's brokers", Args: atMost(0), RunE: inHome(stopBrokers)},
+		newServeCommand(),
+		newAnswerCommand(),
+	)
+	return cmd
+}
+
+// inHome adapts a short command that needs the broker's folder.
+func inHome(run func(ctx context.Context, home string, out io.Writer) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		home, err := brokerHome()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), defaultTimeout)
+		defer cancel()
+		return run(ctx, home, cmd.OutOrStdout())
+	}
+}
+
+func brokerHome() (string, error) {
+	home, err := private.Home()
+	if err != nil {
+		return "", credential.Errorf(failurelog.BrokerDown, "the broker has no folder: %w", err)
+	}
+	return home, nil
+}
+
+func initBroker(ctx context.Context, home string, out io.Writer) error {
+	if err := broker.Init(ctx, home); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out, broker.CAPath(home))
+	return err
+}
+
+func stopBrokers(ctx context.Context, home string, out io.Writer) error {
+	stopped, err := broker.Stop(ctx, home)
+	for _, instance := range stopped {
+		fmt.Fprintf(out, "stopped the broker at %s\n", instance.Addr)
+	}
+	if len(stopped) == 0 && err == nil {
+		fmt.Fprintln(out, "no broker is running")
+	}
+	return err
+}
+
+func newBrokerStatusCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{Use: "status", Short: "Show this user's brokers and what they serve", Args: atMost(0)}
+	cmd.RunE = inHome(func(ctx context.Context, home string, out io.Writer) error {
+		status, err := broker.Inspect(ctx, home)
+		if err != nil {
+			return err
+		}
+		if output == "json" {
+			return json.NewEncoder(out).Encode(status)
+		}
+		if !status.Running {
+			fmt.Fprintln(out, "no broker is running; a call with --broker starts one")
+		}
+		for _, b := range status.Brokers {
+			fmt.Fprintf(out, "running at %s since %s (pid %d, version %s)\n  open requests: %d\n  clusters: %s\n",
+				b.Addr, b.Started.Format(time.RFC3339), b.PID, b.Version, b.OpenRequests, redact.String(strings.Join(b.Clusters, ", ")))
+		}
+		return nil
+	})
+	choiceFlag(cmd, &output, "output", "o", "what to print", "text", "json")
+	return cmd
+}
+
+func newServeCommand() *cobra.Command {
+	config := broker.Config{Version: version()}
+	var report bool
+	cmd := &cobra.Command{Use: "serve", Short: "Run the broker in the foreground", Args: atMost(0)}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ready := func() { fmt.Fprintln(cmd.ErrOrStderr(), "kubetoken: the broker listens on", config.Addr) }
+		if report {
+			ready = func() {
+				broker.Report(cmd.OutOrStdout(), nil)
+				report = false
+			}
+		}
+		err := serve(cmd, &config, ready)
+		if report {
+			// The launcher reports and logs it.
+			broker.Report(cmd.OutOrStdout(), err)
+			return errReported
+		}
+		return err
+	}
+	brokerAddrFlag(cmd, &config.Addr)
+	flags := cmd.Flags()
+	flags.DurationVar(&config.IdleTimeout, "idle-timeout", 0, "exit after this long with no valid ticket and no open request (default: never)")
+	flags.DurationVar(&config.TicketLife, "ticket-lifetime", broker.DefaultTicketLife, "how long a ticket lasts")
+	flags.BoolVar(&report, broker.ReportFlag, false, "")
+	flags.Lookup(broker.ReportFlag).Hidden = true
+	return cmd
+}
+
+func serve(cmd *cobra.Command, config *broker.Config, ready func()) (err error) {
+	if err := flagsFromEnvironment(cmd, "broker-addr"); err != nil {
+		return err
+	}
+	if config.TicketLife < time.Second || config.TicketLife > time.Hour || config.IdleTimeout < 0 {
+		return usageError(cmd, errors.New("--ticket-lifetime must be from 1s to 1h, and --idle-timeout must not be negative"))
+	}
+	if config.Addr, err = broker.ParseAddr(config.Addr); err != nil {
+		return err
+	}
+	if config.Home, err = brokerHome(); err != nil {
+		return err
+	}
+	// Only a registration's environment may decide anything, trusted CAs included.
+	if err := errors.Join(os.Unsetenv("SSL_CERT_FILE"), os.Unsetenv("SSL_CERT_DIR")); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	return broker.Serve(ctx, *config, ready)
+}

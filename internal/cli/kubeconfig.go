@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/apiserver"
+	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/clientconfig"
+	"github.com/kubetoken/kubetoken/internal/execcred"
+	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func newKubeconfigCommand() *cobra.Command {
+	parent := group(&cobra.Command{
+		Use:   "kubeconfig SOURCE",
+		Short: "Write a kubeconfig, or Terraform provider blocks, whose user runs kubetoken",
+		Long: `Find a cluster by name and print a kubeconfig that holds no credential. The profile,
+region and other settings now in effect are pinned. With --broker, neither the
+network nor the cluster is needed.`,
+		Example: `  kubetoken kubeconfig eks --cluster prod --merge ~/.kube/config
+  kubetoken kubeconfig eks --cluster prod --broker -o terraform > providers.tf`,
+	})
+	for _, definition := range source.All() {
+		c, cmd := newCall(definition, defaultTimeout)
+		k := &kubeconfigCommand{call: c}
+		cmd.RunE = k.run
+		choiceFlag(cmd, &k.output, "output", "o", "what to print", "kubeconfig", "terraform")
+		flags := cmd.Flags()
+		flags.StringVar(&k.merge, "merge", "", "add to this kubeconfig `file` and make the context current, in place of printing")
+		flags.StringVar(&k.alias, "alias", "", "the `name` of the context, cluster and user (default SOURCE-CLUSTER)")
+		flags.StringVar(&k.apiVersion, "api-version", "", "ExecCredential version, v1beta1 or v1 (default v1beta1)")
+		parent.AddCommand(cmd)
+	}
+	return parent
+}
+
+type kubeconfigCommand struct {
+	*call
+	output, merge, alias, apiVersion string
+}
+
+func (k *kubeconfigCommand) run(cmd *cobra.Command, _ []string) error {
+	if k.merge != "" && k.output != "kubeconfig" {
+		return usageError(cmd, errors.New("--merge takes a kubeconfig, not -o terraform"))
+	}
+	ctx, cancel := k.start(cmd.Context(), k.timeout)
+	defer cancel()
+	config, err := k.build(ctx, cmd)
+	if err != nil {
+		return err
+	}
+	if k.output == "terraform" {
+		_, err := fmt.Fprint(cmd.OutOrStdout(), config.Terraform())
+		return err
+	}
+	text, err := config.Kubeconfig()
+	if err != nil {
+		return err
+	}
+	if k.merge == "" {
+		_, err := cmd.OutOrStdout().Write(text)
+		return err
+	}
+	path, err := absolute(k.merge)
+	if err != nil {
+		return err
+	}
+	if err := kubeconfig.Update(ctx, path, func(old []byte) ([]byte, error) { return kubeconfig.Merge(old, text) }); err != nil {
+		return fmt.Errorf("%s is unchanged: %w", path, err)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "kubetoken: the current context of %s is now %q\n", path, config.Name)
+	return nil
+}
+
+func (k *kubeconfigCommand) build(ctx context.Context, cmd *cobra.Command) (config clientconfig.Config, err error) {
+	if config.APIVersion, err = execcred.Version(k.apiVersion, execcred.Info{}); err != nil {
+		return config, err
+	}
+	src, err := k.open()
+	if err != nil {
+		return config, err
+	}
+	if err := k.requireCluster(ctx, src); err != nil {
+		return config, err
+	}
+	label := k.binding.Label()
+	config.Name, config.Command = cmp.Or(k.alias, k.definition.Name+"-"+label), command()
+	if config.Env, err = k.pin(); err != nil {
+		return config, err
+	}
+	config.Args = k.arguments(cmd, "no-cache", "timeout")
+
+	if k.broker {
+		err = k.throughBroker(ctx, cmd, &config, label)
+	} else if config.Cluster, err = k.locate(ctx, src); err == nil {
+		_, err = apiserver.Target{Cluster: config.Cluster}.URL()
+	}
+	if err != nil {
+		return config, err
+	}
+	if proxy, err := url.Parse(cmp.Or(k.clusterProxy, config.Cluster.ProxyURL)); err != nil || proxy.User != nil {
+		return config, credential.Errorf(credential.Usage, "the proxy's URL holds a login, which is never written to a file").
+			WithHint("put it in HTTPS_PROXY instead")
+	}
+	return config, nil
+}
+
+func (k *kubeconfigCommand) throughBroker(ctx context.Context, cmd *cobra.Command, config *clientconfig.Config, label string) error {
+	home, err := brokerHome()
+	if err != nil {
+		return err
+	}
+	config.Cluster.Server, config.CAFile = broker.URL(k.brokerAddr, label), broker.CAPath(home)
+	config.Args = append(k.arguments(cmd, "no-cache", "timeout", "if-missing", "cluster-proxy"), "--broker")
+	if k.brokerAddr != broker.DefaultAddr {
+		config.Args = append(config.Args, "--broker-addr", k.brokerAddr)
+	}
+	// The broker must be the one whose CA this is.
+	if os.Getenv("KUBETOKEN_HOME") != "" {
+		config.Env["KUBETOKEN_HOME"] = home
+	} else {
+		config.DefaultHome = true
+	}
+	return broker.Init(ctx, home)
+}
+
+// pin turns what the environment says now into flags, so that the result means
+// the same in any shell and folder. It returns the settings that have no flag.
+func (k *kubeconfigCommand) pin() (map[string]string, error) {
+	var pins source.Pins
+	var err error
+	if k.binding.Pin != nil {
+		if pins, err = k.binding.Pin(); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(pins.Flags)) {
+		if value := pins.Flags[name]; value != "" && !k.own.Changed(name) {
+			err = errors.Join(err, k.own.Set(name, value))
+		}
+	}
+	k.own.VisitAll(func(flag *pflag.Flag) {
+		switch {
+		case !flag.Changed:
+		case source.Has(flag, source.Secret):
+			err = errors.Join(err, credential.Errorf(credential.Usage, "--%s is a secret, which is never written to a file", flag.Name).
+				WithHint("leave it out, and set its variable where the client runs"))
+		case source.Has(flag, source.Path):
+			path, pathErr := absolute(flag.Value.String())
+			err = errors.Join(err, pathErr, flag.Value.Set(path))
+		}
+	})
+	env := map[string]string{}
+	for name, value := range pins.Env {
+		if value != "" {
+			env[name] = value
+		}
+	}
+	return env, err
+}
+
+// absolute also expands the ~ that a shell leaves alone in --flag=~/file.
+func absolute(path string) (string, error) {
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	return filepath.Abs(path)
+}
+
+// command is the bare name where PATH finds it, which survives an upgrade and suits another machine.
+func command() string {
+	if _, err := exec.LookPath("kubetoken"); err != nil {
+		if path, err := os.Executable(); err == nil {
+			return path
+		}
+	}
+	return "kubetoken"
+}
