@@ -1,0 +1,108 @@
+package gcp
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func init() {
+	source.Register(source.Definition{
+		Name:  sourceName,
+		Short: "Get a token for Google Kubernetes Engine",
+		Long: `Get a Google access token for GKE, with no need for gcloud or its plugin.
+
+Credentials are looked for as Terraform's google provider looks for them:
+GOOGLE_OAUTH_ACCESS_TOKEN, GOOGLE_CREDENTIALS, GOOGLE_APPLICATION_CREDENTIALS,
+the application-default login, then the metadata server. For the account of
+"gcloud auth login", add --login gcloud.
+
+A token fits every cluster, so only kubeconfig, wait and --broker need one named.`,
+		Example: `  kubetoken gke
+  kubetoken gke --login gcloud --account ada@example.com
+  kubetoken gke --impersonate-service-account deploy@shop.iam.gserviceaccount.com
+  kubetoken kubeconfig gke --cluster prod --location europe-west1 --project shop`,
+		Bind: bind,
+	})
+}
+
+func bind(flags *pflag.FlagSet) source.Binding {
+	var o Options
+	flags.StringVar(&o.Cluster, "cluster", "", "cluster's name, or projects/P/locations/L/clusters/NAME")
+	flags.StringVar(&o.Location, "location", "", "cluster's region or zone [GOOGLE_REGION, GOOGLE_ZONE]")
+	flags.StringVar(&o.Project, "project", "", "cluster's project ID [GOOGLE_PROJECT]")
+	flags.StringVar(&o.Endpoint, "endpoint", "", "address to connect to: auto, public, private or dns (default auto)")
+	flags.StringVar(&o.Login, "login", "", "where credentials come from: auto, adc or gcloud (default auto)")
+	flags.StringVar(&o.Account, "account", "", "gcloud account to use; implies --login gcloud")
+	flags.StringVar(&o.Configuration, "configuration", "", "gcloud configuration to use; implies --login gcloud")
+	flags.StringVar(&o.ImpersonateServiceAccount, "impersonate-service-account", "",
+		"service account to act as, after any delegates, with commas between ["+impersonationVariable+"]")
+	return source.Binding{
+		New: func(env source.Env) (credential.Source, error) {
+			o.Cache, o.Logger = env.Cache, env.Logger
+			return New(o)
+		},
+		Label: func() string { return label(o) },
+		Pin:   func() (source.Pins, error) { return pins(o) },
+	}
+}
+
+func label(o Options) string {
+	name, err := parseClusterName(o.Cluster, o.Location, o.Project)
+	if err != nil {
+		return ""
+	}
+	if _, err := name.complete(); err != nil {
+		return ""
+	}
+	return name.cluster
+}
+
+// pins keeps a generated kubeconfig on the cluster and the identity that made it.
+func pins(o Options) (source.Pins, error) {
+	g, err := newGKE(o)
+	if err != nil {
+		return source.Pins{}, err
+	}
+	pins := source.Pins{Flags: map[string]string{"impersonate-service-account": strings.Join(g.chain, ",")}, Env: map[string]string{}}
+	if g.name.cluster != "" {
+		name, err := g.name.complete()
+		if err != nil {
+			return source.Pins{}, err
+		}
+		if g.name.project == "" {
+			pins.Flags["project"] = name.project
+		}
+		if g.name.location == "" {
+			pins.Flags["location"] = name.location
+		}
+	}
+	names := []string{containerVariable, containerGcloudVariable, iamVariable, iamGcloudVariable, tokenHostVariable}
+	var paths []setting
+	switch from, found := findCredentials(g.Login); {
+	case g.givenToken().value != "":
+	case g.Login == loginGcloud:
+		names = append(names, activeConfigVariable, "CLOUDSDK_CORE_ACCOUNT", "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT")
+		paths = []setting{variable(configVariable), variable("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE")}
+	case found && from.variable != "" && from.isPath():
+		paths = []setting{{from.variable, from.path}}
+	case found && from.variable == "" && g.Login == auto:
+		paths = []setting{variable(configVariable)}
+	}
+	for _, name := range names {
+		pins.Env[name] = variable(name).value
+	}
+	for _, path := range paths {
+		if path.value == "" {
+			continue
+		}
+		if pins.Env[path.from], err = filepath.Abs(path.value); err != nil {
+			return source.Pins{}, err
+		}
+	}
+	return pins, nil
+}

@@ -1,0 +1,97 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	allowProgramsVariable = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"
+	defaultProgramTimeout = 30 * time.Second
+)
+
+// subjectFromProgram speaks Google's protocol for executable-sourced credentials.
+// The library does too, but bounds neither the output nor the wait for a child's children.
+func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
+	config := c.Subject.Executable
+	command := strings.Fields(config.Command)
+	if variable(allowProgramsVariable).value != "1" {
+		return "", credential.Errorf(credential.NoCredentials, "the federation configuration runs %s, which is not allowed", command[0]).
+			WithHint("if you trust it, set %s=1", allowProgramsVariable)
+	}
+	env := []string{
+		"GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE=" + c.Audience,
+		"GOOGLE_EXTERNAL_ACCOUNT_TOKEN_TYPE=" + c.SubjectTokenType,
+		"GOOGLE_EXTERNAL_ACCOUNT_INTERACTIVE=0",
+	}
+	if c.ImpersonationURL != "" {
+		env = append(env, "GOOGLE_EXTERNAL_ACCOUNT_IMPERSONATED_EMAIL="+accountIn(c.ImpersonationURL))
+	}
+	if config.OutputFile != "" {
+		env = append(env, "GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE="+config.OutputFile)
+		saved, _ := textfile.Read(config.OutputFile, largestFile)
+		if answer, err := parseProgramAnswer(saved); err == nil && answer.Success && time.Now().Unix() < answer.Expiry {
+			return answer.token(), nil
+		}
+	}
+	timeout := defaultProgramTimeout
+	if config.TimeoutMillis != nil {
+		timeout = time.Duration(*config.TimeoutMillis) * time.Millisecond
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	output, err := run(ctx, command, env)
+	if err != nil {
+		return "", err
+	}
+
+	answer, err := parseProgramAnswer(output.stdout)
+	switch {
+	case err == nil && !answer.Success:
+		return "", credential.Errorf(credential.NoCredentials, "%s gave no subject token: %s", command[0], fault{answer.Code, answer.Message}).WithHint(runItHint)
+	case output.failed:
+		return "", credential.Errorf(credential.NoCredentials, "%s failed with %s", command[0], output.status).WithHint(runItHint)
+	case err != nil:
+		return "", credential.Errorf(credential.Malformed, "the output of %s %w", command[0], err).WithHint(runItHint)
+	case answer.Expiry != 0 && answer.Expiry <= time.Now().Unix():
+		return "", credential.Errorf(credential.NoCredentials, "%s gave a subject token that has expired", command[0]).WithHint(runItHint)
+	}
+	return answer.token(), nil
+}
+
+type programAnswer struct {
+	Version int    `json:"version"`
+	Success bool   `json:"success"`
+	IDToken string `json:"id_token"`
+	SAML    string `json:"saml_response"`
+	Expiry  int64  `json:"expiration_time"`
+	Type    string `json:"token_type"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+func (a programAnswer) token() string {
+	if a.Type == "urn:ietf:params:oauth:token-type:saml2" {
+		return a.SAML
+	}
+	return a.IDToken
+}
+
+func parseProgramAnswer(data []byte) (answer programAnswer, err error) {
+	switch {
+	case json.Unmarshal(data, &answer) != nil || answer.Version != 1:
+		err = errors.New("is not version 1 of Google's JSON for executable-sourced credentials")
+	case answer.Success && answer.token() == "":
+		err = errors.New("holds no token of the type that it states")
+	case !answer.Success && cmp.Or(answer.Code, answer.Message) == "":
+		err = errors.New("states neither success nor a reason")
+	}
+	return answer, err
+}

@@ -1,0 +1,138 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// Options choose an identity and, if it is to be found by name, a cluster. All may be empty.
+type Options struct {
+	// Cluster is a name, an ID (projects/P/locations/L/clusters/NAME), or the
+	// context name that gcloud gives a cluster (gke_P_L_NAME).
+	Cluster string
+	// Location is a region or zone. It defaults to GOOGLE_REGION or GOOGLE_ZONE.
+	Location string
+	// Project defaults to GOOGLE_PROJECT and its aliases.
+	Project string
+	// Endpoint is "public", "private", "dns", or by default "auto": the one that gcloud picks.
+	Endpoint string
+
+	// Login is "adc" for Application Default Credentials alone, "gcloud" for
+	// gcloud's own login, or by default "auto": the order of Terraform's google provider.
+	Login string
+	// Account and Configuration choose among gcloud's logins, and imply Login "gcloud".
+	Account       string
+	Configuration string
+	// ImpersonateServiceAccount is an email address, after any delegates, with
+	// commas between. It defaults to GOOGLE_IMPERSONATE_SERVICE_ACCOUNT.
+	ImpersonateServiceAccount string
+
+	// Cache, if set, shares tokens between processes.
+	Cache *cache.Cache
+	// Logger, if set, is told of each step at debug level.
+	Logger *slog.Logger
+}
+
+const (
+	sourceName = "gke"
+	auto       = "auto"
+
+	loginADC    = "adc"
+	loginGcloud = "gcloud"
+
+	impersonationVariable = "GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"
+)
+
+type gke struct {
+	Options
+	name clusterName
+	// chain ends with the service account to act as. It is empty without impersonation.
+	chain []string
+}
+
+// New checks the options. It reads no credentials and makes no request.
+func New(options Options) (credential.Source, error) {
+	g, err := newGKE(options)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func newGKE(options Options) (g *gke, err error) {
+	g = &gke{Options: options}
+	if g.Logger == nil {
+		g.Logger = slog.New(slog.DiscardHandler)
+	}
+	if g.Endpoint, err = choose("--endpoint", g.Endpoint, auto, endpointPublic, endpointPrivate, endpointDNS); err != nil {
+		return nil, err
+	}
+	if g.Login, err = choose("--login", g.Login, auto, loginADC, loginGcloud); err != nil {
+		return nil, err
+	}
+	if err := g.checkGcloudOptions(); err != nil {
+		return nil, err
+	}
+	if g.name, err = parseClusterName(options.Cluster, options.Location, options.Project); err != nil {
+		return nil, err
+	}
+	g.chain, err = parseChain(flagOrVariable("--impersonate-service-account", g.ImpersonateServiceAccount, impersonationVariable))
+	return g, err
+}
+
+// Credential returns an access token for the chosen identity.
+func (g *gke) Credential(ctx context.Context) (credential.Credential, error) {
+	caller, err := g.caller(ctx)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	return g.token(ctx, caller)
+}
+
+// choose accepts any letter case. The first allowed value is the default.
+func choose(flag, value string, allowed ...string) (string, error) {
+	value = cmp.Or(strings.ToLower(strings.TrimSpace(value)), allowed[0])
+	if !slices.Contains(allowed, value) {
+		return "", credential.Errorf(credential.Usage, "%s must be one of %s", flag, strings.Join(allowed, ", "))
+	}
+	return value, nil
+}
+
+// setting is a value with the flag or variable that gave it.
+type setting struct{ from, value string }
+
+// variable returns the first of names that is not blank.
+func variable(names ...string) setting {
+	for _, name := range names {
+		if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+			return setting{name, value}
+		}
+	}
+	return setting{}
+}
+
+func flagOrVariable(flag, value string, names ...string) setting {
+	if value = strings.TrimSpace(value); value != "" {
+		return setting{flag, value}
+	}
+	return variable(names...)
+}
+
+// isWord reports whether text starts with an ASCII letter or digit, and goes on with those or the extra characters.
+func isWord(text, extra string) bool {
+	const longest = 512
+	for i, r := range text {
+		plain := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9'
+		if !plain && (i == 0 || !strings.ContainsRune(extra, r)) {
+			return false
+		}
+	}
+	return text != "" && len(text) <= longest
+}

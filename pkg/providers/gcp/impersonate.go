@@ -1,0 +1,110 @@
+package gcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	iamVariable       = "GOOGLE_IAM_CREDENTIALS_CUSTOM_ENDPOINT"
+	iamGcloudVariable = "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAMCREDENTIALS"
+
+	accountPrefix = "projects/-/serviceAccounts/"
+	mostDelegates = 16
+)
+
+func isAccount(text string) bool { return isWord(text, "@.-_+'") }
+
+// parseChain reads gcloud's syntax: delegates, then the account to act as.
+func parseChain(given setting) ([]string, error) {
+	if given.value == "" {
+		return nil, nil
+	}
+	chain := strings.Split(given.value, ",")
+	if len(chain) > mostDelegates+1 {
+		return nil, credential.Errorf(credential.Usage, "%s names more than the limit of %d delegates", given.from, mostDelegates)
+	}
+	for i, account := range chain {
+		// A service account's `name` in Terraform is projects/P/serviceAccounts/EMAIL.
+		if _, email, found := strings.Cut(account, "/serviceAccounts/"); found {
+			account = email
+		}
+		chain[i] = strings.TrimSpace(account)
+		if isID := strings.Trim(chain[i], "0123456789") == ""; !isAccount(chain[i]) || (!isID && !strings.Contains(chain[i], "@")) {
+			return nil, credential.Errorf(credential.Usage, "%s must be a service account's email address, after any delegates, with commas between", given.from)
+		}
+	}
+	return chain, nil
+}
+
+// impersonation is a request to IAM's generateAccessToken.
+type impersonation struct {
+	url       string
+	delegates []string
+	// seconds is zero for Google's default of an hour.
+	seconds int
+}
+
+func impersonationOf(chain []string) (impersonation, error) {
+	base, err := apiBase("iamcredentials", iamVariable, iamGcloudVariable)
+	last := len(chain) - 1
+	return impersonation{url: base + "/" + accountPrefix + chain[last] + ":generateAccessToken", delegates: chain[:last]}, err
+}
+
+func accountIn(impersonationURL string) string {
+	account := strings.TrimSuffix(path.Base(impersonationURL), ":generateAccessToken")
+	if account = strings.ReplaceAll(account, "%40", "@"); !isAccount(account) {
+		return "a service account"
+	}
+	return account
+}
+
+func (i impersonation) body() []byte {
+	request := struct {
+		Scope     []string `json:"scope"`
+		Lifetime  string   `json:"lifetime"`
+		Delegates []string `json:"delegates,omitempty"`
+	}{Scope: scopes, Lifetime: strconv.Itoa(cmp.Or(i.seconds, 3600)) + "s"}
+	for _, delegate := range i.delegates {
+		request.Delegates = append(request.Delegates, accountPrefix+path.Base(delegate))
+	}
+	body, _ := json.Marshal(request)
+	return body
+}
+
+// impersonate caches both tokens, so that one caller's many targets share a login.
+func (g *gke) impersonate(base login, request impersonation) login {
+	target := accountIn(request.url)
+	call := apiCall{method: http.MethodPost, url: request.url, body: request.body(), explain: func(f fault) error {
+		return credential.Errorf(credential.Denied, "%s may not impersonate %s: %s", base.who, target, f).
+			WithHint("check the address, and that the caller has roles/iam.serviceAccountTokenCreator on that account (if federated, roles/iam.workloadIdentityUser)")
+	}}
+	acting := login{who: target + " (through " + base.who + ")"}
+	if base.identity != nil {
+		acting.identity = slices.Concat([]string{"impersonation", call.url, string(call.body)}, base.identity)
+	}
+	acting.fetch = func(ctx context.Context) (credential.Credential, error) {
+		body, err := g.call(ctx, base, call)
+		if err != nil {
+			return credential.Credential{}, err
+		}
+		var answer struct {
+			Token  string    `json:"accessToken"`
+			Expiry time.Time `json:"expireTime"`
+		}
+		if json.Unmarshal(body, &answer) != nil {
+			return credential.Credential{}, noToken("IAM")
+		}
+		return issued("IAM", answer.Token, answer.Expiry)
+	}
+	return acting
+}

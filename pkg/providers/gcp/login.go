@@ -1,0 +1,130 @@
+package gcp
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	scopeCloudPlatform = "https://www.googleapis.com/auth/cloud-platform"
+	// Without this scope a cluster knows a service account by number, and RBAC rules for its address miss.
+	scopeEmail = "https://www.googleapis.com/auth/userinfo.email"
+
+	terraformTokenVariable = "GOOGLE_OAUTH_ACCESS_TOKEN"
+	gcloudTokenVariable    = "CLOUDSDK_AUTH_ACCESS_TOKEN"
+)
+
+var scopes = []string{scopeCloudPlatform, scopeEmail}
+
+// login is one identity, and the way to get its token.
+type login struct {
+	// who names the identity in messages.
+	who string
+	// identity is all that decides whose token fetch returns. It is nil when that cannot be known.
+	identity []string
+	fetch    func(context.Context) (credential.Credential, error)
+	// fixed means that the user gave the token, so there is no other to be had.
+	fixed bool
+}
+
+// caller picks the one login that the options and environment choose. Its failure is final.
+func (g *gke) caller(ctx context.Context) (login, error) {
+	var base login
+	var err error
+	if token := g.givenToken(); token.value != "" {
+		base, err = fixedLogin(token)
+	} else if g.Login == loginGcloud {
+		// gcloud impersonates by itself, in place of any account that its configuration names.
+		return g.gcloudLogin(ctx)
+	} else if origin, found := findCredentials(g.Login); found {
+		base, err = g.originLogin(ctx, origin)
+	} else {
+		base, err = metadataLogin()
+	}
+	if err != nil || len(g.chain) == 0 {
+		return base, err
+	}
+	request, err := impersonationOf(g.chain)
+	return g.impersonate(base, request), err
+}
+
+func (g *gke) givenToken() setting {
+	switch g.Login {
+	case auto:
+		return variable(terraformTokenVariable)
+	case loginGcloud:
+		return variable(gcloudTokenVariable)
+	}
+	return setting{}
+}
+
+func fixedLogin(token setting) (login, error) {
+	redact.Add(token.value)
+	if !isToken(token.value) {
+		return login{}, credential.Errorf(credential.Malformed, "%s holds spaces or other characters that no access token has", token.from).
+			WithHint("set it to the token alone, as `gcloud auth print-access-token` prints it")
+	}
+	return login{
+		who: "the token in " + token.from, identity: []string{"token", token.value}, fixed: true,
+		fetch: func(context.Context) (credential.Credential, error) {
+			return credential.Credential{Token: token.value}, nil
+		},
+	}, nil
+}
+
+func isToken(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' })
+}
+
+// issued checks what an issuer gave before it can be cached.
+func issued(issuer, token string, expiry time.Time) (credential.Credential, error) {
+	redact.Add(token)
+	if !isToken(token) {
+		return credential.Credential{}, noToken(issuer)
+	}
+	return credential.Credential{Token: token, Expiry: expiry}, nil
+}
+
+func noToken(issuer string) error {
+	return credential.Errorf(credential.Unavailable, "%s answered without a usable access token", issuer).WithHint(proxyHint)
+}
+
+func (g *gke) token(ctx context.Context, l login) (credential.Credential, error) {
+	g.Logger.Debug("getting a Google token", "identity", l.who)
+	if l.fixed || l.identity == nil {
+		return l.fetch(ctx)
+	}
+	return g.Cache.Credential(ctx, cache.Key{Source: sourceName, Identity: l.identity, Label: l.who}, l.fetch)
+}
+
+// withToken runs use, and once more with a new token if Google no longer accepts a cached one.
+func (g *gke) withToken(ctx context.Context, l login, use func(token string) error) error {
+	for retried := false; ; retried = true {
+		cred, err := g.token(ctx, l)
+		if err != nil {
+			return err
+		}
+		handedOut := time.Now()
+		err = use(cred.Token)
+		if !errors.Is(err, errTokenRefused) || retried || l.fixed {
+			return err
+		}
+		ctx = cache.WithRejected(ctx, handedOut)
+	}
+}
+
+// machine tells apart the callers that a metadata server knows by their place
+// on the network, such as pods that share a volume. Only Linux has the last two parts.
+func machine() []string {
+	host, _ := os.Hostname()
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	network, _ := os.Readlink("/proc/self/ns/net")
+	return []string{host, string(boot), network}
+}

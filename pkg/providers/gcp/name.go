@@ -1,0 +1,97 @@
+package gcp
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// The variables of Terraform's google provider, in its order.
+var (
+	projectVariables = []string{"GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT"}
+	regionVariables  = []string{"GOOGLE_REGION", "GCLOUD_REGION", "CLOUDSDK_COMPUTE_REGION"}
+	zoneVariables    = []string{"GOOGLE_ZONE", "GCLOUD_ZONE", "CLOUDSDK_COMPUTE_ZONE"}
+)
+
+// clusterName may lack any part: a token needs none of them.
+type clusterName struct{ project, location, cluster string }
+
+func (n clusterName) String() string {
+	return "projects/" + n.project + "/locations/" + n.location + "/clusters/" + n.cluster
+}
+
+// parseClusterName reads the three flags, and no variable.
+func parseClusterName(cluster, location, project string) (clusterName, error) {
+	flags := clusterName{tidy(project), tidy(location), tidy(cluster)}
+	name, whole := splitClusterID(flags.cluster)
+	if !whole {
+		return flags, flags.check()
+	}
+	if err := name.check(); err != nil {
+		return clusterName{}, err
+	}
+	if cmp.Or(flags.project, name.project) != name.project || cmp.Or(flags.location, name.location) != name.location {
+		return clusterName{}, credential.Errorf(credential.Usage, "--cluster names %s, and --project or --location says otherwise", name).
+			WithHint("leave out --project and --location")
+	}
+	return name, nil
+}
+
+// Google allows no capitals in any of the parts, so folding them is never ambiguous.
+func tidy(part string) string { return strings.ToLower(strings.TrimSpace(part)) }
+
+// splitClusterID reads Terraform's id and self_link, and gcloud's context name.
+func splitClusterID(id string) (name clusterName, ok bool) {
+	if parts := strings.Split(id, "_"); len(parts) == 4 && parts[0] == "gke" {
+		name = clusterName{parts[1], parts[2], parts[3]}
+	} else if _, path, found := strings.Cut("/"+id, "/projects/"); found {
+		parts := strings.Split(strings.TrimSuffix(path, "/"), "/")
+		if len(parts) == 5 && (parts[1] == "locations" || parts[1] == "zones") && parts[3] == "clusters" {
+			name = clusterName{parts[0], parts[2], parts[4]}
+		}
+	}
+	return name, name.project != "" && name.location != "" && name.cluster != ""
+}
+
+// check keeps each part to one segment of a URL's path.
+func (n clusterName) check() error {
+	switch {
+	case n.cluster != "" && !isWord(n.cluster, "-"):
+		return credential.Errorf(credential.Usage, "%.80q is not a GKE cluster", n.cluster).
+			WithHint("give --cluster a name, or projects/PROJECT/locations/LOCATION/clusters/NAME")
+	case n.location != "" && !isWord(n.location, "-"):
+		return credential.Errorf(credential.Usage, "%.80q is not a region or zone", n.location).
+			WithHint("give --location one such as europe-west1 or europe-west1-b")
+	case n.project != "" && !isWord(n.project, "-.:"):
+		return credential.Errorf(credential.Usage, "%.80q is not a project ID", n.project).
+			WithHint("give --project the project's ID, not its display name")
+	}
+	return nil
+}
+
+// complete fills in from the variables, and says what is still missing.
+func (n clusterName) complete() (clusterName, error) {
+	if n.cluster == "" {
+		return n, credential.Errorf(credential.Usage, "no cluster is named").WithHint("add --cluster, --location and --project")
+	}
+	if n.location == "" {
+		region, zone := variable(regionVariables...), variable(zoneVariables...)
+		// A wrong guess would look exactly like a cluster that is gone.
+		if region.value != "" && zone.value != "" {
+			return n, credential.Errorf(credential.Usage, "%s and %s are both set, and cluster %s could be in either", region.from, zone.from, n.cluster).
+				WithHint("add --location")
+		}
+		n.location = tidy(region.value + zone.value)
+	}
+	n.project = cmp.Or(n.project, tidy(variable(projectVariables...).value))
+	switch {
+	case n.location == "":
+		return n, credential.Errorf(credential.Usage, "the location of cluster %s is not known", n.cluster).
+			WithHint("add --location, or set GOOGLE_REGION or GOOGLE_ZONE")
+	case n.project == "":
+		return n, credential.Errorf(credential.Usage, "the project of cluster %s is not known", n.cluster).
+			WithHint("add --project, or set GOOGLE_PROJECT")
+	}
+	return n, n.check()
+}
