@@ -94,6 +94,23 @@ func Program(command string) string {
 	return name
 }
 
+// Masked returns a call's arguments, a peer's or native, fit to be shown.
+func Masked(args []string) []string {
+	const mask = "[redacted]"
+	shown := slices.Clone(args)
+	for i, arg := range args {
+		name, _, joined := strings.Cut(arg, "=")
+		switch {
+		case !listed(secretFlags, strings.TrimPrefix(name, "--")):
+		case joined:
+			shown[i] = name + "=" + mask
+		case i+1 < len(args):
+			shown[i+1] = mask
+		}
+	}
+	return shown
+}
+
 // add appends the NAME, VALUE pairs that have a value.
 func (t *Translation) add(pairs ...string) {
 	for pair := range slices.Chunk(pairs, 2) {

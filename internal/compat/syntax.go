@@ -9,6 +9,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
+const secretFlags = "client-secret client-certificate-password password"
+
 // syntax is a peer's flags. pflag cannot serve: it knows no prefixes, cannot go
 // on past a fault to find the command's words, and quotes values in its errors.
 type syntax struct {
@@ -37,8 +39,8 @@ func (s syntax) parse(args []string) (words []string, flags values, fault error)
 			continue
 		}
 		name, value, hasValue, err := s.split(args[i])
-		// No cloud's names start with "--", so that is the next flag and this one has lost its value.
-		hasNext := i+1 < len(args) && !strings.HasPrefix(args[i+1], "--")
+		// What starts with "--" is the next flag, unless a secret is due.
+		hasNext := i+1 < len(args) && (!strings.HasPrefix(args[i+1], "--") || listed(secretFlags, name))
 		switch {
 		case listed(s.switches, name):
 			on, parseErr := strconv.ParseBool(cmp.Or(value, "true"))

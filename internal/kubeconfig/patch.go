@@ -68,9 +68,16 @@ func (p *patcher) value(c change, inFlow bool) bool {
 	if !inFlow {
 		if c.wanted.Kind == yaml.ScalarNode && !isNull(c.wanted) {
 			text = strings.TrimSuffix(renderBlock(bare(c.wanted)), "\n")
-		} else if len(c.written.Content) == 0 || len(p.comments(at, c.written)) > 0 {
+		} else if len(c.written.Content) == 0 || isNull(c.wanted) {
 			return false
 		}
+	}
+	if comments := p.comments(at, c.written); flow && len(comments) > 0 {
+		if c.wanted.Kind == yaml.ScalarNode {
+			return false
+		}
+		next := "\n" + p.margin(c.written.Line+1)
+		text = text[:1] + next + strings.Join(comments, next) + next + strings.TrimSpace(text[1:])
 	}
 	p.edits = append(p.edits, edit{at, text})
 	return true
@@ -119,7 +126,7 @@ func (p *patcher) mapping(c change, flow bool) bool {
 		if flow {
 			return false
 		}
-		p.insertAfter(last, onePair(key, wanted))
+		p.insertAfter(last, indented(onePair(key, wanted), nil, last.indent))
 	}
 	return len(c.wanted.Content) > 0
 }
@@ -132,36 +139,43 @@ func (p *patcher) list(c change, flow bool) bool {
 	if flow {
 		return p.flowList(c)
 	}
+	indexes := counterparts(current, wanted)
+	remarks, moved := movedRemarks(written, wanted, indexes)
+	added := func(i, indent int) string { return indented(newList(wanted[i]), nil, indent) + remarks[i] }
 	var last block
 	next := 0
-	for i, kept := range counterparts(current, wanted) {
+	for i, kept := range indexes {
 		item, ok := p.item(written[i])
 		if !ok || !item.alone {
 			return false
 		}
 		last = item
+		if moved[i] {
+			p.remove(item)
+			continue
+		}
 		if kept < 0 {
 			p.remove(item, written[i])
 			continue
 		}
 		for ; next < kept; next++ {
-			p.edits = append(p.edits, edit{span{item.from, item.from}, indented(newList(wanted[next]), nil, item.indent) + breakTo(item.indent)})
+			p.edits = append(p.edits, edit{span{item.from, item.from}, added(next, item.indent) + breakTo(item.indent)})
 		}
 		if !p.value(change{written[i], current[i], wanted[next]}, false) {
 			p.replace(item, newList(wanted[next]), written[i])
 		}
 		next++
 	}
-	for _, added := range wanted[next:] {
-		p.insertAfter(last, newList(added))
+	for ; next < len(wanted); next++ {
+		p.insertAfter(last, added(next, last.indent))
 	}
 	return true
 }
 
-// flowList edits items in place and appends to them, which is all that a list of entries needs.
+// flowList edits entries in place and appends to them. A list of arguments is written afresh.
 func (p *patcher) flowList(c change) bool {
 	written, wanted := c.written.Content, c.wanted.Content
-	if len(wanted) < len(written) {
+	if len(wanted) < len(written) || wanted[0].Kind == yaml.ScalarNode {
 		return false
 	}
 	for i := range written {
@@ -201,6 +215,21 @@ func counterparts(current, wanted []*yaml.Node) []int {
 	return indexes
 }
 
+// movedRemarks lets an argument that changes its place take its line's comment
+// along. It returns the comments by new index, and the old indexes that they left.
+func movedRemarks(written, wanted []*yaml.Node, indexes []int) (remarks map[int]string, moved map[int]bool) {
+	remarks, moved = map[int]string{}, map[int]bool{}
+	for i, item := range written {
+		if indexes[i] >= 0 || item.Kind != yaml.ScalarNode || item.LineComment == "" {
+			continue
+		}
+		if to := slices.IndexFunc(wanted, func(w *yaml.Node) bool { return equal(item, w) }); to >= 0 && !slices.Contains(indexes, to) && remarks[to] == "" {
+			remarks[to], moved[i] = " "+item.LineComment, true
+		}
+	}
+	return remarks, moved
+}
+
 // replace puts the comments that were inside b above its new text.
 func (p *patcher) replace(b block, with *yaml.Node, old ...*yaml.Node) {
 	p.edits = append(p.edits, edit{b.span, indented(with, p.comments(b.span, old...), b.indent)})
@@ -215,8 +244,8 @@ func (p *patcher) remove(b block, old ...*yaml.Node) {
 	p.edits = append(p.edits, edit{b.span, strings.Join(comments, breakTo(b.indent))})
 }
 
-func (p *patcher) insertAfter(b block, node *yaml.Node) {
-	p.edits = append(p.edits, edit{span{b.to, b.to}, breakTo(b.indent) + indented(node, nil, b.indent)})
+func (p *patcher) insertAfter(b block, text string) {
+	p.edits = append(p.edits, edit{span{b.to, b.to}, breakTo(b.indent) + text})
 }
 
 func indented(node *yaml.Node, comments []string, indent int) string {

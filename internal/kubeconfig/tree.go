@@ -151,12 +151,6 @@ func set(mapping *yaml.Node, key string, value *yaml.Node) {
 	mapping.Content = append(mapping.Content, newText(key), value)
 }
 
-func remove(mapping *yaml.Node, key string) {
-	if i := keyIndex(mapping, key); i >= 0 {
-		mapping.Content = slices.Delete(mapping.Content, i, i+2)
-	}
-}
-
 // newText quotes whatever kubectl's YAML 1.1 would read as something else, such as no or 1:30.
 func newText(value string) *yaml.Node {
 	var node yaml.Node

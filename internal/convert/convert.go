@@ -1,0 +1,126 @@
+// Package convert moves a kubeconfig's users from other exec plugins to kubetoken.
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kubetoken/kubetoken/internal/compat"
+	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+)
+
+const (
+	retiredVersion = "client.authentication.k8s.io/v1alpha1"
+	oldestVersion  = "client.authentication.k8s.io/v1beta1"
+	installHint    = "Install kubetoken, and put it on PATH."
+)
+
+// Converter holds what a conversion must know of the machine.
+type Converter struct {
+	// Command is how a converted user runs kubetoken.
+	Command string
+	// Getenv reads the environment in which the kubeconfig is presumably used.
+	Getenv func(string) string
+	// Check says why kubetoken would refuse these native arguments.
+	Check func(args []string) error
+}
+
+// Result is one file's conversion.
+type Result struct {
+	// Data is the new file. Without Moved, it is the old one.
+	Data  []byte
+	Moved []Moved
+	Left  []Left
+}
+
+// Moved is a user that now runs kubetoken.
+type Moved struct {
+	kubeconfig.User
+	To kubeconfig.Exec
+	// KeptArgs means that only the command changed, for the reason that compat.Translation.KeepArgs gives.
+	KeptArgs bool
+}
+
+// Left is a user that goes on running another plugin.
+type Left struct {
+	kubeconfig.User
+	Why error
+}
+
+// Convert changes nothing on disk.
+func (c Converter) Convert(data []byte) (Result, error) {
+	document, err := kubeconfig.Parse(data)
+	if err != nil {
+		return Result{}, err
+	}
+	var result Result
+	for i, user := range document.Users() {
+		switch {
+		case user.Exec == nil && user.AuthProvider != "":
+			result.Left = append(result.Left, Left{user, authProviderReason(user.AuthProvider)})
+		case user.Exec == nil || user.Exec.Command == c.Command || compat.Program(user.Exec.Command) == "kubetoken":
+		default:
+			if moved, err := c.move(user); err != nil {
+				result.Left = append(result.Left, Left{user, err})
+			} else {
+				document.SetExec(i, moved.To)
+				result.Moved = append(result.Moved, moved)
+			}
+		}
+	}
+	result.Data, err = document.Bytes()
+	return result, err
+}
+
+func (c Converter) move(user kubeconfig.User) (Moved, error) {
+	from := *user.Exec
+	if from.Malformed {
+		return Moved{}, errors.New("its exec needs a command, args as a list of strings, and env as a list of names and values")
+	}
+	here, err := compat.Translate(from.Command, from.Args, overlay(from.Env, c.Getenv))
+	if errors.Is(err, compat.ErrNotPeer) {
+		return Moved{}, fmt.Errorf("what it runs with %q is %w", firstWord(compat.Program(from.Command)), err)
+	}
+	if err != nil {
+		return Moved{}, err
+	}
+	if err := c.Check(here.Args); err != nil {
+		return Moved{}, fmt.Errorf("kubetoken %s would refuse it: %w", here.Args[0], err)
+	}
+
+	// This shell's variables never reach the file. Where they make a difference,
+	// the peer's arguments stay, and are translated afresh at each use.
+	alone, err := compat.Translate(from.Command, from.Args, overlay(from.Env, func(string) string { return "" }))
+	moved := Moved{User: user, To: from, KeptArgs: err != nil || alone.KeepArgs || !slices.Equal(alone.Args, here.Args)}
+	if !moved.KeptArgs {
+		moved.To.Args = alone.Args
+	}
+	moved.To.Command = c.Command
+	if from.APIVersion == retiredVersion {
+		moved.To.APIVersion = oldestVersion
+	}
+	if from.InstallHint != "" {
+		moved.To.InstallHint = installHint
+	}
+	return moved, nil
+}
+
+// overlay looks in a user's env first, where the last entry of a name wins, as it does for kubectl.
+func overlay(env []kubeconfig.Variable, getenv func(string) string) func(string) string {
+	return func(name string) string {
+		for _, variable := range slices.Backward(env) {
+			if variable.Name == name {
+				return variable.Value
+			}
+		}
+		return getenv(name)
+	}
+}
+
+func authProviderReason(name string) error {
+	if source := map[string]string{"azure": "aks", "gcp": "gke"}[name]; source != "" {
+		return fmt.Errorf("kubectl has dropped the %s auth-provider; `kubetoken kubeconfig %s --merge` writes a new entry", name, source)
+	}
+	return fmt.Errorf("it uses the %q auth-provider, not an exec plugin", name)
+}
