@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,12 +44,7 @@ func (c *convertCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	converter := convert.Converter{Command: "kubetoken", Getenv: os.Getenv, Check: checkNativeArguments}
-	if _, err := exec.LookPath(converter.Command); err != nil {
-		if converter.Command, err = os.Executable(); err != nil {
-			return err
-		}
-	}
+	converter := convert.Converter{Command: command(), Getenv: os.Getenv, Check: checkNativeArguments}
 	// Every file is read before any is written, so that a broken one stops the whole run.
 	results := make([]convert.Result, len(paths))
 	for i, path := range paths {
@@ -68,7 +62,7 @@ func (c *convertCommand) run(cmd *cobra.Command, _ []string) error {
 		result, backup := results[i], ""
 		if c.write && len(result.Moved) > 0 {
 			if result, backup, err = convertInPlace(cmd.Context(), converter, path); err != nil {
-				return err
+				return fmt.Errorf("%s is unchanged: %w", path, err)
 			}
 		}
 		fmt.Fprint(out, result.Diff(path), result.Notes(path))

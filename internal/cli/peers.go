@@ -17,13 +17,11 @@ func nativeArguments(args []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range translation.Env {
-		if value == "" {
-			err = errors.Join(err, os.Unsetenv(name))
-		} else {
-			err = errors.Join(err, os.Setenv(name, value))
-		}
+	for _, name := range translation.Ignored {
+		err = errors.Join(err, os.Unsetenv(name))
 	}
-	os.Args = append(os.Args[:1:1], translation.Args...)
+	for name, value := range translation.Env {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
 	return translation.Args, err
 }

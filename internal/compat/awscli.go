@@ -79,16 +79,13 @@ func translateAWSCLI(flags values, _ func(string) string) (Translation, error) {
 	return t, nil
 }
 
-// addEKSCluster keeps the text that is signed as it is. The peers sign whatever
-// they are given, while --cluster takes only an EKS name, or the name within an ARN.
+// addEKSCluster keeps the signed text as it is: the peers sign a whole ARN, and --cluster only the name in it.
 func (t *Translation) addEKSCluster(name string) {
-	if len(name) > 100 || strings.HasPrefix(name, "-") || strings.HasPrefix(name, "_") || strings.ContainsFunc(name, func(r rune) bool {
-		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_", r)
-	}) {
+	if strings.HasPrefix(name, "arn:") {
 		t.add("cluster-id", name)
-		return
+	} else {
+		t.add("cluster", name)
 	}
-	t.add("cluster", name)
 }
 
 // awsTimeout makes one deadline of the CLI's two, which are 60 seconds each unless given. Zero is no limit.

@@ -21,8 +21,10 @@ type Translation struct {
 	Peer string
 	// Args start with the source's name. They hold a secret only if the peer's arguments did.
 	Args []string
-	// Env holds the variables to change for this one call; an empty value unsets
-	// one. It may hold secrets, so it is never written anywhere.
+	// Ignored lists variables that the peer ignores, and that would lead Args to
+	// another identity. They must be unset, or empty, wherever Args are used.
+	Ignored []string
+	// Env holds the variables to set for this one call. They may be secrets, so they are never written anywhere.
 	Env map[string]string
 	// KeepArgs means that Args are right for this call only, because the peer takes
 	// its identity from variables or files. A kubeconfig or provider block should

@@ -13,11 +13,10 @@ func gardenlogin() peer {
 		translate: translateGardenlogin,
 		syntax: func() syntax {
 			return syntax{
-				valued: "name namespace garden-cluster-identity expiration-seconds access-level config certificate-cache-dir " +
-					"v vmodule log-backtrace-at log-dir log-file log-file-max-size stderrthreshold alsologtostderrthreshold",
-				switches: "logtostderr alsologtostderr add-dir-header one-output skip-headers skip-log-headers legacy-stderr-threshold-behavior",
+				valued:   "name namespace garden-cluster-identity expiration-seconds access-level config certificate-cache-dir " + klogValued,
+				switches: klogSwitches,
 				short:    map[byte]string{'v': "v"},
-				resolve:  func(typed string) []string { return []string{strings.ReplaceAll(typed, "_", "-")} },
+				resolve:  eitherSeparator,
 			}
 		},
 	}

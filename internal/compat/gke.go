@@ -1,18 +1,16 @@
 package compat
 
-import "strings"
-
 func gkePlugin() peer {
 	return peer{
 		name: "gke-gcloud-auth-plugin", programs: []string{"gke-gcloud-auth-plugin"}, commands: [][]string{{}},
 		translate: translateGKEPlugin,
 		syntax: func() syntax {
 			return syntax{
-				// --location and --cluster go with --use_edge_cloud, and --project does not change whose token it is.
-				valued:   "account impersonate_service_account project location cluster v vmodule",
-				switches: "use_application_default_credentials use_edge_cloud version logtostderr alsologtostderr",
+				// The plugin reads --location and --cluster only with --use_edge_cloud.
+				valued:   "account impersonate_service_account project location cluster " + klogValued,
+				switches: "use_application_default_credentials use_edge_cloud version " + klogSwitches,
 				short:    map[byte]string{'v': "v"},
-				resolve:  func(typed string) []string { return []string{strings.ReplaceAll(typed, "-", "_")} },
+				resolve:  eitherSeparator,
 				refused: map[string]string{
 					"use_edge_cloud": "Distributed Cloud Edge clusters take another kind of token",
 					"version":        "it prints no token",
@@ -23,9 +21,10 @@ func gkePlugin() peer {
 }
 
 func translateGKEPlugin(flags values, _ func(string) string) (Translation, error) {
-	t := Translation{Args: []string{"gke"}}
+	t := Translation{Args: []string{"gke"}, Ignored: []string{"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"}}
 	if !flags.on("use_application_default_credentials") {
-		t.add("login", "gcloud", "account", flags["account"], "impersonate-service-account", flags["impersonate_service_account"])
+		t.add("login", "gcloud", "account", flags["account"], "project", flags["project"],
+			"impersonate-service-account", flags["impersonate_service_account"])
 		return t, nil
 	}
 	if flags.on("impersonate_service_account") {

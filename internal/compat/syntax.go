@@ -9,7 +9,13 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-const secretFlags = "client-secret client-certificate-password password"
+const (
+	secretFlags = "client-secret client-certificate-password password"
+
+	// These steer the logging of programs built on Kubernetes' libraries.
+	klogValued   = "v vmodule log_backtrace_at log_dir log_file log_file_max_size stderrthreshold"
+	klogSwitches = "logtostderr alsologtostderr add_dir_header one_output skip_headers skip_log_headers"
+)
 
 // syntax is a peer's flags. pflag cannot serve: it knows no prefixes, cannot go
 // on past a fault to find the command's words, and quotes values in its errors.
@@ -28,7 +34,7 @@ type values map[string]string
 
 func (v values) on(name string) bool { return v[name] != "" }
 
-// parse returns the words and flags, and the first fault.
+// parse returns the words and flags, and a refused flag or else the first fault.
 func (s syntax) parse(args []string) (words []string, flags values, fault error) {
 	flags = values{}
 	for i := 0; i < len(args); i++ {
@@ -61,7 +67,7 @@ func (s syntax) parse(args []string) (words []string, flags values, fault error)
 	}
 	for _, name := range strings.Fields(s.switches + " " + s.valued) {
 		if reason, ok := s.refused[name]; ok && flags.on(name) {
-			fault = cmp.Or(fault, unsupported("--"+name, reason))
+			return words, flags, unsupported("--"+name, reason)
 		}
 	}
 	return words, flags, fault
@@ -80,10 +86,11 @@ func (s syntax) split(arg string) (name, value string, hasValue bool, err error)
 	if s.resolve != nil && !s.has(name) {
 		matches = s.resolve(name)
 	}
+	matches = slices.DeleteFunc(matches, func(match string) bool { return !s.has(match) })
 	switch {
 	case len(matches) > 1:
 		err = usagef("--%s is ambiguous: it could be --%s", name, strings.Join(matches, " or --"))
-	case len(matches) == 0 || !s.has(matches[0]):
+	case len(matches) == 0:
 		err = unknownFlag("--" + name)
 	default:
 		name = matches[0]
@@ -92,6 +99,10 @@ func (s syntax) split(arg string) (name, value string, hasValue bool, err error)
 }
 
 func (s syntax) has(name string) bool { return listed(s.valued, name) || listed(s.switches, name) }
+
+func eitherSeparator(typed string) []string {
+	return []string{strings.ReplaceAll(typed, "_", "-"), strings.ReplaceAll(typed, "-", "_")}
+}
 
 func listed(names, name string) bool { return slices.Contains(strings.Fields(names), name) }
 

@@ -80,7 +80,7 @@ func (c Converter) move(user kubeconfig.User) (Moved, error) {
 	}
 	here, err := compat.Translate(from.Command, from.Args, overlay(from.Env, c.Getenv))
 	if errors.Is(err, compat.ErrNotPeer) {
-		return Moved{}, fmt.Errorf("what it runs with %q is %w", firstWord(compat.Program(from.Command)), err)
+		return Moved{}, fmt.Errorf("what it runs with %q is %w", compat.Program(firstWord(from.Command)), err)
 	}
 	if err != nil {
 		return Moved{}, err
@@ -94,7 +94,10 @@ func (c Converter) move(user kubeconfig.User) (Moved, error) {
 	alone, err := compat.Translate(from.Command, from.Args, overlay(from.Env, func(string) string { return "" }))
 	moved := Moved{User: user, To: from, KeptArgs: err != nil || alone.KeepArgs || !slices.Equal(alone.Args, here.Args)}
 	if !moved.KeptArgs {
-		moved.To.Args = alone.Args
+		moved.To.Args, moved.To.Env = alone.Args, slices.Clone(from.Env)
+		for _, name := range alone.Ignored {
+			moved.To.Env = append(moved.To.Env, kubeconfig.Variable{Name: name})
+		}
 	}
 	moved.To.Command = c.Command
 	if from.APIVersion == retiredVersion {

@@ -25,12 +25,9 @@ func (r Result) Diff(path string) string {
 		for i := range from {
 			if from[i] != to[i] {
 				fmt.Fprintf(&out, "-%s\n+%s\n", from[i], to[i])
-			} else if strings.HasPrefix(from[i], "args") {
+			} else if isList := strings.HasSuffix(from[i], "]"); isList && !strings.HasSuffix(from[i], "[]") {
 				fmt.Fprintf(&out, " %s\n", from[i])
 			}
-		}
-		if len(m.Exec.Env) > 0 {
-			fmt.Fprintf(&out, " env: %s\n", list(variables(m.Exec.Env)))
 		}
 	}
 	return redact.String(out.String())
@@ -59,6 +56,7 @@ func fields(exec kubeconfig.Exec) []string {
 		"apiVersion: " + word(exec.APIVersion),
 		"command: " + word(exec.Command),
 		"args: " + list(compat.Masked(exec.Args)),
+		"env: " + list(variables(exec.Env)),
 		"installHint: " + word(hint),
 	}
 }
@@ -67,7 +65,7 @@ func fields(exec kubeconfig.Exec) []string {
 func variables(env []kubeconfig.Variable) []string {
 	var shown []string
 	for _, variable := range env {
-		if !slices.ContainsFunc([]string{"_PROFILE", "_REGION", "_CLIENT_ID", "_TENANT_ID", "_CONFIG_DIR"}, func(suffix string) bool {
+		if variable.Value != "" && !slices.ContainsFunc([]string{"_PROFILE", "_REGION", "_CLIENT_ID", "_TENANT_ID", "_CONFIG_DIR"}, func(suffix string) bool {
 			return strings.HasSuffix(variable.Name, suffix)
 		}) {
 			variable.Value = "[redacted]"

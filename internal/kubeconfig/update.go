@@ -53,15 +53,12 @@ func Update(ctx context.Context, path string, change func(old []byte) ([]byte, e
 	}
 	updated, err := change(bytes.Clone(old))
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return err
 	}
 	if bytes.Equal(old, updated) {
 		return nil
 	}
-	if err := replace(target, updated); err != nil {
-		return fmt.Errorf("%s is unchanged: %w", path, err)
-	}
-	return nil
+	return replace(target, updated)
 }
 
 // Backup saves data beside path, for its owner only, under a name that no file has yet.

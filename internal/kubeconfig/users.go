@@ -64,7 +64,8 @@ func readExec(node *yaml.Node) *Exec {
 	return exec
 }
 
-// SetExec changes the plugin of Users()[index], which must have one. Its env, and every other field, stay.
+// SetExec changes the plugin of Users()[index], which must have one.
+// Variables are only ever added, after those that are there. Every other field stays.
 func (d *Document) SetExec(index int, exec Exec) {
 	node := get(d.entries("users")[index], "user", "exec")
 	for _, field := range []Variable{{"apiVersion", exec.APIVersion}, {"command", exec.Command}, {"installHint", exec.InstallHint}} {
@@ -77,4 +78,15 @@ func (d *Document) SetExec(index int, exec Exec) {
 		args.Content = append(args.Content, newText(arg))
 	}
 	set(node, "args", args)
+	env := newList()
+	if old := get(node, "env"); old != nil {
+		env.Content = old.Content
+	}
+	for _, variable := range exec.Env[len(env.Content):] {
+		entry := newMapping()
+		set(entry, "name", newText(variable.Name))
+		set(entry, "value", newText(variable.Value))
+		env.Content = append(env.Content, entry)
+		set(node, "env", env)
+	}
 }
