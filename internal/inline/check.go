@@ -35,38 +35,42 @@ func Check(token string, certificate, key []byte) (credential.Credential, error)
 		return cred, nil
 	}
 	cred.ClientCertificate, cred.ClientKey = pemBlocks(certificate, "CERTIFICATE"), pemBlocks(key, "PRIVATE KEY")
-	notAfter, err := checkPair(cred.ClientCertificate, cred.ClientKey)
+	pair, err := KeyPair(certificate, key)
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	if cred.Expiry.IsZero() || notAfter.Before(cred.Expiry) {
+	if notAfter := pair.Leaf.NotAfter; cred.Expiry.IsZero() || notAfter.Before(cred.Expiry) {
 		cred.Expiry = notAfter
 	}
 	return cred, nil
 }
 
-func checkPair(certificate, key []byte) (notAfter time.Time, err error) {
+// KeyPair parses a PEM certificate and its key, and says what is wrong with them without quoting either.
+func KeyPair(certificate, key []byte) (tls.Certificate, error) {
+	certificate, key = pemBlocks(certificate, "CERTIFICATE"), pemBlocks(key, "PRIVATE KEY")
 	block, _ := pem.Decode(certificate)
 	if block == nil {
-		return time.Time{}, malformed("the client certificate is missing or is not PEM")
+		return tls.Certificate{}, malformed("the client certificate is missing or is not PEM")
 	}
 	leaf, err := x509.ParseCertificate(block.Bytes)
 	if err != nil {
-		return time.Time{}, malformed("the client certificate is damaged")
+		return tls.Certificate{}, malformed("the client certificate is damaged")
 	}
 	if len(key) == 0 {
-		return time.Time{}, malformed("the client key is missing or is not PEM")
+		return tls.Certificate{}, malformed("the client key is missing or is not PEM")
 	}
-	if bytes.Contains(key, []byte("ENCRYPTED")) {
-		return time.Time{}, malformed("the client key is encrypted, and no Kubernetes client can use that")
+	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE")) || bytes.Contains(key, []byte(",ENCRYPTED")) {
+		return tls.Certificate{}, malformed("the client key is encrypted, and no Kubernetes client can use that")
 	}
-	if _, err := tls.X509KeyPair(certificate, key); err != nil {
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
 		if strings.Contains(err.Error(), "does not match") {
-			return time.Time{}, malformed("the client key does not match the client certificate")
+			return tls.Certificate{}, malformed("the client key does not match the client certificate")
 		}
-		return time.Time{}, malformed("the client key is damaged or of an unknown type")
+		return tls.Certificate{}, malformed("the client key is damaged or of an unknown type")
 	}
-	return leaf.NotAfter, unexpired("client certificate", leaf.NotAfter)
+	pair.Leaf = leaf
+	return pair, unexpired("client certificate", leaf.NotAfter)
 }
 
 func unexpired(what string, expiry time.Time) error {

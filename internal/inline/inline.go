@@ -19,8 +19,14 @@ import (
 // MaxSize is the most that a Kubernetes Secret can hold.
 const MaxSize = 1 << 20
 
-// ErrChooseContext is in the chain of an error that naming another context would cure.
-var ErrChooseContext = errors.New("its contexts are")
+var (
+	// ErrChooseContext is in the chain of an error that naming another context would cure.
+	ErrChooseContext = errors.New("its contexts are")
+	// ErrRefused is in the chain of the error for a user who is more than an inline credential.
+	ErrRefused = errors.New("only an inline token or client certificate is taken from it")
+	// ErrEmpty is in the chain of the error for a document with nothing of a kubeconfig in it.
+	ErrEmpty = errors.New("has no clusters and no users")
+)
 
 // Config is an untrusted kubeconfig. Where its methods take a context's name, ""
 // means the current context or, if none is current, the only one.
@@ -36,7 +42,7 @@ func Parse(data []byte) (*Config, error) {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
 	if len(file.Clusters)+len(file.Users) == 0 {
-		return nil, malformed("the kubeconfig has no clusters and no users")
+		return nil, malformed("the kubeconfig %w", ErrEmpty)
 	}
 	return &Config{file}, nil
 }
@@ -83,7 +89,7 @@ func (c *Config) Credential(context string) (credential.Credential, error) {
 		return credential.Credential{}, malformed("the kubeconfig's context names none of its users")
 	}
 	if fields := refusedFields(user); len(fields) > 0 {
-		return credential.Credential{}, malformed("the kubeconfig's user sets %s, which is refused: only an inline token or client certificate is taken from it", strings.Join(fields, ", ")).
+		return credential.Credential{}, malformed("the kubeconfig's user sets %s, which is refused: %w", strings.Join(fields, ", "), ErrRefused).
 			WithHint("have it hold token, or client-certificate-data and client-key-data, and nothing else")
 	}
 	certificate, err := user.ClientCertificateData.Decode("client-certificate-data")

@@ -61,8 +61,14 @@ type User struct {
 	AsUserExtra           map[string][]string `yaml:"as-user-extra"`
 	Username              string              `yaml:"username"`
 	Password              string              `yaml:"password"`
-	AuthProvider          *struct{}           `yaml:"auth-provider"`
+	AuthProvider          *AuthProvider       `yaml:"auth-provider"`
 	Exec                  *Exec               `yaml:"exec"`
+}
+
+// AuthProvider is the forerunner of Exec.
+type AuthProvider struct {
+	Name   string            `yaml:"name"`
+	Config map[string]string `yaml:"config"`
 }
 
 // Exec is a user's credential plugin.

@@ -60,7 +60,9 @@ func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 		if len(node.Content) > 2*widestMapping {
 			return malformed("the mapping at line %d is past the limit of %d keys", node.Line, widestMapping)
 		}
-		dropRepeatedKeys(node)
+		if !inAlias {
+			dropRepeatedKeys(node)
+		}
 	}
 	for _, child := range node.Content {
 		if err := l.visit(child, depth+1, inAlias); err != nil {
