@@ -1,0 +1,99 @@
+package gardener
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/management"
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func init() {
+	source.Register(source.Definition{
+		Name:  "gardener",
+		Short: "A client certificate for a Gardener shoot",
+		Long: `Ask a garden for a short-lived client certificate for one of its shoots.
+
+The certificate is kept for most of its life, apart for each identity that asks.
+Flags are enough to name the shoot. Under provideClusterInfo, what they leave out
+is taken from gardenlogin's cluster extension.`,
+		Example: `  kubetoken gardener --shoot prod --project shop --kubeconfig robot.yaml
+  kubetoken gardener --shoot prod --namespace garden-shop --garden landscape-live --access viewer
+  kubetoken kubeconfig gardener --shoot prod --project shop --context garden --merge ~/.kube/config`,
+		Bind: bind,
+	})
+}
+
+func bind(flags *pflag.FlagSet) source.Binding {
+	var o Options
+	flags.StringVar(&o.Shoot, "shoot", "", "the shoot's name")
+	flags.StringVar(&o.Project, "project", "", "the shoot's project, whose namespace is looked up")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "the shoot's namespace, in place of --project (default: the context's)")
+	flags.StringVar(&o.Access, "access", admin, "admin, viewer, or auto for viewer where admin is forbidden")
+	flags.DurationVar(&o.Duration, "duration", defaultDuration, "the certificate's life, at least 10m; the garden may shorten it")
+	flags.StringVar(&o.Address, "address", "", "the advertised address to use: external (default), internal, wildcard-tls-seed-bound or unmanaged")
+	management.Bind(flags, "garden", &o.Kubeconfig, &o.Context, &o.InCluster)
+	flags.StringVar(&o.Garden, "garden", "", "the garden's identity or alias in gardenlogin's or gardenctl's configuration")
+	flags.StringVar(&o.GardenConfig, "garden-config", "", "that configuration (default: ~/.garden/gardenlogin.yaml, else gardenctl-v2.yaml)")
+	source.Mark(flags, source.Path, "garden-config")
+	return source.Binding{
+		New: func(env source.Env) (credential.Source, error) {
+			o.Cache, o.Logger = env.Cache, env.Logger
+			if env.ClusterInfo == nil {
+				return New(o)
+			}
+			if err := o.fillFromExtension(env.ClusterInfo.Config); err != nil {
+				return nil, err
+			}
+			return newSource(o, env.ClusterInfo.CertificateAuthority)
+		},
+		Label: func() string { return o.Shoot },
+		Pin:   func() (source.Pins, error) { return o.pin() },
+	}
+}
+
+// fillFromExtension takes what the flags leave open from gardenlogin's cluster extension.
+func (o *Options) fillFromExtension(config json.RawMessage) error {
+	var extension struct {
+		Shoot struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"shootRef"`
+		Garden string `json:"gardenClusterIdentity"`
+	}
+	if len(config) > 0 && json.Unmarshal(config, &extension) != nil {
+		return credential.Errorf(credential.Malformed, "the cluster's extension client.authentication.k8s.io/exec is not gardenlogin's").
+			WithHint("it takes shootRef, with a namespace and a name, and gardenClusterIdentity")
+	}
+	o.Shoot = cmp.Or(o.Shoot, extension.Shoot.Name)
+	if o.Project == "" {
+		o.Namespace = cmp.Or(o.Namespace, extension.Shoot.Namespace)
+	}
+	if o.management() == (management.Options{}) {
+		o.Garden = cmp.Or(o.Garden, extension.Garden)
+	}
+	return nil
+}
+
+func (o Options) pin() (source.Pins, error) {
+	// The extension that names the shoot names its garden too.
+	if o.Shoot == "" {
+		return source.Pins{}, nil
+	}
+	where, configPath, err := o.locateGarden()
+	if err != nil {
+		return source.Pins{}, err
+	}
+	pins, namespace, err := where.Pin(management.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
+	if o.Project == "" {
+		pins.Flags["namespace"] = namespace
+	}
+	// The list of gardens goes on saying where the kubeconfig is.
+	if configPath != "" {
+		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = configPath, ""
+	}
+	return pins, err
+}

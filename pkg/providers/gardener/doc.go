@@ -1,2 +1,0 @@
-// Package gardener gets certificates for Gardener shoots.
-package gardener

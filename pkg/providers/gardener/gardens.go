@@ -1,0 +1,107 @@
+package gardener
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/kubetoken/kubetoken/internal/kubefile"
+	"github.com/kubetoken/kubetoken/internal/management"
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const largestGardenConfig = 1 << 20
+
+// garden is an entry of gardenlogin's or gardenctl's configuration.
+type garden struct {
+	Identity   string `yaml:"identity"`
+	Alias      string `yaml:"name"`
+	Kubeconfig string `yaml:"kubeconfig"`
+	Context    string `yaml:"context"`
+}
+
+// locateGarden also returns the configuration file that it used, if any.
+func (o Options) locateGarden() (where management.Options, configPath string, err error) {
+	where = o.management()
+	if o.Garden == "" || o.Kubeconfig != "" {
+		return where, "", nil
+	}
+	configPath, data, err := readGardenConfig(o.GardenConfig)
+	if err != nil {
+		return where, "", err
+	}
+	found, err := findGarden(data, o.Garden)
+	if err != nil {
+		return where, "", fmt.Errorf("%s: %w", configPath, err)
+	}
+	where.Kubeconfig, where.Context = found.Kubeconfig, cmp.Or(o.Context, found.Context)
+	return where, configPath, nil
+}
+
+// gardenConfigPaths are in gardenlogin's order: its own file, and then gardenctl's.
+func gardenConfigPaths() []string {
+	var paths []string
+	add := func(name string, dirs ...string) {
+		for _, dir := range dirs {
+			for _, extension := range []string{".json", ".yaml", ".yml"} {
+				if dir != "" {
+					paths = append(paths, filepath.Join(dir, name+extension))
+				}
+			}
+		}
+	}
+	add(cmp.Or(os.Getenv("GL_CONFIG_NAME"), "gardenlogin"), os.Getenv("GL_HOME"), "~/.garden")
+	add(cmp.Or(os.Getenv("GCTL_CONFIG_NAME"), "gardenctl-v2"), os.Getenv("GL_HOME"), "~/.garden", os.Getenv("GCTL_HOME"))
+	return paths
+}
+
+func readGardenConfig(named string) (path string, data []byte, err error) {
+	paths := []string{named}
+	if named == "" {
+		paths = gardenConfigPaths()
+	}
+	for _, candidate := range paths {
+		if path, err = management.ExpandPath(candidate); err != nil {
+			continue
+		}
+		data, err = textfile.ReadRaw(path, largestGardenConfig)
+		switch {
+		case err == nil || credential.KindOf(err) == credential.Malformed:
+			return path, data, err
+		case !errors.Is(err, fs.ErrNotExist):
+			return "", nil, credential.Errorf(credential.NoCredentials, "cannot read the list of gardens: %w", err)
+		}
+	}
+	return "", nil, credential.Errorf(credential.NoCredentials, "there is no list of gardens at %s", cmp.Or(named, "~/.garden/gardenlogin.yaml or ~/.garden/gardenctl-v2.yaml")).
+		WithHint("name that file with --garden-config, or the garden's kubeconfig with --kubeconfig")
+}
+
+func findGarden(data []byte, name string) (garden, error) {
+	var config struct {
+		Gardens []garden `yaml:"gardens"`
+	}
+	if err := kubefile.DecodeYAML(data, &config); err != nil {
+		return garden{}, err
+	}
+	i := slices.IndexFunc(config.Gardens, func(g garden) bool { return g.Identity == name })
+	if i < 0 {
+		i = slices.IndexFunc(config.Gardens, func(g garden) bool { return g.Alias == name })
+	}
+	if i < 0 {
+		var known []string
+		for _, g := range config.Gardens {
+			known = append(known, g.Identity)
+		}
+		return garden{}, credential.Errorf(credential.NoCredentials, "its gardens (%s) do not include %q", cmp.Or(kubefile.List(known...), "none"), name).
+			WithHint("add it there with its identity and kubeconfig, or name the garden's kubeconfig with --kubeconfig")
+	}
+	if config.Gardens[i].Kubeconfig == "" {
+		return garden{}, credential.Errorf(credential.Malformed, "the garden %q has no kubeconfig", name)
+	}
+	return config.Gardens[i], nil
+}

@@ -1,2 +1,0 @@
-// Package kubeconfigsecret reads a cluster's credential from a Secret in another cluster.
-package kubeconfigsecret

@@ -1,0 +1,121 @@
+package kubeconfigsecret
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/kubetoken/kubetoken/internal/inline"
+	"github.com/kubetoken/kubetoken/internal/kubefile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const mostCandidates = 64
+
+// candidate is what one key gives. A fault in its cluster is no bar to its
+// credential, since a client that asks for that alone has its own address.
+type candidate struct {
+	key        string
+	cred       credential.Credential
+	credErr    error
+	cluster    credential.Cluster
+	clusterErr error
+}
+
+func newCandidate(key string, config *inline.Config, err error, o Options) candidate {
+	c := candidate{key: key, credErr: err}
+	if err == nil {
+		c.cred, c.credErr = config.Credential(o.SecretContext)
+		c.cluster, c.clusterErr = config.ClusterWith(o.SecretContext, inline.Override{
+			Server: o.Server, TLSServerName: o.TLSServerName, AllowProxy: o.AllowProxyURL, AllowInsecure: o.AllowInsecureSkipTLSVerify,
+		})
+	}
+	return c
+}
+
+func (c candidate) differs(other candidate) bool {
+	return !reflect.DeepEqual(c.cred, other.cred) || !reflect.DeepEqual(c.cluster, other.cluster) ||
+		fmt.Sprint(c.credErr, c.clusterErr) != fmt.Sprint(other.credErr, other.clusterErr)
+}
+
+// find prefers a whole document, under any key, to credentials spread over several keys.
+func find(data map[string][]byte, o Options) (candidate, error) {
+	values, size := fields{}, 0
+	for key, value := range data {
+		values[key], size = unwrap(value), size+len(value)
+	}
+	if size > inline.MaxSize {
+		return candidate{}, credential.Errorf(credential.Malformed, "it is larger than the limit of %d MiB", inline.MaxSize>>20)
+	}
+	keys := slices.Sorted(maps.Keys(values))
+	if o.Key != "" {
+		return findAt(values, keys, o)
+	}
+	var candidates []candidate
+	for _, key := range keys {
+		if config, err := values.document(key); config != nil || err != nil {
+			if candidates = append(candidates, newCandidate(key, config, err, o)); len(candidates) > mostCandidates {
+				return candidate{}, credential.Errorf(credential.Malformed, "it holds more than the limit of %d kubeconfigs", mostCandidates).WithHint("choose one with --key")
+			}
+		}
+	}
+	switch {
+	case len(candidates) > 0:
+		return only(candidates)
+	case slices.ContainsFunc(keys, isSpreadKey):
+		return newCandidate("", values.spread(), nil, o), nil
+	case len(keys) == 0 || slices.ContainsFunc(keys, values.blank):
+		return candidate{}, notFilled()
+	}
+	return candidate{}, credential.Errorf(credential.Malformed, "none of its keys (%s) holds a kubeconfig, an Argo CD cluster, a token or a client certificate", kubefile.List(keys...)).
+		WithHint("check the Secret's name; with --key, the error says why that key's value is none")
+}
+
+func findAt(values fields, keys []string, o Options) (candidate, error) {
+	_, present := values[o.Key]
+	if !present && slices.ContainsFunc(keys, func(key string) bool { return !values.blank(key) }) {
+		return candidate{}, credential.Errorf(credential.Usage, "it has no key %q; its keys are %s", o.Key, kubefile.List(keys...)).
+			WithHint("choose one of them with --key, or leave the flag out")
+	}
+	if values.blank(o.Key) {
+		return candidate{key: o.Key}, notFilled()
+	}
+	config, err := values.document(o.Key)
+	switch {
+	case config != nil || err != nil:
+	case isSpreadKey(o.Key):
+		config = values.spread()
+	default:
+		config, err = inline.Parse(values[o.Key])
+	}
+	return newCandidate(o.Key, config, err, o), nil
+}
+
+// only passes over kubeconfigs that can never be used, such as a twin that names
+// a token file. One that is expired or damaged still counts: to skip it would
+// change the identity unseen.
+func only(candidates []candidate) (candidate, error) {
+	usable := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return errors.Is(c.credErr, inline.ErrRefused) })
+	if len(usable) == 0 {
+		return candidates[0], nil
+	}
+	if !slices.ContainsFunc(usable, usable[0].differs) {
+		return usable[0], nil
+	}
+	var keys []string
+	for _, c := range usable {
+		keys = append(keys, c.key)
+	}
+	return candidate{}, credential.Errorf(credential.Usage, "its keys %s hold different kubeconfigs", kubefile.List(keys...)).WithHint("choose one with --key")
+}
+
+func notFilled() error {
+	return credential.Errorf(credential.NotReady, "it is not filled yet").WithHint("wait for whatever fills it, as `kubetoken wait` does")
+}
+
+func mentions(text []byte, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
+}

@@ -1,0 +1,122 @@
+package kubeconfigsecret
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/inline"
+	"github.com/kubetoken/kubetoken/internal/kubefile"
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// fields are a Secret's values as clean text.
+type fields map[string][]byte
+
+func (f fields) blank(key string) bool { return len(bytes.TrimSpace(f[key])) == 0 }
+
+// unwrap undoes a second round of base64, as comes of encoding a value for stringData or for Terraform.
+func unwrap(value []byte) []byte {
+	value = textfile.Clean(value)
+	if inner, err := kubefile.Base64(value).Decode(""); err == nil {
+		if inner = textfile.Clean(inner); resemblesKubeconfig(inner) || mentions(inner, "-----BEGIN ") {
+			return inner
+		}
+	}
+	return value
+}
+
+func resemblesKubeconfig(text []byte) bool {
+	has := func(field string) bool { return mentions(text, field+":", field+" :", field+`"`, field+"'") }
+	return has("current-context") || (has("clusters") && (has("users") || has("contexts") || has("server")))
+}
+
+// document reads key as a kubeconfig or an Argo CD cluster. Both results are nil if it is neither.
+func (f fields) document(key string) (*inline.Config, error) {
+	text := f[key]
+	if !resemblesKubeconfig(text) {
+		if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && mentions(text, `"bearerToken"`, `"tlsClientConfig"`, `"execProviderConfig"`, `"awsAuthConfig"`) {
+			return argoCluster(text, f.text("server"))
+		}
+		return nil, nil
+	}
+	config, err := inline.Parse(text)
+	if errors.Is(err, inline.ErrEmpty) {
+		// An empty kubeconfig is a placeholder; any other document only has one's words in it.
+		if !mentions(text, "kind: Config\n", `"Config"`) {
+			return nil, nil
+		}
+		return nil, notFilled()
+	}
+	return config, err
+}
+
+func argoCluster(text []byte, server string) (*inline.Config, error) {
+	var config struct {
+		Username    string    `json:"username"`
+		Password    string    `json:"password"`
+		BearerToken string    `json:"bearerToken"`
+		ProxyURL    string    `json:"proxyUrl"`
+		Exec        *struct{} `json:"execProviderConfig"`
+		AWS         *struct{} `json:"awsAuthConfig"`
+		TLS         struct {
+			Insecure   bool            `json:"insecure"`
+			ServerName string          `json:"serverName"`
+			CA         kubefile.Base64 `json:"caData"`
+			Cert       kubefile.Base64 `json:"certData"`
+			Key        kubefile.Base64 `json:"keyData"`
+		} `json:"tlsClientConfig"`
+	}
+	switch err := json.Unmarshal(text, &config); {
+	case err != nil:
+		return nil, credential.Errorf(credential.Malformed, "the Argo CD cluster is not valid JSON, or has a value of the wrong type")
+	case config.Exec != nil:
+		return nil, credential.Errorf(credential.Malformed, "the Argo CD cluster sets execProviderConfig, which is refused: %w", inline.ErrRefused)
+	case config.AWS != nil:
+		return nil, credential.Errorf(credential.Malformed, "the Argo CD cluster sets awsAuthConfig, which is refused: %w", inline.ErrRefused).
+			WithHint("use `kubetoken eks` for that cluster")
+	}
+	return inline.Single(
+		kubefile.Cluster{Server: server, CertificateAuthorityData: config.TLS.CA, TLSServerName: config.TLS.ServerName, InsecureSkipTLSVerify: config.TLS.Insecure, ProxyURL: config.ProxyURL},
+		kubefile.User{Token: config.BearerToken, ClientCertificateData: config.TLS.Cert, ClientKeyData: config.TLS.Key, Username: config.Username, Password: config.Password},
+	), nil
+}
+
+// The keys over which service accounts, Crossplane, vcluster and cert-manager spread a credential.
+var (
+	tokenKeys       = []string{"token"}
+	serverKeys      = []string{"server", "endpoint"}
+	authorityKeys   = []string{"ca.crt", "clusterCA", "certificate-authority"}
+	certificateKeys = []string{"tls.crt", "clientCert", "client-certificate"}
+	privateKeys     = []string{"tls.key", "clientKey", "client-key"}
+)
+
+func isSpreadKey(key string) bool {
+	return slices.Contains(slices.Concat(tokenKeys, serverKeys, authorityKeys, certificateKeys, privateKeys), key)
+}
+
+func (f fields) spread() *inline.Config {
+	data := func(keys []string) kubefile.Base64 {
+		return kubefile.Base64(base64.StdEncoding.EncodeToString([]byte(f.text(keys...))))
+	}
+	user := kubefile.User{Token: f.text(tokenKeys...), ClientCertificateData: data(certificateKeys), ClientKeyData: data(privateKeys)}
+	// Basic auth with nothing else is refused by name, and is not waited on as unfilled.
+	if user.Token == "" && user.ClientCertificateData == "" {
+		user.Username, user.Password = f.text("username"), f.text("password")
+	}
+	return inline.Single(kubefile.Cluster{Server: f.text(serverKeys...), CertificateAuthorityData: data(authorityKeys)}, user)
+}
+
+// text returns the first of the keys' values that is not blank.
+func (f fields) text(keys ...string) string {
+	for _, key := range keys {
+		if !f.blank(key) {
+			return strings.TrimSpace(string(f[key]))
+		}
+	}
+	return ""
+}
