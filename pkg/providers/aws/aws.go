@@ -1,0 +1,184 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// Options name a cluster and an identity. Cluster or ClusterID is required.
+type Options struct {
+	// Cluster is the cluster's name, or its ARN, which also gives the region.
+	Cluster string
+	// ClusterID is signed in place of the name. Local clusters on Outposts need it.
+	ClusterID string
+	// Region defaults to AWS_REGION, AWS_DEFAULT_REGION, then the profile's.
+	Region string
+	// Profile, unlike AWS_PROFILE, wins over credentials in the environment.
+	Profile string
+
+	// RoleARNs are assumed in order, each with the credentials of the one before.
+	// Without any, the five fields that follow are ignored.
+	RoleARNs []string
+	// ExternalID is sent with each role.
+	ExternalID string
+	// SessionName names each role's session. It defaults to EKSGetTokenAuth.
+	SessionName string
+	// ForwardSessionName keeps the caller's own session name, if it has one.
+	ForwardSessionName bool
+	// SourceIdentity is set on the first role, and AWS carries it along the chain.
+	SourceIdentity string
+	// Duration is the life of the last role's session. Zero means an hour.
+	Duration time.Duration
+
+	// CABundle is a PEM file to trust, in place of the system's roots, for calls to AWS.
+	CABundle string
+
+	// Cache holds role credentials. It may be nil.
+	Cache *cache.Cache
+	// Logger is told each step at debug level. It may be nil.
+	Logger *slog.Logger
+}
+
+const (
+	shortestSession = 15 * time.Minute
+	longestSession  = 12 * time.Hour
+	longestChain    = 16
+	longestID       = 255
+	longestName     = 100
+)
+
+// eks holds checked options. Region has taken the ARN's, if there was one.
+type eks struct {
+	Options
+	// name is the cluster's, without the rest of an ARN.
+	name string
+	// account is set when the cluster was given by ARN.
+	account string
+}
+
+// New checks the options. It reads no file and uses no network.
+func New(options Options) (credential.Source, error) {
+	e, err := newEKS(options)
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func newEKS(options Options) (*eks, error) {
+	e := &eks{Options: options, name: options.Cluster}
+	for _, field := range []*string{&e.name, &e.ClusterID, &e.Region, &e.Profile, &e.ExternalID, &e.SessionName, &e.SourceIdentity} {
+		*field = strings.TrimSpace(*field)
+	}
+	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
+	if err := e.checkCluster(); err != nil {
+		return nil, err
+	}
+	if err := e.checkRoles(); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *eks) checkCluster() (err error) {
+	if e.Region, err = parseRegion("--region", e.Region); err != nil {
+		return err
+	}
+	if strings.HasPrefix(e.name, "arn:") {
+		if err := e.takeClusterARN(); err != nil {
+			return err
+		}
+	}
+	if e.name == "" && e.ClusterID == "" {
+		return credential.Errorf(credential.Usage, "--cluster is required").WithHint("give the cluster's name or ARN")
+	}
+	// Self-managed clusters choose their own ids, so EKS's rule for names would be too strict here.
+	for flag, value := range map[string]string{"--cluster": e.name, "--cluster-id": e.ClusterID} {
+		if len(value) > longestID || !isWord(value) || strings.Contains(value, "://") {
+			return credential.Errorf(credential.Usage, "%s must be a name of at most %d ASCII characters, with no space or quote, and not a URL", flag, longestID)
+		}
+	}
+	return nil
+}
+
+func (e *eks) takeClusterARN() error {
+	parsed, _ := arn.Parse(e.name)
+	name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
+	if parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) || parsed.AccountID == "" {
+		return credential.Errorf(credential.Usage, "--cluster is an ARN, but not of the form arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME")
+	}
+	if e.Region != "" && e.Region != parsed.Region {
+		return credential.Errorf(credential.Usage, "--region is %s, but the cluster's ARN says %s", e.Region, parsed.Region).WithHint("leave out --region")
+	}
+	e.name, e.Region, e.account = name, parsed.Region, parsed.AccountID
+	return nil
+}
+
+func (e *eks) checkRoles() error {
+	var roles []string
+	for _, role := range e.RoleARNs {
+		if role = strings.TrimSpace(role); role == "" {
+			continue
+		}
+		if err := checkRoleARN("--role-arn", role); err != nil {
+			return credential.Errorf(credential.Usage, "%w", err)
+		}
+		roles = append(roles, role)
+	}
+	e.RoleARNs = roles
+	switch {
+	case len(roles) > longestChain:
+		return credential.Errorf(credential.Usage, "--role-arn is given more than %d times", longestChain)
+	case e.ForwardSessionName && e.SessionName != "":
+		return credential.Errorf(credential.Usage, "--session-name and --forward-session-name exclude each other")
+	case e.Duration != 0 && (e.Duration < shortestSession || e.Duration > longestSession):
+		return credential.Errorf(credential.Usage, "--duration must be from 15m to 12h")
+	}
+	for flag, value := range map[string]string{"--session-name": e.SessionName, "--source-identity": e.SourceIdentity} {
+		if value != "" && (len(value) < 2 || len(value) > 64 || !madeOf(value, alphanumeric+"_+=,.@-")) {
+			return credential.Errorf(credential.Usage, "%s must be 2 to 64 letters, digits or characters from _+=,.@-", flag)
+		}
+	}
+	return nil
+}
+
+func (e *eks) signedID() string { return cmp.Or(e.ClusterID, e.name) }
+
+// Credential signs a new token.
+func (e *eks) Credential(ctx context.Context) (credential.Credential, error) {
+	s, err := e.open()
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	defer s.close()
+	signer, err := s.identity(ctx)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	return s.signToken(ctx, signer, time.Now())
+}
+
+const (
+	digits       = "0123456789"
+	lowerCase    = "abcdefghijklmnopqrstuvwxyz"
+	alphanumeric = digits + lowerCase + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+)
+
+func madeOf(text, alphabet string) bool { return strings.Trim(text, alphabet) == "" }
+
+// isWord reports whether text is printable ASCII with no space or quote.
+func isWord(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' })
+}
+
+func isEKSName(name string) bool {
+	return name != "" && len(name) <= longestName && madeOf(name[:1], alphanumeric) && madeOf(name, alphanumeric+"-_")
+}

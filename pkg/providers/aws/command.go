@@ -1,0 +1,89 @@
+package aws
+
+import (
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func init() {
+	source.Register(source.Definition{
+		Name:  "eks",
+		Short: "Amazon EKS, as the identity that the AWS CLI would use",
+		Long: `Sign a token for an Amazon EKS cluster.
+
+Credentials are found as the AWS CLI finds them: variables, profiles, SSO,
+aws login, credential_process, web identity, container endpoints and instance
+metadata. Signing needs no network, and role credentials are cached.`,
+		Example: `  kubetoken eks --cluster prod --region eu-west-1
+  kubetoken eks --cluster arn:aws:eks:eu-west-1:111122223333:cluster/prod --profile work
+  kubetoken eks --cluster prod --role-arn arn:aws:iam::111122223333:role/admin -o token`,
+		Bind: bind,
+	})
+}
+
+func bind(flags *pflag.FlagSet) source.Binding {
+	var o Options
+	flags.StringVar(&o.Cluster, "cluster", "", "the cluster's name or ARN")
+	flags.StringVar(&o.ClusterID, "cluster-id", "", "id to sign in place of the name, for a local cluster on Outposts")
+	flags.StringVar(&o.Region, "region", "", "the cluster's region [AWS_REGION, AWS_DEFAULT_REGION]")
+	flags.StringVar(&o.Profile, "profile", "", "profile to use, ahead of any keys in the environment [AWS_PROFILE]")
+	flags.StringArrayVar(&o.RoleARNs, "role-arn", nil, "role to assume; repeat it for a chain")
+	flags.StringVar(&o.ExternalID, "external-id", "", "external id to send with each --role-arn")
+	flags.StringVar(&o.SessionName, "session-name", "", "session name for each --role-arn (default "+flagSessionName+")")
+	flags.BoolVar(&o.ForwardSessionName, "forward-session-name", false, "keep the caller's session name in each --role-arn")
+	flags.StringVar(&o.SourceIdentity, "source-identity", "", "source identity to set on the first --role-arn")
+	flags.DurationVar(&o.Duration, "duration", 0, "life of the last --role-arn's session, 15m to 12h (default 1h)")
+	flags.StringVar(&o.CABundle, "ca-bundle", "", "PEM file to trust for calls to AWS [AWS_CA_BUNDLE]")
+	source.Mark(flags, source.Path, "ca-bundle")
+	return source.Binding{
+		New: func(env source.Env) (credential.Source, error) {
+			o.Cache, o.Logger = env.Cache, env.Logger
+			return New(o)
+		},
+		Label: func() string {
+			if e, err := newEKS(Options{Cluster: o.Cluster}); err == nil && isEKSName(e.name) {
+				return e.name
+			}
+			return ""
+		},
+		Pin: func() (source.Pins, error) { return pin(o) },
+	}
+}
+
+// pin tolerates a profile that does not exist yet, since a kubeconfig may be written before it.
+func pin(options Options) (source.Pins, error) {
+	e, err := newEKS(options)
+	if err != nil {
+		return source.Pins{}, err
+	}
+	s, err := e.load(emptyIsUnset)
+	if err != nil {
+		return source.Pins{}, err
+	}
+	pins := source.Pins{Flags: map[string]string{}, Env: map[string]string{}}
+	if e.account == "" {
+		pins.Flags["region"] = s.region
+	}
+	// The flag would put the profile ahead of credentials in the environment, and so change who signs.
+	if e.Profile == "" && (getenv("AWS_ACCESS_KEY_ID") != "" || getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "") {
+		pins.Env["AWS_PROFILE"] = s.chosenProfile
+	} else {
+		pins.Flags["profile"] = s.chosenProfile
+	}
+	for _, name := range []string{"AWS_USE_FIPS_ENDPOINT", "AWS_USE_DUALSTACK_ENDPOINT"} {
+		pins.Env[name] = strings.ToLower(getenv(name))
+	}
+	for _, name := range []string{"AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_LOGIN_CACHE_DIRECTORY", "AWS_CA_BUNDLE"} {
+		if path := getenv(name); path != "" {
+			if pins.Env[name], err = filepath.Abs(expandPath(path)); err != nil {
+				return source.Pins{}, err
+			}
+		}
+	}
+	return pins, nil
+}

@@ -1,0 +1,138 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	attemptsWhenThrottled = 12
+	longestMessage        = 400
+	// Past this, a clock is the likely cause of a refused signature.
+	suspectSkew = 4 * time.Minute
+)
+
+// refusal is an error in AWS's own format. An answer from anything else has no code.
+type refusal struct {
+	service       service
+	status        int
+	code, message string
+}
+
+func (r *refusal) Error() string {
+	message, _, _ := strings.Cut(redact.String(r.message), "\n")
+	if len(message) > longestMessage {
+		message = strings.ToValidUTF8(message[:longestMessage], "") + "..."
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s answered %s: %s", r.service.title, redact.String(r.code), message), ": ")
+}
+
+// passing reports throttling and the like, which STS sends as HTTP 400.
+func (r *refusal) passing() bool {
+	_, throttled := retry.DefaultThrottleErrorCodes[r.code]
+	return throttled || r.code == "IDPCommunicationError" || r.code == "SlowDownException"
+}
+
+func codeOf(err error) string {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.code
+	}
+	return ""
+}
+
+// call makes one request to AWS, waits out throttling, and gives any failure its kind.
+func call[T any](ctx context.Context, s *session, to service, request func() (T, error)) (T, error) {
+	for attempt := 1; ; attempt++ {
+		out, err := request()
+		if err == nil {
+			// Unsigned calls succeed whatever the clock says, but no cluster would accept the token.
+			if s.clockAhead.Abs() >= tokenLife {
+				return out, s.wrongClock()
+			}
+			return out, nil
+		}
+		if judged, ok := errors.AsType[*credential.Error](err); ok {
+			return out, judged
+		}
+		r := asRefusal(to, err)
+		pause := web.Backoff(attempt)
+		// The transport has already retried what the status alone marks as passing.
+		if !r.passing() || web.Transient(r.status) || attempt == attemptsWhenThrottled ||
+			2*pause > deadline.Remaining(ctx, time.Minute) || !deadline.Sleep(ctx, pause) {
+			return out, s.judge(ctx, r)
+		}
+	}
+}
+
+// asRefusal drops the SDK's own text, which can quote the answer.
+func asRefusal(from service, err error) *refusal {
+	r, ok := errors.AsType[*refusal](err)
+	if !ok {
+		r = &refusal{service: from}
+		if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+			r.status = response.HTTPStatusCode()
+		}
+		if api, ok := errors.AsType[smithy.APIError](err); ok {
+			r.code, r.message = api.ErrorCode(), api.ErrorMessage()
+		}
+	}
+	if r.code == "UnknownError" || len(r.code) > 64 || !madeOf(r.code, alphanumeric+"._") {
+		r.code = ""
+	}
+	return r
+}
+
+func (s *session) judge(ctx context.Context, r *refusal) error {
+	switch {
+	case r.code == "" && ctx.Err() != nil:
+		return web.Unreachable(ctx, r.service.title, ctx.Err())
+	case r.code == "":
+		return credential.Errorf(credential.Unavailable, "the answer from %s (HTTP %d) is not in AWS's format", r.service.title, r.status).
+			WithHint("check the endpoint settings, and whether a proxy is in the way")
+	case r.passing() || web.Transient(r.status):
+		return credential.Errorf(credential.Unavailable, "%w", r).WithHint("try again, or raise --timeout")
+	}
+	switch r.code {
+	case "SignatureDoesNotMatch", "InvalidSignatureException", "RequestExpired", "RequestTimeTooSkewed":
+		if s.clockAhead.Abs() > suspectSkew {
+			return s.wrongClock()
+		}
+		// The message spells out the signed request.
+		r.message = ""
+		return credential.Errorf(credential.Denied, "%w", r).WithHint("check that the secret access key belongs to the access key id")
+	case "ExpiredToken", "ExpiredTokenException":
+		return credential.Errorf(credential.NoCredentials, "%w", r).WithHint("renew the session or the token that these credentials come from")
+	case "InvalidClientTokenId", "UnrecognizedClientException":
+		return credential.Errorf(credential.Denied, "%w", r).
+			WithHint("check that the keys are active, that the session token is theirs, and that region %s is enabled for their account", s.signingRegion())
+	case "ValidationError":
+		return credential.Errorf(credential.Denied, "%w", r).
+			WithHint("check the session's name and duration; a role assumed from another role lasts an hour at most")
+	}
+	if r.status == http.StatusNotFound && r.code != "ResourceNotFoundException" {
+		return credential.Errorf(credential.Unavailable, "%w", r).WithHint("check the endpoint settings")
+	}
+	return credential.Errorf(credential.Denied, "%w", r).WithHint("see with --debug which identity is used, and check its permissions")
+}
+
+func (s *session) wrongClock() error {
+	direction := "ahead of"
+	if s.clockAhead < 0 {
+		direction = "behind"
+	}
+	return credential.Errorf(credential.NoCredentials, "this machine's clock is %s %s AWS's, so what it signs is refused", s.clockAhead.Abs().Round(time.Minute), direction).
+		WithHint("correct the clock; virtual machines and WSL often drift while the host sleeps")
+}

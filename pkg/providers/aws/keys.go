@@ -1,0 +1,100 @@
+package aws
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// keys are AWS credentials. Their JSON form is what the cache stores.
+type keys struct {
+	ID     string    `json:"accessKeyId"`
+	Secret string    `json:"secretAccessKey"`
+	Token  string    `json:"sessionToken"`
+	Expiry time.Time `json:"expiresAt"`
+}
+
+// keysFormat is part of every cache key, so that a change of format is a miss.
+const keysFormat = "keys/1"
+
+func (k keys) sdk() awssdk.Credentials {
+	return awssdk.Credentials{AccessKeyID: k.ID, SecretAccessKey: k.Secret, SessionToken: k.Token}
+}
+
+// Retrieve makes keys the credentials of an SDK client.
+func (k keys) Retrieve(context.Context) (awssdk.Credentials, error) { return k.sdk(), nil }
+
+// checked refuses keys that could only sign a token that fails later, with no reason given.
+func (k keys) checked(origin string) (keys, error) {
+	k.ID, k.Secret, k.Token = strings.TrimSpace(k.ID), strings.TrimSpace(k.Secret), strings.TrimSpace(k.Token)
+	redact.Add(k.Secret, k.Token)
+	switch {
+	case k.ID == "":
+		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the access key id is missing", origin)
+	case k.Secret == "":
+		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the secret access key is missing", origin)
+	case !isWord(k.ID + k.Secret + k.Token):
+		return keys{}, credential.Errorf(credential.NoCredentials, "%s: a key holds a space, a quote or a character that no AWS key has", origin).
+			WithHint("remove any quotes around the value, and any comment after it")
+	case !k.Expiry.IsZero() && !k.Expiry.After(time.Now()):
+		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the credentials have expired", origin).
+			WithHint("renew them, or correct this machine's clock, which says %s", time.Now().UTC().Format(time.RFC3339))
+	}
+	return k, nil
+}
+
+// issued checks keys that a server sent, which must be whole, temporary and still valid.
+func (k keys) issued(issuer string) (keys, error) {
+	k, err := k.checked(issuer)
+	if err != nil {
+		return keys{}, credential.Errorf(credential.Unavailable, "no usable credentials came from %w", err)
+	}
+	if k.Token == "" || k.Expiry.IsZero() {
+		return keys{}, credential.Errorf(credential.Unavailable, "no usable credentials came from %s: the session token or the expiry is missing", issuer)
+	}
+	return k, nil
+}
+
+// parseTime reads the forms of ISO 8601 that AWS's tools and people's scripts write. It needs a zone.
+func parseTime(text string) (time.Time, bool) {
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	text = strings.ReplaceAll(text, " ", "")
+	if rest, ok := strings.CutSuffix(text, "UTC"); ok {
+		text = strings.TrimSuffix(rest, "+0000") + "Z"
+	}
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+			// The zero time would read as "never expires".
+			return t, !t.IsZero()
+		}
+	}
+	return time.Time{}, false
+}
+
+// cached shares what fetch gives with all callers that show the same proof to the same issuer.
+func (s *session) cached(ctx context.Context, label string, proof []string, fetch func(context.Context) (keys, error)) (keys, error) {
+	key := cache.Key{Source: "eks", Label: label, Identity: append([]string{keysFormat}, proof...)}
+	entry, err := s.Cache.Get(ctx, key, func(ctx context.Context) (cache.Entry, error) {
+		fetched, err := fetch(ctx)
+		if err != nil {
+			return cache.Entry{}, err
+		}
+		data, err := json.Marshal(fetched)
+		return cache.Entry{Data: data, Expiry: fetched.Expiry}, err
+	})
+	if err != nil {
+		return keys{}, err
+	}
+	var stored keys
+	if json.Unmarshal(entry.Data, &stored) != nil {
+		return fetch(ctx)
+	}
+	return stored.checked(label)
+}

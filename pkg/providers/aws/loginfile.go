@@ -1,0 +1,129 @@
+package aws
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/private"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const renewWithin = 5 * time.Minute
+
+// jsonObject keeps the fields that it is not asked about, so that a file is written back whole.
+type jsonObject map[string]json.RawMessage
+
+// text is "" for a field that is missing or is not a string.
+func (o jsonObject) text(name string) (value string) {
+	_ = json.Unmarshal(o[name], &value)
+	return value
+}
+
+func (o jsonObject) secret(name string) string {
+	value := o.text(name)
+	redact.Add(value)
+	return value
+}
+
+// time is zero, and so long past, for a field that is not a time.
+func (o jsonObject) time(name string) time.Time {
+	t, _ := parseTime(o.text(name))
+	return t
+}
+
+func (o jsonObject) object(name string) (value jsonObject) {
+	_ = json.Unmarshal(o[name], &value)
+	return value
+}
+
+// set keeps the old value in place of an empty one.
+func (o jsonObject) set(name, value string) {
+	if value != "" {
+		o[name], _ = json.Marshal(value)
+	}
+}
+
+func (o jsonObject) setLife(name string, seconds int32) {
+	o.set(name, time.Now().Add(time.Duration(seconds)*time.Second).UTC().Format(time.RFC3339))
+}
+
+// loginFile is a login that the AWS CLI saved, and that kubetoken shares with it.
+type loginFile struct {
+	path string
+	// command is what a person runs to log in again.
+	command string
+	expiry  func(jsonObject) time.Time
+	// renew changes the object only if it succeeds.
+	renew func(context.Context, jsonObject) error
+}
+
+func loginCommand(command, profile string) string {
+	if !madeOf(profile, alphanumeric+"_+=,.@/:-") {
+		profile = "'" + strings.ReplaceAll(profile, "'", `'\''`) + "'"
+	}
+	return command + " --profile " + profile
+}
+
+func (f loginFile) required(format string, args ...any) error {
+	return credential.Errorf(credential.LoginRequired, format, args...).WithHint("run `%s`", f.command)
+}
+
+func (f loginFile) read() (jsonObject, error) {
+	text, err := textfile.Read(f.path, largestTokenFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, f.required("not logged in")
+	}
+	if err != nil {
+		return nil, credential.Errorf(credential.Malformed, "%w", err)
+	}
+	var login jsonObject
+	if json.Unmarshal(text, &login) != nil || f.expiry(login).IsZero() {
+		return nil, f.required("the saved login in %s is damaged", f.path)
+	}
+	return login, nil
+}
+
+// current returns the login, renewed if it is about to end. Where that fails,
+// the old login comes back with the error, since it may still be of use.
+func (s *session) current(ctx context.Context, f loginFile) (jsonObject, error) {
+	login, err := f.read()
+	if err != nil || time.Until(f.expiry(login)) > renewWithin {
+		return login, err
+	}
+	// A refresh token may work only once, so parallel callers take turns. The cache lends its lock and stores nothing.
+	lock := cache.Key{Source: "eks", Identity: []string{"login file", f.path}}
+	err = s.Cache.Update(ctx, lock, func(ctx context.Context, _ cache.Entry) (_ cache.Entry, err error) {
+		if login, err = f.read(); err != nil || time.Until(f.expiry(login)) > renewWithin {
+			return cache.Entry{}, err
+		}
+		if err := f.renew(ctx, login); err != nil {
+			s.Logger.Debug("login not renewed", "reason", err)
+			return cache.Entry{}, err
+		}
+		data, err := json.Marshal(login)
+		if err := errors.Join(err, private.WriteFile(f.path, data)); err != nil {
+			s.Logger.Debug("renewed login not saved", "reason", err)
+		}
+		return cache.Entry{}, nil
+	})
+	return login, err
+}
+
+// named says whose login failed.
+func named(name string, get func(context.Context) (keys, error)) *method {
+	return &method{name, func(ctx context.Context) (keys, error) {
+		k, err := get(ctx)
+		if err != nil {
+			return keys{}, fmt.Errorf("%s: %w", name, err)
+		}
+		return k, nil
+	}}
+}

@@ -1,0 +1,115 @@
+package aws
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const largestProcessOutput = 1 << 20
+
+// credentialProcess is run on every call: nothing but its answer says who it would answer as.
+// Its output is never quoted, nor are its arguments, since either may hold a secret.
+func credentialProcess(p profile) (*method, error) {
+	if !p.has("credential_process") {
+		return nil, nil
+	}
+	split := splitPOSIX
+	if runtime.GOOS == "windows" {
+		split = splitWindows
+	}
+	args, err := split(p.settings["credential_process"])
+	if err != nil {
+		return nil, p.malformed("has a credential_process that %w", err)
+	}
+	if len(args) == 0 {
+		return nil, p.malformed("has an empty credential_process")
+	}
+	name := fmt.Sprintf("the credential_process of profile %q", p.name)
+	return &method{name, func(ctx context.Context) (keys, error) {
+		output, err := runProcess(ctx, name, args)
+		if err != nil {
+			return keys{}, err
+		}
+		k, err := parseProcessOutput(output)
+		if err != nil {
+			return keys{}, credential.Errorf(credential.NoCredentials, "%s printed %w", name, err).WithHint("run that command yourself to see its output")
+		}
+		return k.checked(name)
+	}}, nil
+}
+
+// runProcess uses no shell, as the AWS CLI uses none.
+func runProcess(ctx context.Context, name string, args []string) ([]byte, error) {
+	var output boundedOutput
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Stdout, cmd.WaitDelay = &output, 250*time.Millisecond
+	if credential.TerminalFrom(ctx) != nil {
+		cmd.Stdin = os.Stdin
+	}
+	err := cmd.Run()
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case output.overflowed:
+		return nil, credential.Errorf(credential.NoCredentials, "%s printed more than %d MiB", name, largestProcessOutput>>20)
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		// A helper may leave behind an agent that holds the pipe open.
+		return output.data.Bytes(), nil
+	case ctx.Err() != nil:
+		return nil, credential.Errorf(credential.Unavailable, "%s did not finish in time: %w", name, context.Cause(ctx)).
+			WithHint("if it waits for a login, run that command yourself first, or raise --timeout")
+	case exited:
+		return nil, credential.Errorf(credential.NoCredentials, "%s failed with %s", name, exit.ProcessState).
+			WithHint("run that command yourself to see why; its output may hold secrets and is not shown")
+	}
+	// The outer error repeats the first word, which is a secret in "TOKEN=... program".
+	return nil, credential.Errorf(credential.NoCredentials, "%s cannot be started: %w", name, errors.Unwrap(err)).
+		WithHint("no shell runs it, so ~ and $VARIABLE are not expanded; give the program's full path")
+}
+
+type boundedOutput struct {
+	data       bytes.Buffer
+	overflowed bool
+}
+
+func (b *boundedOutput) Write(p []byte) (int, error) {
+	if b.overflowed = b.data.Len()+len(p) > largestProcessOutput; b.overflowed {
+		return 0, errors.New("too much output")
+	}
+	return b.data.Write(p)
+}
+
+// parseProcessOutput matches names exactly, as the AWS CLI does and a struct would not.
+func parseProcessOutput(output []byte) (keys, error) {
+	var fields jsonObject
+	if json.Unmarshal(textfile.Clean(output), &fields) != nil {
+		return keys{}, errors.New("something other than one JSON object")
+	}
+	var version float64
+	if json.Unmarshal(fields["Version"], &version) != nil || version != 1 {
+		return keys{}, errors.New("JSON whose Version is not the number 1")
+	}
+	var k keys
+	var expiry string
+	for name, into := range map[string]*string{"AccessKeyId": &k.ID, "SecretAccessKey": &k.Secret, "SessionToken": &k.Token, "Expiration": &expiry} {
+		if raw, ok := fields[name]; ok && json.Unmarshal(raw, into) != nil {
+			return keys{}, fmt.Errorf("JSON whose %s is not a string", name)
+		}
+	}
+	if expiry != "" {
+		var ok bool
+		if k.Expiry, ok = parseTime(expiry); !ok {
+			return keys{}, errors.New("JSON whose Expiration is not a time such as 2030-01-02T15:04:05Z")
+		}
+	}
+	return k, nil
+}

@@ -1,0 +1,102 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// partition is a group of regions that accept the same credentials. Host names come from the SDK.
+type partition struct {
+	id, regionPrefix string
+	// home signs when no region is set.
+	home string
+}
+
+// The last one takes every region that the others do not.
+var partitions = [...]partition{
+	{"aws-cn", "cn-", "cn-northwest-1"},
+	{"aws-us-gov", "us-gov-", "us-gov-west-1"},
+	{"aws-eusc", "eusc-", "eusc-de-east-1"},
+	{"aws-iso", "us-iso-", "us-iso-east-1"},
+	{"aws-iso-b", "us-isob-", "us-isob-east-1"},
+	{"aws-iso-e", "eu-isoe-", "eu-isoe-west-1"},
+	{"aws-iso-f", "us-isof-", "us-isof-south-1"},
+	{"aws", "", "us-east-1"},
+}
+
+func partitionOf(region string) (p partition) {
+	for _, p = range partitions {
+		if strings.HasPrefix(region, p.regionPrefix) {
+			break
+		}
+	}
+	return p
+}
+
+// isRegion checks the shape alone, so that a new region works at once. A region becomes part of a host name.
+func isRegion(text string) bool {
+	parts := strings.Split(text, "-")
+	for i, part := range parts {
+		alphabet := lowerCase
+		if i == len(parts)-1 {
+			alphabet = digits
+		}
+		if part == "" || !madeOf(part, alphabet) {
+			return false
+		}
+	}
+	return len(parts) >= 3 && len(text) < 64
+}
+
+func parseRegion(origin, text string) (string, error) {
+	region := strings.ToLower(text)
+	if region == "" || region == "aws-global" {
+		return "", nil
+	}
+	if !isRegion(region) {
+		return "", credential.Errorf(credential.Usage, "%s is not a region such as eu-west-1", origin).
+			WithHint("give the region alone: no zone letter, no quotes and no comment after it")
+	}
+	return region, nil
+}
+
+func (s *session) implyPartitionOf(resource string) {
+	parsed, _ := arn.Parse(resource)
+	for _, p := range partitions {
+		if p.id == parsed.Partition {
+			s.impliedRegion = p.home
+		}
+	}
+}
+
+// signingRegion need not be the cluster's: a token from any region of its partition is accepted.
+func (s *session) signingRegion() string {
+	return cmp.Or(s.region, s.impliedRegion, partitionOf("").home)
+}
+
+func stsHost(ctx context.Context, region string, fips, dualStack bool) (string, error) {
+	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{Region: &region, UseFIPS: &fips, UseDualStack: &dualStack})
+	if err != nil {
+		return "", credential.Errorf(credential.Usage, "no endpoint in region %s: %w", region, err)
+	}
+	return endpoint.URI.Host, nil
+}
+
+// eksHost takes the partition's domain from STS's host.
+func eksHost(ctx context.Context, region string, fips, dualStack bool) (string, error) {
+	host, err := stsHost(ctx, region, false, dualStack)
+	domain := strings.TrimPrefix(host, "sts.")
+	switch id := partitionOf(region).id; {
+	case fips && !dualStack && id == "aws":
+		return "fips.eks." + domain, err
+	case fips && (dualStack || id != "aws-us-gov"):
+		return "eks-fips." + domain, err
+	}
+	return "eks." + domain, err
+}

@@ -1,0 +1,223 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/aws-sdk-go-v2/service/sts/types"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// Trust policies and Kubernetes user names can hold the session name, so both defaults are the AWS CLI's.
+const flagSessionName = "EKSGetTokenAuth"
+
+func profileSessionName() string {
+	return "botocore-session-" + strconv.FormatInt(time.Now().Unix(), 10)
+}
+
+// role is what one AssumeRole call asks for.
+type role struct {
+	arn, externalID, sessionName, sourceIdentity, mfaSerial string
+	forwardSessionName                                      bool
+	duration                                                time.Duration
+}
+
+func checkRoleARN(setting, text string) error {
+	parsed, _ := arn.Parse(text)
+	name, isRole := strings.CutPrefix(parsed.Resource, "role/")
+	switch {
+	case strings.HasPrefix(parsed.Resource, "assumed-role/"):
+		return fmt.Errorf("%s names a session; give the role itself, as arn:PARTITION:iam::ACCOUNT:role/NAME", setting)
+	case parsed.Service != "iam" || !isRole || name == "" || len(text) > 2048 || !isWord(text):
+		return fmt.Errorf("%s must have the form arn:PARTITION:iam::ACCOUNT:role/NAME", setting)
+	}
+	return nil
+}
+
+func (e *eks) flagRoles() []role {
+	roles := make([]role, len(e.RoleARNs))
+	for i, arn := range e.RoleARNs {
+		roles[i] = role{arn: arn, externalID: e.ExternalID, sessionName: cmp.Or(e.SessionName, flagSessionName), forwardSessionName: e.ForwardSessionName}
+	}
+	if len(roles) > 0 {
+		roles[0].sourceIdentity, roles[len(roles)-1].duration = e.SourceIdentity, e.Duration
+	}
+	return roles
+}
+
+// assuming caches the role under the caller's very keys, so no other caller is ever handed it.
+func (s *session) assuming(r role, caller *method) *method {
+	name := "role " + r.arn + " from " + caller.name
+	return &method{name, func(ctx context.Context) (keys, error) {
+		from, err := caller.get(ctx)
+		if err != nil {
+			return keys{}, err
+		}
+		s.implyPartitionOf(r.arn)
+		proof := append(s.issuer(stsService, s.signingRegion()), "AssumeRole", from.ID, from.Secret, from.Token,
+			r.arn, r.externalID, r.sessionName, r.sourceIdentity, r.mfaSerial, strconv.FormatBool(r.forwardSessionName), r.duration.String())
+		return s.cached(ctx, r.arn, proof, func(ctx context.Context) (keys, error) {
+			assumed, err := s.assumeRole(ctx, r, from)
+			if err != nil {
+				return keys{}, fmt.Errorf("assuming %s: %w", name, err)
+			}
+			return assumed, nil
+		})
+	}}
+}
+
+func (s *session) assumeRole(ctx context.Context, r role, caller keys) (keys, error) {
+	client, err := s.stsClient(caller)
+	if err != nil {
+		return keys{}, err
+	}
+	if r.forwardSessionName {
+		who, err := s.whoIs(ctx, caller)
+		if err != nil {
+			return keys{}, err
+		}
+		_, inherited, _ := strings.Cut(*who.UserId, ":")
+		r.sessionName = cmp.Or(inherited, r.sessionName)
+	}
+	input := &sts.AssumeRoleInput{
+		RoleArn: &r.arn, RoleSessionName: new(cmp.Or(r.sessionName, profileSessionName())),
+		ExternalId: optional(r.externalID), SourceIdentity: optional(r.sourceIdentity),
+		DurationSeconds: optional(int32(r.duration / time.Second)), SerialNumber: optional(r.mfaSerial),
+	}
+	if r.mfaSerial != "" {
+		if input.TokenCode, err = askMFACode(ctx, r.mfaSerial); err != nil {
+			return keys{}, err
+		}
+	}
+	out, err := call(ctx, s, stsService, func() (*sts.AssumeRoleOutput, error) { return client.AssumeRole(ctx, input) })
+	if codeOf(err) == "AccessDenied" {
+		return keys{}, s.explainDenial(ctx, r, caller, err)
+	}
+	if err != nil {
+		return keys{}, err
+	}
+	return fromSTS(out.Credentials)
+}
+
+func askMFACode(ctx context.Context, serial string) (*string, error) {
+	terminal := credential.TerminalFrom(ctx)
+	if terminal == nil {
+		return nil, credential.Errorf(credential.LoginRequired, "it needs an MFA code from %s, and there is no terminal to ask at", serial).
+			WithHint("run the same `kubetoken eks` command once in a terminal; the role is then cached for its session")
+	}
+	code, err := terminal.Ask(ctx, "Enter MFA code for "+redact.String(serial)+": ")
+	if err != nil {
+		return nil, err
+	}
+	// Authenticator apps show the code in two halves.
+	if code = strings.ReplaceAll(code, " ", ""); len(code) != 6 || !madeOf(code, digits) {
+		return nil, credential.Errorf(credential.LoginRequired, "an MFA code is six digits").WithHint("run the command again")
+	}
+	return &code, nil
+}
+
+func (s *session) explainDenial(ctx context.Context, r role, caller keys, denial error) error {
+	if who, err := s.whoIs(ctx, caller); err == nil && holdsRole(*who.Arn, r.arn) {
+		return credential.Errorf(credential.Denied, "the caller already holds this role, as %s, and the role does not trust itself", *who.Arn).
+			WithHint("leave out the --role-arn or role_arn that names it, or add the role to its own trust policy")
+	}
+	hint := "check the role's trust policy, any external id that it needs, and that the caller is allowed sts:AssumeRole"
+	if r.mfaSerial != "" {
+		hint = "an MFA code works once, so try the next one; otherwise " + hint
+	}
+	return credential.Errorf(credential.Denied, "%w", denial).WithHint("%s", hint)
+}
+
+// holdsRole allows for a session's ARN leaving out the role's path.
+func holdsRole(callerARN, roleARN string) bool {
+	caller, _ := arn.Parse(callerARN)
+	wanted, _ := arn.Parse(roleARN)
+	return caller.AccountID == wanted.AccountID && strings.HasPrefix(caller.Resource, "assumed-role/"+path.Base(wanted.Resource)+"/")
+}
+
+// whoIs needs no permission. The answer's fields are never nil.
+func (s *session) whoIs(ctx context.Context, caller keys) (*sts.GetCallerIdentityOutput, error) {
+	client, err := s.stsClient(caller)
+	if err != nil {
+		return nil, err
+	}
+	who, err := call(ctx, s, stsService, func() (*sts.GetCallerIdentityOutput, error) { return client.GetCallerIdentity(ctx, nil) })
+	if err == nil && (who.Account == nil || who.Arn == nil || who.UserId == nil) {
+		return nil, credential.Errorf(credential.Unavailable, "STS answered without the caller's identity")
+	}
+	return who, err
+}
+
+// webIdentity takes each setting from its variable or else from the profile, as the AWS CLI does.
+func (s *session) webIdentity(p profile, fromEnvironment bool) (*method, error) {
+	file, roleARN, sessionName := p.settings["web_identity_token_file"], p.settings["role_arn"], p.settings["role_session_name"]
+	if fromEnvironment {
+		file = s.empty.path("AWS_WEB_IDENTITY_TOKEN_FILE", file)
+		roleARN, sessionName = cmp.Or(getenv("AWS_ROLE_ARN"), roleARN), cmp.Or(getenv("AWS_ROLE_SESSION_NAME"), sessionName)
+	}
+	if file == "" {
+		return nil, nil
+	}
+	if err := checkRoleARN("AWS_ROLE_ARN or role_arn", roleARN); err != nil {
+		return nil, credential.Errorf(credential.NoCredentials, "a web identity token needs a role: %w", err)
+	}
+	name := "role " + roleARN + " from the web identity token in " + file
+	return &method{name, func(ctx context.Context) (keys, error) {
+		token, err := readToken("the web identity token", file)
+		if err != nil {
+			return keys{}, err
+		}
+		redact.Add(token)
+		s.implyPartitionOf(roleARN)
+		proof := append(s.issuer(stsService, s.signingRegion()), "AssumeRoleWithWebIdentity", token, roleARN, sessionName)
+		return s.cached(ctx, roleARN, proof, func(ctx context.Context) (keys, error) {
+			client, err := s.stsClient(nil)
+			if err != nil {
+				return keys{}, err
+			}
+			input := &sts.AssumeRoleWithWebIdentityInput{RoleArn: &roleARN, WebIdentityToken: &token, RoleSessionName: new(cmp.Or(sessionName, profileSessionName()))}
+			out, err := call(ctx, s, stsService, func() (*sts.AssumeRoleWithWebIdentityOutput, error) {
+				return client.AssumeRoleWithWebIdentity(ctx, input)
+			})
+			if err != nil {
+				return keys{}, fmt.Errorf("assuming %s: %w", name, err)
+			}
+			return fromSTS(out.Credentials)
+		})
+	}}, nil
+}
+
+func (s *session) stsClient(caller awssdk.CredentialsProvider) (*sts.Client, error) {
+	c, err := s.connect(stsService)
+	return sts.New(sts.Options{
+		Region: s.signingRegion(), Credentials: caller, HTTPClient: c.client, BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
+		EndpointOptions: sts.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
+	}), err
+}
+
+func fromSTS(c *types.Credentials) (keys, error) {
+	c = cmp.Or(c, &types.Credentials{})
+	return keys{
+		ID: awssdk.ToString(c.AccessKeyId), Secret: awssdk.ToString(c.SecretAccessKey),
+		Token: awssdk.ToString(c.SessionToken), Expiry: awssdk.ToTime(c.Expiration),
+	}.issued("STS")
+}
+
+// optional leaves a zero value out of a request.
+func optional[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

@@ -1,0 +1,127 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha1"
+	"fmt"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sso"
+	"github.com/aws/aws-sdk-go-v2/service/sso/types"
+	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// ssoRole is a role that IAM Identity Center hands out.
+type ssoRole struct {
+	account, name, region string
+	login                 loginFile
+}
+
+func (s *session) singleSignOn(p profile) (*method, error) {
+	if !p.has("sso_account_id") && !p.has("sso_role_name") {
+		return nil, nil
+	}
+	sessionName := p.settings["sso_session"]
+	shared := s.files.ssoSessions[sessionName]
+	if p.has("sso_session") && shared == nil {
+		return nil, p.malformed("has sso_session %q, and %s has no such [sso-session]", sessionName, s.files.configPath)
+	}
+	all := settings{}
+	for _, key := range []string{"sso_start_url", "sso_region", "sso_account_id", "sso_role_name"} {
+		if p.has(key) && shared.has(key) && p.settings[key] != shared[key] {
+			return nil, p.malformed("and its sso-session disagree on %s", key)
+		}
+		if all[key] = cmp.Or(p.settings[key], shared[key]); all[key] == "" {
+			return nil, p.malformed("uses SSO and lacks %s", key).WithHint("run `%s`", loginCommand("aws configure sso", p.name))
+		}
+	}
+	r := ssoRole{account: all["sso_account_id"], name: all["sso_role_name"], region: all["sso_region"]}
+	if !isRegion(r.region) {
+		return nil, p.malformed("has an sso_region that is not a region such as eu-west-1")
+	}
+	r.login = loginFile{
+		path:    expandPath(fmt.Sprintf("~/.aws/sso/cache/%x.json", sha1.Sum([]byte(cmp.Or(sessionName, all["sso_start_url"]))))),
+		command: loginCommand("aws sso login", p.name),
+		expiry:  func(login jsonObject) time.Time { return login.time("expiresAt") },
+		renew:   func(ctx context.Context, login jsonObject) error { return s.renewSSO(ctx, r, login) },
+	}
+	name := fmt.Sprintf("SSO role %s in account %s (profile %q)", r.name, r.account, p.name)
+	return named(name, func(ctx context.Context) (keys, error) { return s.ssoKeys(ctx, r) }), nil
+}
+
+// ssoKeys caches under the access token, so a logout, or another person's login, is a miss.
+// A role outlives the login that got it, as it does in the AWS CLI.
+func (s *session) ssoKeys(ctx context.Context, r ssoRole) (keys, error) {
+	login, notRenewed := s.current(ctx, r.login)
+	if login == nil {
+		return keys{}, notRenewed
+	}
+	s.impliedRegion = r.region
+	token := login.secret("accessToken")
+	proof := append(s.issuer(ssoService, r.region), r.region, token, r.account, r.name)
+	return s.cached(ctx, "SSO role "+r.name+" in "+r.account, proof, func(ctx context.Context) (keys, error) {
+		if token == "" || time.Until(login.time("expiresAt")) <= 0 {
+			return keys{}, cmp.Or(notRenewed, r.login.required("the login has expired"))
+		}
+		return s.getRoleCredentials(ctx, r, token)
+	})
+}
+
+func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token string) (keys, error) {
+	c, err := s.connect(ssoService)
+	if err != nil {
+		return keys{}, err
+	}
+	client := sso.New(sso.Options{
+		Region: r.region, HTTPClient: c.client, BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
+		EndpointOptions: sso.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
+	})
+	out, err := call(ctx, s, ssoService, func() (*sso.GetRoleCredentialsOutput, error) {
+		return client.GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{AccessToken: &token, AccountId: &r.account, RoleName: &r.name})
+	})
+	if codeOf(err) == "UnauthorizedException" {
+		return keys{}, r.login.required("the login has ended: %w", err)
+	}
+	if err != nil {
+		return keys{}, err
+	}
+	got := cmp.Or(out.RoleCredentials, &types.RoleCredentials{})
+	return keys{
+		ID: awssdk.ToString(got.AccessKeyId), Secret: awssdk.ToString(got.SecretAccessKey),
+		Token: awssdk.ToString(got.SessionToken), Expiry: time.UnixMilli(got.Expiration),
+	}.issued(ssoService.title)
+}
+
+func (s *session) renewSSO(ctx context.Context, r ssoRole, login jsonObject) error {
+	refreshToken, clientID, clientSecret := login.secret("refreshToken"), login.text("clientId"), login.secret("clientSecret")
+	if refreshToken == "" || clientID == "" || clientSecret == "" || time.Until(login.time("registrationExpiresAt")) <= 0 {
+		return r.login.required("the login has expired")
+	}
+	c, err := s.connect(oidcService)
+	if err != nil {
+		return err
+	}
+	client := ssooidc.New(ssooidc.Options{
+		Region: r.region, HTTPClient: c.client, BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
+		EndpointOptions: ssooidc.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
+	})
+	out, err := call(ctx, s, oidcService, func() (*ssooidc.CreateTokenOutput, error) {
+		return client.CreateToken(ctx, &ssooidc.CreateTokenInput{GrantType: new("refresh_token"), RefreshToken: &refreshToken, ClientId: &clientID, ClientSecret: &clientSecret})
+	})
+	switch {
+	case codeOf(err) != "" && credential.KindOf(err) != credential.Unavailable:
+		return r.login.required("the login has expired: %w", err)
+	case err != nil:
+		return err
+	case awssdk.ToString(out.AccessToken) == "" || out.ExpiresIn <= 0:
+		return credential.Errorf(credential.Unavailable, "%s answered without a token", oidcService.title)
+	}
+	login.set("accessToken", *out.AccessToken)
+	login.set("refreshToken", awssdk.ToString(out.RefreshToken))
+	login.setLife("expiresAt", out.ExpiresIn)
+	return nil
+}

@@ -1,0 +1,73 @@
+package aws
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func fixed(origin string, k keys) *method {
+	return &method{origin, func(context.Context) (keys, error) { return k.checked(origin) }}
+}
+
+func environmentKeys() (*method, error) {
+	k := keys{ID: getenv("AWS_ACCESS_KEY_ID"), Secret: getenv("AWS_SECRET_ACCESS_KEY"), Token: cmp.Or(getenv("AWS_SECURITY_TOKEN"), getenv("AWS_SESSION_TOKEN"))}
+	if k.ID == "" {
+		return nil, nil
+	}
+	if k.Secret == "" {
+		return nil, credential.Errorf(credential.NoCredentials, "AWS_ACCESS_KEY_ID is set without AWS_SECRET_ACCESS_KEY").WithHint("set both, or neither")
+	}
+	origin := "AWS_ACCESS_KEY_ID"
+	if text := getenv("AWS_CREDENTIAL_EXPIRATION"); text != "" {
+		origin += " with AWS_CREDENTIAL_EXPIRATION"
+		var ok bool
+		if k.Expiry, ok = parseTime(text); !ok {
+			return nil, credential.Errorf(credential.NoCredentials, "AWS_CREDENTIAL_EXPIRATION is not a time such as 2030-01-02T15:04:05Z")
+		}
+	}
+	return fixed(origin, k), nil
+}
+
+func storedKeys(origin string, in settings) (*method, error) {
+	if !in.has("aws_access_key_id") {
+		return nil, nil
+	}
+	return fixed(origin, keys{ID: in["aws_access_key_id"], Secret: in["aws_secret_access_key"], Token: cmp.Or(in["aws_security_token"], in["aws_session_token"])}), nil
+}
+
+// ec2CredentialFile reads the file of the old EC2 tools, which the AWS CLI still puts ahead of a machine's role.
+func ec2CredentialFile() (*method, error) {
+	path := getenv("AWS_CREDENTIAL_FILE")
+	if path == "" {
+		return nil, nil
+	}
+	text, err := textfile.Read(expandPath(path), largestConfig)
+	if err != nil {
+		return nil, credential.Errorf(credential.NoCredentials, "AWS_CREDENTIAL_FILE: %w", err)
+	}
+	pairs := parsePairs(string(text))
+	if !pairs.has("AWSAccessKeyId") {
+		return nil, nil
+	}
+	return fixed("AWS_CREDENTIAL_FILE", keys{ID: pairs["AWSAccessKeyId"], Secret: pairs["AWSSecretKey"]}), nil
+}
+
+// botoFile reads boto 2's files, which the AWS CLI also puts ahead of a machine's role.
+func (s *session) botoFile() (*method, error) {
+	for _, fallback := range []string{"/etc/boto.cfg", "~/.boto"} {
+		path := expandPath(s.empty.path("BOTO_CONFIG", fallback))
+		sections, err := readINI(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, in := range sections {
+			if in.name == "Credentials" && in.has("aws_access_key_id") {
+				return fixed(path, keys{ID: in.settings["aws_access_key_id"], Secret: in.settings["aws_secret_access_key"]}), nil
+			}
+		}
+	}
+	return nil, nil
+}
