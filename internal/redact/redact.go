@@ -48,7 +48,7 @@ var shapes = sync.OnceValue(func() []*regexp.Regexp {
 		regexp.MustCompile(`()(?:k8s-aws-v1\.|ya29\.)[\w.-]+`),
 		regexp.MustCompile(`()eyJ[\w-]{6,}\.[\w-]+\.[\w-]*`),
 		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{16,}`),
-		regexp.MustCompile(`(://)[^/\s@]*:[^/\s]*@`),
+		regexp.MustCompile(`(://)[^/\s@]*:[^/\s]*(@)`),
 		regexp.MustCompile(`(?i)([?&][\w-]*(?:token|secret|password|signature|assertion|sig)=)[^&\s"]+`),
 		regexp.MustCompile(`(?i)("[\w-]*(?:token|secret|password|secretaccesskey|private_key|keydata)"\s*:\s*")[^"]+`),
 	}
@@ -63,7 +63,7 @@ func String(text string) string {
 		text = strings.ReplaceAll(text, url.QueryEscape(secret), mask)
 	}
 	for _, shape := range shapes() {
-		text = shape.ReplaceAllString(text, "${1}"+mask)
+		text = shape.ReplaceAllString(text, "${1}"+mask+"${2}")
 	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

@@ -1,0 +1,38 @@
+package failurelog
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func TestVersion1StillOpensAfterATornWrite(t *testing.T) {
+	home := t.TempDir()
+	testkit.Must(t, os.WriteFile(filepath.Join(home, "failures.log"), []byte(`
+{"version":1,"time":"2030-01-01T00:00:00Z","command":"kubetoken eks","code":12,"message":"m","hint":"h"}
+{"version":1,"ti`), 0o600))
+	Append(home, "kubetoken aks", credential.Errorf(credential.NotFound, "no k8s-aws-v1.abc"))
+	got := Read(home)
+	want := Entry{1, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), "kubetoken eks", 12, "m", "h"}
+	if len(got) != 2 || got[0] != want || got[1].Code != 13 || got[1].Message != "no [redacted]" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestLogIsBounded(t *testing.T) {
+	home := t.TempDir()
+	for range 150 {
+		Append(home, "kubetoken eks", errors.New(strings.Repeat("x", 3000)))
+	}
+	Append(home, "kubetoken eks", errors.New("last"))
+	entries := Read(home)
+	if size := len(testkit.JSON(entries)); size > 140<<10 || len(entries) < 30 || entries[len(entries)-1].Message != "last" {
+		t.Errorf("%d entries in %d bytes", len(entries), size)
+	}
+}
