@@ -90,6 +90,10 @@ func pins(o Options) (source.Pins, error) {
 		paths = []setting{variable(configVariable), variable("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE")}
 	case found && from.variable != "" && from.isPath():
 		paths = []setting{{from.variable, from.path}}
+		if from.variable == adcVariable {
+			// Terraform's variables would otherwise outrank the pinned one.
+			pins.Flags["login"] = loginADC
+		}
 	case found && from.variable == "" && g.Login == auto:
 		paths = []setting{variable(configVariable)}
 	}

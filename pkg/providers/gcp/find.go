@@ -86,7 +86,7 @@ func expandHome(path string) string {
 
 // isPath is false for a value that could be a key, mangled or encoded, and so must not be shown.
 func (o origin) isPath() bool {
-	return o.path != "" && (exists(o.path) || strings.EqualFold(filepath.Ext(o.path), ".json") || exists(filepath.Dir(o.path)) && filepath.IsAbs(o.path))
+	return o.path != "" && (filepath.IsAbs(o.path) || strings.EqualFold(filepath.Ext(o.path), ".json") || exists(o.path))
 }
 
 func (o origin) String() string {

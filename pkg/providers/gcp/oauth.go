@@ -136,8 +136,8 @@ func (e exchange) run(ctx context.Context) (credential.Credential, error) {
 }
 
 func (e exchange) refusal(host string, answer web.Answer) error {
-	fault, ok := parseFault(answer)
-	if !ok {
+	fault := oauthFault(answer)
+	if !fault.refuses(answer) {
 		return unavailable(host, answer, fault)
 	}
 	kind := credential.Denied

@@ -34,7 +34,7 @@ func run(ctx context.Context, command, env []string) (output, error) {
 	err := cmd.Run()
 	switch {
 	case ctx.Err() != nil:
-		return output{}, credential.Errorf(credential.Unavailable, "%s did not finish in time", command[0]).WithHint("raise --timeout, or %s", runItHint)
+		return output{}, credential.Errorf(credential.Unavailable, "%s did not finish in time", command[0]).WithHint("%s, or allow it more time", runItHint)
 	case child.Err() != nil:
 		return output{}, credential.Errorf(credential.Unavailable, "%s printed more than the limit of %d KiB", command[0], largestFile>>10).WithHint(runItHint)
 	case cmd.ProcessState == nil:

@@ -1,0 +1,74 @@
+package gcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+var errTokenRefused = errors.New("does not accept the token")
+
+// apiBase returns a Google API's v1 URL with no trailing slash. Terraform's
+// variable for it includes the version, and gcloud's does not.
+func apiBase(service, terraformVariable, gcloudVariable string) (string, error) {
+	override := variable(terraformVariable, gcloudVariable)
+	if override.value == "" {
+		return "https://" + service + "." + publicUniverse + "/v1", nil
+	}
+	base, err := web.ParseEndpoint(override.from, override.value)
+	if err != nil {
+		return "", err
+	}
+	if override.from == gcloudVariable || strings.Trim(base.Path, "/") == "" {
+		base = base.JoinPath("v1")
+	}
+	return strings.TrimRight(base.String(), "/"), nil
+}
+
+// apiCall is a request to one of Google's APIs.
+type apiCall struct {
+	method, url string
+	body        []byte
+	// quotaProject, if set, is billed for the call.
+	quotaProject string
+	// explain turns Google's refusal into an error. It is not asked about a refused token.
+	explain func(fault) error
+}
+
+// call returns the body of a 200.
+func (g *gke) call(ctx context.Context, as login, call apiCall) (body []byte, err error) {
+	err = g.withToken(ctx, as, func(token string) error {
+		req, err := http.NewRequestWithContext(ctx, call.method, call.url, bytes.NewReader(call.body))
+		if err != nil {
+			return err
+		}
+		req.Header.Set("Authorization", "Bearer "+token)
+		if call.body != nil {
+			req.Header.Set("Content-Type", "application/json")
+		}
+		if call.quotaProject != "" {
+			req.Header.Set("X-Goog-User-Project", call.quotaProject)
+		}
+		g.Logger.Debug("calling Google", "host", req.URL.Host, "path", req.URL.Path)
+		answer, err := web.Do(client(), req)
+		if err != nil || answer.Status == http.StatusOK {
+			body = answer.Body
+			return err
+		}
+		fault := apiFault(answer)
+		switch {
+		case !fault.refuses(answer):
+			return unavailable(req.URL.Host, answer, fault)
+		case answer.Status == http.StatusUnauthorized:
+			return credential.Errorf(credential.Denied, "%s %w for %s", req.URL.Host, errTokenRefused, as.who).
+				WithHint("renew the credentials; a token given in a variable lasts an hour and is never refreshed")
+		}
+		return call.explain(fault)
+	})
+	return body, err
+}

@@ -1,0 +1,70 @@
+package gcp
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const proxyHint = "try again; if it lasts, check the endpoint and whether a proxy is in the way"
+
+// fault is a failure in Google's own words. It is zero for an answer in any other format.
+type fault struct{ code, message string }
+
+func (f fault) String() string {
+	return oneLine(strings.TrimSuffix(f.code+": "+f.message, ": "))
+}
+
+// oneLine makes another program's words fit to show. It cuts last, so that no secret is cut short of being recognised.
+func oneLine(text string) string {
+	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(redact.String(text)), " "))
+}
+
+// apiFault reads the error format of Google's APIs.
+func apiFault(answer web.Answer) fault {
+	var body struct {
+		Error struct {
+			Code    int    `json:"code"`
+			Status  string `json:"status"`
+			Message string `json:"message"`
+		} `json:"error"`
+	}
+	if json.Unmarshal(answer.Body, &body) != nil || body.Error.Code != answer.Status {
+		return fault{}
+	}
+	return fault{body.Error.Status, body.Error.Message}
+}
+
+// oauthFault reads OAuth's error format, or that of the APIs, which STS uses too.
+func oauthFault(answer web.Answer) fault {
+	var body struct {
+		Error       string `json:"error"`
+		Description string `json:"error_description"`
+	}
+	if json.Unmarshal(answer.Body, &body) != nil || !isWord(body.Error, "_") {
+		return apiFault(answer)
+	}
+	return fault{body.Error, body.Description}
+}
+
+// refuses reports whether Google judged the request itself, as opposed to being busy or not reached.
+func (f fault) refuses(answer web.Answer) bool {
+	switch f.code {
+	case "", "RESOURCE_EXHAUSTED", "rate_limit_exceeded", "quota_exceeded", "temporarily_unavailable":
+		return false
+	}
+	return answer.Status >= http.StatusBadRequest && !web.Transient(answer.Status)
+}
+
+func unavailable(host string, answer web.Answer, f fault) error {
+	detail := ""
+	if f.code != "" {
+		detail = " (" + f.String() + ")"
+	}
+	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d%s", host, answer.Status, detail).WithHint(proxyHint)
+}

@@ -1,0 +1,115 @@
+package gcp
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"golang.org/x/oauth2/google/externalaccount"
+
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func TestDefaultAddresses(t *testing.T) {
+	for _, name := range []string{metadataVariable, tokenHostVariable, iamVariable, iamGcloudVariable, containerVariable, containerGcloudVariable} {
+		t.Setenv(name, "")
+	}
+	metadata, _ := findMetadataServer()
+	container, _ := apiBase("container", containerVariable, containerGcloudVariable)
+	iam, _ := impersonationOf([]string{"a@b"})
+	token, _ := (&credentials{Type: typeUser}).tokenEndpoint()
+	for _, c := range [][2]string{
+		{string(metadata), "169.254.169.254"},
+		{container, "https://container.googleapis.com/v1"},
+		{iam.url, "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/a@b:generateAccessToken"},
+		{token, "https://oauth2.googleapis.com/token"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %s, want %s", c[0], c[1])
+		}
+	}
+}
+
+func TestOnlyInstanceAddressesSkipTheProxy(t *testing.T) {
+	for host, want := range map[string]bool{"169.254.169.254": true, "fd00:ec2::254": true, "10.0.0.1": false, "sts.googleapis.com": false} {
+		if isInstanceAddress(host) != want {
+			t.Errorf("isInstanceAddress(%q) is not %v", host, want)
+		}
+	}
+}
+
+func FuzzCredentials(f *testing.F) {
+	f.Add(`{"type": "service_account", "client_email": "a@b", "private_key": "MARKER", "token_uri": "https://a/token"}`)
+	f.Add(`{"type": "external_account", "audience": "a", "subject_token_type": "b", "credential_source": {"executable": {"command": "MARKER"}}}`)
+	f.Add(`{"type": "impersonated_service_account", "source_credentials": {"type": "MARKER"}}`)
+	f.Add(`{"credential_source": {"headers": {"MARKER": 1}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		c, err := parseCredentials([]byte(text))
+		if err != nil {
+			if strings.Contains(err.Error(), "MARKER") {
+				t.Fatalf("the error quotes the file: %v", err)
+			}
+			return
+		}
+		if again, err := parseCredentials([]byte(c.fingerprint())); err != nil || again.fingerprint() != c.fingerprint() {
+			t.Fatalf("the fingerprint does not describe the same credentials: %v", err)
+		}
+	})
+}
+
+func FuzzClusterName(f *testing.F) {
+	f.Add("prod", "europe-west1", "example.com:shop")
+	f.Add("gke_shop_europe-west1_prod", "", "")
+	f.Add("https://container.googleapis.com/v1/projects/../zones/b/clusters/c", "", "")
+	f.Fuzz(func(t *testing.T, cluster, location, project string) {
+		name, err := parseClusterName(cluster, location, project)
+		if err != nil || name.cluster == "" || name.location == "" || name.project == "" {
+			return
+		}
+		if again, err := parseClusterName(name.String(), "", ""); err != nil || again != name {
+			t.Fatalf("%s reads back as %s (%v)", name, again, err)
+		}
+		if path := (&url.URL{}).JoinPath(name.String()).EscapedPath(); path != name.String() {
+			t.Fatalf("%s becomes %s in a URL", name, path)
+		}
+	})
+}
+
+func FuzzChain(f *testing.F) {
+	f.Add("a@b, projects/-/serviceAccounts/c@d")
+	f.Add("a@b/../c@d?")
+	f.Fuzz(func(t *testing.T, text string) {
+		chain, _ := parseChain(setting{"flag", text})
+		for _, account := range chain {
+			if account == "" || strings.ContainsAny(account, "/?#%&|\"^ \n") {
+				t.Fatalf("%q would not stay text in a URL or a command", account)
+			}
+		}
+	})
+}
+
+func FuzzAnswers(f *testing.F) {
+	f.Add(`{"status": "RUNNING", "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": "a.gke.goog", "allowExternalTraffic": true}}}`)
+	f.Add(`{"error": {"code": 404, "status": "NOT_FOUND", "message": "a\nb"}}`)
+	f.Add(`{"version": 1, "success": true, "id_token": "a"}`)
+	f.Add("[auth]\naccess_token_file = a\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		body := []byte(text)
+		cluster, err := parseCluster(body, clusterName{}, auto)
+		if server, _ := url.Parse(cluster.Server); credential.KindOf(err) == credential.NotFound || (err == nil && (server.User != nil || server.Path != "")) {
+			t.Fatalf("cluster %q, error %v", cluster.Server, err)
+		}
+		if fault := oauthFault(web.Answer{Status: 404, Body: body}); strings.ContainsAny(fault.String(), "\n\x1b") {
+			t.Fatalf("the fault is not one plain line: %q", fault)
+		}
+		if answer, err := parseProgramAnswer(body); err == nil && answer.Success && answer.token() == "" {
+			t.Fatal("success without a token")
+		}
+		for _, value := range []string{property(text, "access_token_file"), extractSubject(body, externalaccount.Format{Type: "json", SubjectTokenFieldName: "id_token"})} {
+			if value != strings.TrimSpace(value) {
+				t.Fatalf("%q keeps its padding", value)
+			}
+		}
+	})
+}
