@@ -62,13 +62,14 @@ func TestKubectl(t *testing.T) {
 		maker := s.with("CLOUDSDK_CONFIG", "work")
 		cloud.Point(maker.Sandbox)
 		config := s.Write("config", maker.kubeconfig(viaGcloud...).OK().Stdout)
-		s.Whoami(config).Exit(0, google.Email("ada"))
+		// The API server remembers a token that it has accepted, so this one is cached without being shown to it.
+		s.with("CLOUDSDK_CONFIG", s.Path("work")).is("ada", viaGcloud...)
 
 		cloud.Revoke()
 		gcloud.Renew("ada")
 		before := len(gcloud.Runs())
-		// This call meets the 401 and reruns the plugin. Whether it then tries again is kubectl's affair.
-		s.Whoami(config)
+		// kubectl reports the 401, and reruns the plugin on its way out.
+		s.Whoami(config).Exit(1, "Unauthorized")
 		s.Whoami(config).Exit(0, google.Email("ada"))
 		if runs := len(gcloud.Runs()) - before; runs != 1 {
 			s.t.Errorf("gcloud ran %d more times, want 1", runs)
