@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/convert"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -130,11 +131,18 @@ func (c *convertCommand) paths() ([]string, error) {
 }
 
 // checkNativeArguments keeps convert from writing an entry that kubetoken's own command line would refuse.
-func checkNativeArguments(args []string) error {
-	root := newRoot()
-	cmd, args, err := tidyArguments(root, args)
-	if err != nil {
-		return err
+func checkNativeArguments(args []string, partial bool) error {
+	definition, ok := source.Lookup(args[0])
+	if !ok {
+		return errors.New("this build has no such source")
 	}
-	return cmd.ParseFlags(args[1:])
+	c, cmd := newCall(definition, defaultTimeout)
+	_, args, err := tidyArguments(cmd, args[1:])
+	if err == nil {
+		err = cmd.ParseFlags(args)
+	}
+	if err == nil && !partial {
+		_, err = c.binding.New(source.Env{Logger: c.logger()})
+	}
+	return err
 }

@@ -17,11 +17,5 @@ func nativeArguments(args []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range translation.Ignored {
-		err = errors.Join(err, os.Unsetenv(name))
-	}
-	for name, value := range translation.Env {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return translation.Args, err
+	return translation.Args, translation.Apply()
 }

@@ -8,6 +8,8 @@ package compat
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path"
 	"slices"
 	"strings"
 )
@@ -19,10 +21,11 @@ var ErrNotPeer = errors.New("not a plugin that kubetoken stands in for")
 type Translation struct {
 	// Peer names the call, such as "aws eks get-token".
 	Peer string
-	// Args start with the source's name. They hold a secret only if the peer's arguments did.
+	// Args start with the source's name. They hold no secret.
 	Args []string
 	// Ignored lists variables that the peer ignores, and that would lead Args to
 	// another identity. They must be unset, or empty, wherever Args are used.
+	// With KeepArgs, a name may end in * to stand for all that start that way.
 	Ignored []string
 	// Env holds the variables to set for this one call. They may be secrets, so they are never written anywhere.
 	Env map[string]string
@@ -96,7 +99,25 @@ func Program(command string) string {
 	return name
 }
 
-// Masked returns a call's arguments, a peer's or native, fit to be shown.
+// Apply gives this process the environment that Args need.
+func (t Translation) Apply() (err error) {
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if slices.ContainsFunc(t.Ignored, func(pattern string) bool {
+			// Windows ignores a name's case.
+			matches, _ := path.Match(pattern, strings.ToUpper(name))
+			return matches
+		}) {
+			err = errors.Join(err, os.Unsetenv(name))
+		}
+	}
+	for name, value := range t.Env {
+		err = errors.Join(err, os.Setenv(name, value))
+	}
+	return err
+}
+
+// Masked returns a peer's arguments, fit to be shown.
 func Masked(args []string) []string {
 	const mask = "[redacted]"
 	shown := slices.Clone(args)

@@ -2,6 +2,10 @@ package compat
 
 import (
 	"cmp"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -22,17 +26,61 @@ func gardenlogin() peer {
 	}
 }
 
+// translateGardenlogin leaves the cluster's extension, and the list of gardens, to the gardener source.
 func translateGardenlogin(flags values, getenv func(string) string) (Translation, error) {
-	setting := func(name string) string {
-		return cmp.Or(flags[name], getenv("GL_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
-	}
 	t := Translation{Args: []string{"gardener"}}
-	t.add("shoot", setting("name"), "namespace", setting("namespace"), "garden", setting("garden-cluster-identity"),
-		"garden-config", flags["config"], "access", cmp.Or(setting("access-level"), "auto"))
-	seconds := cmp.Or(setting("expiration-seconds"), "900")
-	if _, err := strconv.ParseUint(seconds, 10, 31); err != nil {
+	file, err := gardenloginSettings(flags["config"], getenv)
+	if err != nil {
+		return t, err
+	}
+	setting := func(name string) string {
+		given := cmp.Or(flags[name], getenv("GL_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))))
+		t.KeepArgs = t.KeepArgs || given == "" && file.get(name) != ""
+		return cmp.Or(given, file.get(name))
+	}
+	seconds, err := strconv.ParseUint(cmp.Or(setting("expiration-seconds"), "900"), 10, 32)
+	if err != nil {
 		return t, usagef("--expiration-seconds takes a whole number")
 	}
-	t.add("duration", seconds+"s")
+	access := cmp.Or(setting("access-level"), "auto")
+	if !listed("auto admin viewer", access) {
+		return t, usagef("--access-level must be auto, admin or viewer")
+	}
+	t.add("shoot", setting("name"), "namespace", setting("namespace"), "garden", setting("garden-cluster-identity"),
+		"garden-config", flags["config"], "access", access, "duration", strconv.FormatUint(seconds, 10)+"s")
 	return t, nil
+}
+
+// gardenloginSettings reads the file in which any flag can be given a default, accessLevel among them.
+func gardenloginSettings(named string, getenv func(string) string) (settings, error) {
+	home := cmp.Or(getenv("HOME"), getenv("USERPROFILE"))
+	expand := func(path string) string {
+		if rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/"); ok {
+			return filepath.Join(home, rest)
+		}
+		return path
+	}
+	if named != "" {
+		return readSettings(expand(named))
+	}
+	dirs := []string{expand(getenv("GL_HOME"))}
+	if home != "" {
+		dirs = append(dirs, filepath.Join(home, ".garden"))
+	}
+	for _, search := range []struct {
+		name string
+		dirs []string
+	}{
+		{cmp.Or(getenv("GL_CONFIG_NAME"), "gardenlogin"), dirs},
+		{cmp.Or(getenv("GCTL_CONFIG_NAME"), "gardenctl-v2"), append(dirs, expand(getenv("GCTL_HOME")))},
+	} {
+		for _, dir := range slices.DeleteFunc(slices.Clone(search.dirs), func(dir string) bool { return dir == "" }) {
+			for _, extension := range []string{".json", ".yaml", ".yml"} {
+				if file, err := readSettings(filepath.Join(dir, search.name+extension)); !errors.Is(err, fs.ErrNotExist) {
+					return file, err
+				}
+			}
+		}
+	}
+	return settings{}, nil
 }

@@ -1,8 +1,10 @@
 package compat
 
 import (
+	"cmp"
 	"maps"
 	"strings"
+	"time"
 )
 
 func kubelogin() peer {
@@ -55,7 +57,9 @@ func kubeloginSettings(flags values, getenv func(string) string) values {
 		override("client-certificate-password", "AAD_SERVICE_PRINCIPAL_CLIENT_CERTIFICATE_PASSWORD", "AZURE_CLIENT_CERTIFICATE_PASSWORD")
 	}
 	override("login", "AAD_LOGIN_METHOD")
-	override("timeout", "AZURE_CLI_TIMEOUT")
+	if _, err := time.ParseDuration(getenv("AZURE_CLI_TIMEOUT")); err == nil {
+		override("timeout", "AZURE_CLI_TIMEOUT")
+	}
 	switch settings["login"] {
 	case "workloadidentity":
 		override("client-id", "AZURE_CLIENT_ID")
@@ -76,41 +80,98 @@ func kubeloginSettings(flags values, getenv func(string) string) values {
 
 func translateKubelogin(flags values, getenv func(string) string) (Translation, error) {
 	settings := kubeloginSettings(flags, getenv)
-	if !settings.on("login") {
-		settings["login"] = "devicecode"
+	login := cmp.Or(settings["login"], "devicecode")
+	t := Translation{Args: []string{"aks"}, KeepArgs: flags.on("use-azurerm-env-vars")}
+	t.add("login", login, "server-id", settings["server-id"])
+	pass := func(names ...string) {
+		for _, name := range names {
+			t.add(name, settings[name])
+		}
 	}
-	t := Translation{Args: []string{"aks"}, Env: map[string]string{}}
-	const entra = "tenant-id client-id environment authority-host "
-	var used string
-	switch settings["login"] {
+
+	var err error
+	switch login {
 	case "devicecode":
-		used = entra
+		err = t.addApplication(settings)
+		t.ignoreInheritedTenant(settings)
 	case "interactive":
-		used = entra + "redirect-url login-hint"
-	case "azurecli":
-		used = "tenant-id subscription"
+		err = t.addApplication(settings)
+		pass("redirect-url", "login-hint")
+		t.ignoreInheritedTenant(settings)
 	case "azd":
-		used = "tenant-id"
+		pass("tenant-id")
+		t.ignoreInheritedTenant(settings)
+	case "azurecli":
+		pass("tenant-id", "subscription")
+		if !settings.on("subscription") {
+			t.Ignored = []string{"ARM_SUBSCRIPTION_ID", "AZURE_SUBSCRIPTION_ID"}
+			t.ignoreInheritedTenant(settings)
+		}
 	case "msi":
-		used, t.KeepArgs = "client-id identity-resource-id", true
+		if pass("client-id"); !settings.on("client-id") {
+			pass("identity-resource-id")
+		}
+		t.isolate()
 	case "spn":
-		used, t.KeepArgs = entra+"client-certificate", true
+		err = t.addApplication(settings)
+		pass("client-certificate")
+		t.isolate()
+		// Secrets travel in variables, wherever they came from.
+		t.Env = map[string]string{"AZURE_CLIENT_SECRET": settings["client-secret"]}
+		if settings.on("client-certificate") {
+			t.Env = map[string]string{"AZURE_CLIENT_CERTIFICATE_PASSWORD": settings["client-certificate-password"]}
+		}
 	case "workloadidentity":
-		used, t.KeepArgs = entra+"federated-token-file", true
+		err = t.addApplication(settings)
+		// In GitHub Actions, kubelogin prefers the job's token to any file.
+		if getenv("ACTIONS_ID_TOKEN_REQUEST_URL") == "" || getenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN") == "" {
+			pass("federated-token-file")
+		}
+		t.isolate()
 	case "azurepipelines":
-		used, t.KeepArgs = entra+"azure-pipelines-service-connection-id", true
+		err = t.addApplication(settings)
+		pass("azure-pipelines-service-connection-id")
+		t.isolate()
 	case "ropc":
-		return t, unsupported("--login ropc", "Entra is retiring logins by password alone")
+		err = unsupported("--login ropc", "kubetoken takes no user's password; use devicecode, or a service principal")
 	default:
-		return t, usagef("--login, or AAD_LOGIN_METHOD, names no login mode of kubelogin's")
+		err = usagef("--login, or AAD_LOGIN_METHOD, names none of kubelogin's login modes")
 	}
-	for name := range strings.FieldsSeq("login server-id " + used + " timeout") {
-		t.add(name, settings[name])
+	pass("timeout")
+	return t, err
+}
+
+// addApplication always names the cloud, so that ARM_ENVIRONMENT and AZURE_AUTHORITY_HOST have no say.
+func (t *Translation) addApplication(settings values) error {
+	const clouds = "azurepubliccloud azurepublic azurecloud public azureusgovernment azureusgovernmentcloud azurechinacloud"
+	t.add("tenant-id", settings["tenant-id"], "client-id", settings["client-id"])
+	switch cloud := cmp.Or(settings["environment"], "AzurePublicCloud"); {
+	case settings.on("authority-host"):
+		t.add("authority-host", settings["authority-host"])
+	case listed(clouds, strings.ToLower(cloud)):
+		t.add("environment", cloud)
+	default:
+		return usagef("--environment names no cloud that kubelogin knows, and it would silently use the public one").
+			WithHint("use AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud, or give --authority-host")
 	}
 	t.addSwitch("disable-instance-discovery", settings.on("disable-instance-discovery"))
-	if settings["login"] == "spn" {
-		t.Env["AZURE_CLIENT_SECRET"] = settings["client-secret"]
-		t.Env["AZURE_CLIENT_CERTIFICATE_PASSWORD"] = settings["client-certificate-password"]
+	return nil
+}
+
+// ignoreInheritedTenant is for a person's logins, which aks gives the tenant of Terraform's variables if they have none.
+func (t *Translation) ignoreInheritedTenant(settings values) {
+	if settings.on("tenant-id") {
+		return
 	}
-	return t, nil
+	t.Ignored = append(t.Ignored, "ARM_TENANT_ID")
+	if settings.on("disable-environment-override") || settings.on("use-azurerm-env-vars") {
+		t.Ignored = append(t.Ignored, "AZURE_TENANT_ID")
+	}
+}
+
+// isolate is for a machine's logins, whose variables are set where they run. All that
+// kubelogin would read of them is in the translation, so aks must find no other.
+func (t *Translation) isolate() {
+	t.KeepArgs = true
+	t.Ignored = []string{"ARM_*", "AAD_*", "AZURESUBSCRIPTION_*", "AZURE_CLIENT_*", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"}
 }

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"os"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -19,6 +20,10 @@ type settings map[string]string
 func (s settings) get(flag string) string { return s[strings.ReplaceAll(flag, "-", "")] }
 
 func readSettings(path string) (settings, error) {
+	// Translation comes before the call's deadline, and opening a FIFO would block.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, credential.Errorf(credential.Malformed, "its config file %s is not a regular file", path)
+	}
 	data, err := textfile.Read(path, largestSettingsFile)
 	if err != nil {
 		return nil, credential.Errorf(credential.Malformed, "cannot read its config file: %w", err)

@@ -22,8 +22,9 @@ type Converter struct {
 	Command string
 	// Getenv reads the environment in which the kubeconfig is presumably used.
 	Getenv func(string) string
-	// Check says why kubetoken would refuse these native arguments.
-	Check func(args []string) error
+	// Check says why kubetoken would refuse these native arguments. They are
+	// partial when the cluster's extension may supply more.
+	Check func(args []string, partial bool) error
 }
 
 // Result is one file's conversion.
@@ -85,7 +86,7 @@ func (c Converter) move(user kubeconfig.User) (Moved, error) {
 	if err != nil {
 		return Moved{}, err
 	}
-	if err := c.Check(here.Args); err != nil {
+	if err := c.Check(here.Args, from.ClusterInfo); err != nil {
 		return Moved{}, fmt.Errorf("kubetoken %s would refuse it: %w", here.Args[0], err)
 	}
 

@@ -14,7 +14,7 @@ import (
 )
 
 func converter(env map[string]string) Converter {
-	return Converter{Command: "kubetoken", Getenv: func(name string) string { return env[name] }, Check: func([]string) error { return nil }}
+	return Converter{Command: "kubetoken", Getenv: func(name string) string { return env[name] }, Check: func([]string, bool) error { return nil }}
 }
 
 // converted also checks that a second conversion finds nothing to do.
@@ -261,7 +261,7 @@ func TestWhatCannotMoveIsLeftWithAReason(t *testing.T) {
 		}
 	}
 	picky := converter(nil)
-	picky.Check = func([]string) error { return errors.New("no such region") }
+	picky.Check = func([]string, bool) error { return errors.New("no such region") }
 	if result := converted(t, picky, oneUser("aws eks get-token --cluster-name a")); len(result.Left) != 1 {
 		t.Errorf("arguments that kubetoken refuses were written: %s", result.Data)
 	}

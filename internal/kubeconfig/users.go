@@ -19,6 +19,8 @@ type Exec struct {
 	Args        []string
 	Env         []Variable
 	InstallHint string
+	// ClusterInfo means that the plugin is told of its cluster, extensions included.
+	ClusterInfo bool
 	// Malformed means that a field has a shape that kubectl refuses, so the others are not to be trusted.
 	Malformed bool
 }
@@ -42,6 +44,9 @@ func (d *Document) Users() []User {
 func readExec(node *yaml.Node) *Exec {
 	exec := &Exec{
 		APIVersion: textOf(get(node, "apiVersion")), Command: textOf(get(node, "command")), InstallHint: textOf(get(node, "installHint")),
+	}
+	if provide := get(node, "provideClusterInfo"); provide != nil {
+		exec.Malformed = provide.Decode(&exec.ClusterInfo) != nil
 	}
 	items := func(key string, kind yaml.Kind) []*yaml.Node {
 		list := get(node, key)
