@@ -53,8 +53,8 @@ func List(items ...Expr) Expr {
 	return Expr("[" + strings.Join(texts, ", ") + "]")
 }
 
-// key is name as an object's key, quoted unless HCL would read it bare as the same text.
-func key(name string) string {
+// Key is name as an object's key, quoted unless HCL would read it bare as the same text.
+func Key(name string) string {
 	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
 	if name != "" && name != "for" && strings.ContainsAny(name[:1], letters) && strings.Trim(name, letters+"0123456789-") == "" {
 		return name

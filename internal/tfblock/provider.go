@@ -90,7 +90,7 @@ func (e Exec) Body() Body {
 	}
 	env := Item{Name: "env", Object: true}
 	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
-		env.Body = append(env.Body, Item{Name: key(name), Value: e.Env[name]})
+		env.Body = append(env.Body, Item{Name: Key(name), Value: e.Env[name]})
 	}
 	return append(body, env)
 }

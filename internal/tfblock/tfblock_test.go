@@ -22,7 +22,7 @@ func FuzzTextStaysText(f *testing.F) {
 		if !utf8.ValidString(text) {
 			return
 		}
-		source := "{" + key(text) + " = " + string(String(text)) + "}"
+		source := "{" + Key(text) + " = " + string(String(text)) + "}"
 		expr, diags := hclsyntax.ParseExpression([]byte(source), "", hcl.InitialPos)
 		if diags.HasErrors() {
 			t.Fatalf("%s: %v", source, diags)

@@ -1,0 +1,211 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/tfblock"
+)
+
+// The resource types that a source of kubetoken's can stand in for.
+const (
+	eksCluster   = "aws_eks_cluster"
+	eksToken     = "aws_eks_cluster_auth"
+	aksCluster   = "azurerm_kubernetes_cluster"
+	gkeCluster   = "google_container_cluster"
+	googleToken  = "google_client_config"
+	accountToken = "google_service_account_access_token"
+	secret       = "kubernetes_secret"
+	secretV1     = "kubernetes_secret_v1"
+)
+
+// sourceName is the kubetoken command for what the resource holds, or empty.
+func (t term) sourceName() string {
+	switch t.resourceType() {
+	case eksCluster, eksToken:
+		return "eks"
+	case aksCluster:
+		return "aks"
+	case gkeCluster, googleToken, accountToken:
+		return "gke"
+	case secret, secretV1:
+		return "secret"
+	}
+	return ""
+}
+
+func (t term) isCluster() bool {
+	return slices.Contains([]string{eksCluster, aksCluster, gkeCluster}, t.resourceType())
+}
+
+func (t term) concernsCluster() bool { return t.isCluster() || t.resourceType() == eksToken }
+func (t term) makesCluster() bool    { return t.isCluster() && (t.name == managed || t.name == "module") }
+
+// wellKnownModule returns the type of cluster that a registry module makes, so that it need not be installed.
+func wellKnownModule(source string) string {
+	source = strings.ToLower(source)
+	for _, registry := range []string{"registry.terraform.io/", "registry.opentofu.org/"} {
+		source = strings.TrimPrefix(source, registry)
+	}
+	switch name, submodule, _ := strings.Cut(source, "//"); {
+	case source == "terraform-aws-modules/eks/aws":
+		return eksCluster
+	case source == "azure/aks/azurerm":
+		return aksCluster
+	case name == "terraform-google-modules/kubernetes-engine/google" && (submodule == "" || strings.HasSuffix(submodule, "-cluster")):
+		return gkeCluster
+	}
+	return ""
+}
+
+// firstSet returns the first of the terms that is not empty.
+func firstSet(terms ...term) term {
+	for _, t := range terms {
+		if !t.empty() {
+			return t
+		}
+	}
+	return term{}
+}
+
+func (t term) clusterName() term { return firstSet(t.get("cluster_name"), t.get("name")) }
+
+// cloudProvider is the configuration under which the resource is read, if there is one.
+func (t term) cloudProvider() term {
+	if t.name == "module" {
+		name, _, _ := strings.Cut(t.resourceType(), "_")
+		if passed := t.get("providers").get(name); !passed.absent() {
+			return t.in.provider(providerRefAt(passed.node))
+		}
+		return t.in.provider(providerRef{name: name})
+	}
+	return t.in.provider(t.providerRef())
+}
+
+// pluginFor returns the call of kubetoken that has the identity with which Terraform reads o.
+func (c *cure) pluginFor(o origin) *plugin {
+	p := &plugin{draft: &c.draft, command: tfblock.String(c.Kubetoken), native: true}
+	p.addText(o.sourceName())
+	provider := o.cloudProvider()
+	switch o.sourceName() {
+	case "eks":
+		p.locate(o)
+		p.addFlag("profile", provider.get("profile"))
+		p.assumeRoles(provider)
+		p.addVariable("AWS_ACCESS_KEY_ID", provider.get("access_key"))
+		p.addVariable("AWS_SECRET_ACCESS_KEY", provider.get("secret_key"))
+		p.addVariable("AWS_SESSION_TOKEN", provider.get("token"))
+		identity, _ := provider.section("assume_role_with_web_identity")
+		p.addVariable("AWS_ROLE_ARN", identity.get("role_arn"))
+		p.addVariable("AWS_WEB_IDENTITY_TOKEN_FILE", identity.get("web_identity_token_file"))
+	case "aks":
+		p.locate(o)
+		p.logInToAzure(provider)
+		if slices.ContainsFunc(o.path, func(name string) bool { return strings.Contains(name, "admin") }) {
+			p.addText("--admin")
+		}
+	case "gke":
+		p.addFlag("impersonate-service-account", firstSet(o.get("target_service_account"), provider.get("impersonate_service_account")))
+		p.addVariable("GOOGLE_CREDENTIALS", provider.get("credentials"))
+	case "secret":
+		c.readSecret(p, o, provider)
+	}
+	return p
+}
+
+// locate adds the flags that find the cluster, where the call lacks them.
+func (p *plugin) locate(o origin) {
+	var provider term
+	if !o.absent() {
+		provider = o.cloudProvider()
+	}
+	switch p.source() {
+	case "eks":
+		if !p.has("cluster-id") {
+			p.requireFlag("cluster", o.clusterName())
+		}
+		p.addFlag("region", firstSet(o.get("region"), provider.get("region")))
+	case "aks":
+		if !p.has("cluster") {
+			p.requireFlag("cluster", o.clusterName())
+			p.requireFlag("resource-group", o.get("resource_group_name"))
+			p.addFlag("subscription", provider.get("subscription_id"))
+		}
+	case "gke":
+		if !p.has("cluster") {
+			p.requireFlag("cluster", o.clusterName())
+			p.requireFlag("location", firstSet(o.get("location"), o.get("region"), provider.get("zone"), provider.get("region")))
+			p.addFlag("project", firstSet(o.get("project"), o.get("project_id"), provider.get("project")))
+		}
+		for _, endpoint := range []string{"private", "dns"} {
+			if !p.has("endpoint") && slices.ContainsFunc(o.path, func(name string) bool { return strings.HasPrefix(name, endpoint+"_endpoint") }) {
+				p.addText("--endpoint", endpoint)
+			}
+		}
+	}
+}
+
+// roles returns the aws provider's chain of roles.
+func (t term) roles() []term {
+	roles, _ := t.sections("assume_role")
+	return slices.DeleteFunc(roles, func(role term) bool { return role.get("role_arn").empty() })
+}
+
+func (p *plugin) assumeRoles(provider term) {
+	roles := provider.roles()
+	if len(roles) == 0 {
+		return
+	}
+	for _, role := range roles {
+		p.addText("--role-arn")
+		p.add(p.quote(role.get("role_arn"), "role-arn"))
+	}
+	for _, name := range []string{"external_id", "session_name", "source_identity"} {
+		var values []term
+		for _, role := range slices.Backward(roles) {
+			values = append(values, role.get(name))
+		}
+		p.addFlag(strings.ReplaceAll(name, "_", "-"), firstSet(values...))
+	}
+}
+
+func (p *plugin) logInToAzure(provider term) {
+	if managed, _ := provider.get("use_msi").truth(); managed {
+		p.addText("--login", "msi")
+	}
+	p.addFlag("tenant-id", provider.get("tenant_id"))
+	p.addFlag("client-id", provider.get("client_id"))
+	p.addFlag("environment", provider.get("environment"))
+	p.addFlag("client-certificate", provider.get("client_certificate_path"))
+	p.addFlag("federated-token-file", provider.get("oidc_token_file_path"))
+	p.addVariable("ARM_USE_OIDC", provider.get("use_oidc"))
+	p.addVariable("ARM_CLIENT_SECRET", provider.get("client_secret"))
+	p.addVariable("ARM_CLIENT_CERTIFICATE_PASSWORD", provider.get("client_certificate_password"))
+}
+
+func (c *cure) readSecret(p *plugin, o origin, provider term) {
+	metadata, _ := o.section("metadata")
+	p.requireFlag("name", metadata.get("name"))
+	if p.addFlag("namespace", metadata.get("namespace")); !p.has("namespace") {
+		p.addText("--namespace", "default")
+	}
+	// kubetoken finds separate keys, such as token and ca.crt, by itself.
+	if len(o.path) > 1 && (strings.Contains(o.path[1], "conf") || strings.HasPrefix(o.path[1], "value")) {
+		p.addText("--key", o.path[1])
+	}
+	switch path := provider.get("config_path"); {
+	case strings.HasPrefix(path.beginning(), "~"):
+		p.addText("--kubeconfig")
+		p.add("pathexpand(" + p.quote(path, "kubeconfig") + ")")
+	case !path.empty():
+		p.addFlag("kubeconfig", path)
+	case c.Getenv("KUBE_CONFIG_PATH") != "":
+		p.addText("--kubeconfig", c.Getenv("KUBE_CONFIG_PATH"))
+	case provider.get("host").empty() && c.inPod():
+		p.addText("--in-cluster")
+	default:
+		p.requireFlag("kubeconfig", term{})
+		p.step("--kubeconfig is for the cluster that holds the Secret; `kubetoken kubeconfig` writes one.")
+	}
+	p.addFlag("context", provider.get("config_context"))
+}

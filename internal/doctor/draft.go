@@ -1,0 +1,249 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/tfblock"
+)
+
+// Both are bare names, so Terraform refuses a block that is pasted with one left in.
+const (
+	blankPrefix = "FILL_IN_"
+	keepMarker  = "KEEP_YOUR_VALUE"
+)
+
+// draft carries expressions from the configuration into a fix for the module in.
+type draft struct {
+	in *module
+	// hidden are the values that stay in the file and out of the report.
+	hidden []*node
+	steps  []string
+	// doubtful means that the fix holds a choice which a person must check.
+	doubtful bool
+	// variables are those that the fix must declare.
+	variables []string
+}
+
+func (d *draft) step(format string, args ...any) {
+	if step := redact.String(fmt.Sprintf(format, args...)); !slices.Contains(d.steps, step) {
+		d.steps = append(d.steps, step)
+	}
+}
+
+func (d *draft) doubt(format string, args ...any) {
+	d.doubtful = true
+	d.step(format, args...)
+}
+
+func blank(what string) tfblock.Expr {
+	return tfblock.Expr(blankPrefix + strings.ToUpper(strings.ReplaceAll(what, "-", "_")))
+}
+
+// quote writes a value that is no secret by its nature, such as a name, or else a blank for what.
+func (d *draft) quote(t term, what string) tfblock.Expr {
+	if text, ok := d.lift(t); ok && printable(text) {
+		return tfblock.Expr(text)
+	}
+	return blank(what)
+}
+
+// borrow is quote for a value that may be a secret: only a reference to it is written.
+func (d *draft) borrow(t term, what string) tfblock.Expr {
+	if text, ok := d.lift(t); ok && printable(text) && !holdsText(text) {
+		return tfblock.Expr(text)
+	}
+	return blank(what)
+}
+
+// keep writes a value that stays where it is. A marker stands for one that cannot be shown.
+func (d *draft) keep(t term, secret bool) tfblock.Expr {
+	text, ok := t.text(), true
+	if t.in != d.in {
+		text, ok = d.lift(t)
+	}
+	if ok && printable(text) && (!secret || !holdsText(text)) {
+		return tfblock.Expr(text)
+	}
+	d.hidden = append(d.hidden, t.node)
+	return tfblock.Expr(marker(len(d.hidden) - 1))
+}
+
+func marker(index int) string { return fmt.Sprintf("%s_%d_", keepMarker, index) }
+
+// printable refuses comments, where old tokens linger, and heredocs, which cannot move.
+func printable(text string) bool {
+	tokens, _ := hclsyntax.LexExpression([]byte(text), "", hcl.InitialPos)
+	return text == redact.String(text) && !strings.Contains(text, notUnderstood) && !slices.ContainsFunc(tokens, func(token hclsyntax.Token) bool {
+		return token.Type == hclsyntax.TokenComment || token.Type == hclsyntax.TokenOHeredoc
+	})
+}
+
+// holdsText reports whether an expression spells out a value, other than a key or a file's path.
+func holdsText(text string) bool {
+	expr := parseExpression(text)
+	if expr == nil {
+		return true
+	}
+	found := false
+	var harmless []hcl.Range
+	_ = hclsyntax.VisitAll(expr, func(n hclsyntax.Node) hcl.Diagnostics {
+		switch n := n.(type) {
+		case *hclsyntax.FunctionCallExpr:
+			if n.Name == "file" || n.Name == "pathexpand" {
+				harmless = append(harmless, n.Range())
+			}
+		case *hclsyntax.IndexExpr:
+			harmless = append(harmless, n.Key.Range())
+		case *hclsyntax.LiteralValueExpr:
+			spelled, _ := knownString(n.Val)
+			found = found || ((spelled != "" || n.Val.Type() == cty.Number) && !slices.ContainsFunc(harmless, n.Range().Overlaps))
+		}
+		return nil
+	})
+	return found
+}
+
+// lift writes t in the terms of the draft's module, and so that it does not wait for the cluster.
+func (d *draft) lift(t term) (string, bool) { return d.liftWithin(t, newTracer()) }
+
+func (d *draft) liftWithin(t term, tr *tracer) (string, bool) {
+	if tr.budget -= 10; t.absent() || t.expr == nil || tr.budget < 0 {
+		return "", false
+	}
+	if t.in == d.in && !t.waitsForCluster() {
+		return strings.ReplaceAll(t.text(), "\r\n", "\n"), true
+	}
+	if choice, ok := t.expr.(*hclsyntax.ConditionalExpr); ok {
+		if branch, fixed := d.fixedBranch(t, choice, tr); fixed {
+			return d.liftWithin(branch, tr)
+		}
+	}
+	if next := t.behind(); !next.absent() {
+		return d.liftWithin(next, tr)
+	}
+	references := t.expr.Variables()
+	slices.SortFunc(references, func(a, b hcl.Traversal) int { return b.SourceRange().Start.Byte - a.SourceRange().Start.Byte })
+	text, offset := t.text(), t.expr.Range().Start.Byte
+	for _, reference := range references {
+		at := reference.SourceRange()
+		if _, bare := t.expr.(*hclsyntax.ScopeTraversalExpr); bare || at.Start.Byte < offset || at.End.Byte-offset > len(text) {
+			return "", false
+		}
+		lifted, ok := d.liftWithin(t.sub(&hclsyntax.ScopeTraversalExpr{Traversal: reference, SrcRange: at}), tr)
+		if !ok || len(text) > largestValue {
+			return "", false
+		}
+		switch parseExpression(lifted).(type) {
+		case *hclsyntax.ConditionalExpr, *hclsyntax.BinaryOpExpr:
+			lifted = "(" + lifted + ")"
+		}
+		text = text[:at.Start.Byte-offset] + lifted + text[at.End.Byte-offset:]
+	}
+	if plain, ok := (&module{folder: &folder{}}).expression(text).knownText(); ok {
+		return string(tfblock.String(plain)), true
+	}
+	return strings.ReplaceAll(text, "\r\n", "\n"), true
+}
+
+// fixedBranch decides a condition only if no variable of the draft's module could change it.
+func (d *draft) fixedBranch(t term, choice *hclsyntax.ConditionalExpr, tr *tracer) (term, bool) {
+	text, ok := d.liftWithin(t.sub(choice.Condition), tr)
+	condition, known := (&module{folder: &folder{}}).expression(text).truth()
+	if condition {
+		return t.sub(choice.TrueResult), ok && known
+	}
+	return t.sub(choice.FalseResult), ok && known
+}
+
+// expression is absent if the text is not one.
+func (m *module) expression(text string) term {
+	expr := parseExpression(text)
+	if expr == nil {
+		return term{}
+	}
+	return term{exprNode(&file{}, []byte(text), expr), m}
+}
+
+// waitsForCluster is true of a value that is unknown while the cluster is to be created or replaced.
+func (t term) waitsForCluster() bool {
+	tr := newTracer()
+	_, waits := tr.find(t, nil, func(o origin) bool {
+		argument, _ := o.argument()
+		return (o.makesCluster() && argument.absent()) || (o.name == data && o.concernsCluster() && tr.deferral(o.term) != "")
+	})
+	return waits
+}
+
+// behind returns the expression that a reference stands for, one step back.
+func (t term) behind() term {
+	switch expr := t.expr.(type) {
+	case *hclsyntax.TemplateWrapExpr:
+		return t.sub(expr.Wrapped)
+	case *hclsyntax.ParenthesesExpr:
+		return t.sub(expr.Expression)
+	case *hclsyntax.FunctionCallExpr:
+		if expr.Name != "try" && expr.Name != "one" {
+			return term{}
+		}
+	case *hclsyntax.ScopeTraversalExpr:
+		if path := steps(expr.Traversal); len(path) > 1 && (path[0] == "var" || path[0] == "local") {
+			if path[0] == "var" && t.in.parent == nil {
+				return term{}
+			}
+			next := t.in.definition(path[0], path[1])
+			for _, name := range path[2:] {
+				next = next.resolve().get(name)
+			}
+			return next
+		}
+	case *hclsyntax.RelativeTraversalExpr:
+	default:
+		return term{}
+	}
+	// Among a resource's attributes, only one that the reference names outright can stand for it.
+	found, ok := newTracer().find(t, nil, func(origin) bool { return true })
+	if !ok || len(found.path) == 0 {
+		return term{}
+	}
+	last := found.path[len(found.path)-1]
+	if written := t.text(); !strings.Contains(written, "."+last) && !strings.Contains(written, "cluster_") {
+		return term{}
+	}
+	if found.concernsCluster() && len(found.path) == 1 && slices.Contains([]string{"id", "name", "cluster_id", "cluster_name"}, last) {
+		return found.clusterName()
+	}
+	if argument, rest := found.argument(); len(rest) == 0 {
+		return argument
+	}
+	return term{}
+}
+
+// copySetting carries over a setting that the fix leaves alone.
+func (d *draft) copySetting(t term) tfblock.Item {
+	if t.expr != nil {
+		return tfblock.Item{Name: t.name, Value: d.keep(t, !isPlainSetting(t.name))}
+	}
+	item := tfblock.Item{Name: t.name}
+	for _, label := range t.labels {
+		item.Name += " " + string(tfblock.String(label))
+	}
+	for _, field := range t.fields {
+		item.Body = append(item.Body, d.copySetting(term{field, t.in}))
+	}
+	return item
+}
+
+// isPlainSetting lists what is safe to show, so that a setting which it does not know is hidden.
+func isPlainSetting(name string) bool {
+	return strings.HasPrefix(name, "config_") || strings.HasPrefix(name, "ignore_") || slices.Contains([]string{
+		"alias", "version", "for_each", "host", "cluster_ca_certificate", "tls_server_name", "proxy_url", "insecure",
+		"load_config_file", "apply_retry_count", "api_version", "command",
+	}, name)
+}

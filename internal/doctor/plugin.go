@@ -1,0 +1,273 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/kubetoken/kubetoken/internal/compat"
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tfblock"
+)
+
+// plugin is the exec block of a fix, in the making.
+type plugin struct {
+	*draft
+	apiVersion, command tfblock.Expr
+	// program is the command's bare name, if that is known.
+	program string
+	// native means that the command is kubetoken, with arguments of its own.
+	native bool
+	args   []word
+	env    tfblock.Body
+	// otherArgs and otherEnv stand for a whole list or map that is not written out.
+	otherArgs, otherEnv tfblock.Expr
+	// parts are the expressions for which words hold placeholders.
+	parts []tfblock.Expr
+}
+
+// word is one argument.
+type word struct {
+	expr tfblock.Expr
+	// text is what a translation reads, with placeholders for what is computed or hidden.
+	text string
+}
+
+// readPlugin copies an exec block.
+func (d *draft) readPlugin(exec term) *plugin {
+	p := &plugin{draft: d}
+	command, _ := exec.get("command").knownText()
+	p.program = compat.Program(command)
+	if !exec.get("api_version").absent() {
+		p.apiVersion = d.keep(exec.get("api_version"), false)
+	}
+	p.command = blank("command")
+	if !exec.get("command").absent() {
+		p.command = d.keep(exec.get("command"), strings.Contains(command, " "))
+	}
+	args, listed := exec.get("args").elements()
+	if !listed {
+		p.otherArgs = d.keep(exec.get("args"), true)
+	}
+	for _, arg := range args {
+		p.readArgument(arg)
+	}
+	_, isSource := source.Lookup(p.source())
+	p.native = p.program == "kubetoken" && isSource && !slices.ContainsFunc(p.args, func(w word) bool { return w.text == "get-token" })
+
+	switch env := exec.get("env").resolve(); {
+	case env.absent():
+	case env.hasFields():
+		for _, field := range env.fields {
+			p.env = append(p.env, tfblock.Item{Name: tfblock.Key(field.name), Value: d.keep(term{field, env.in}, !isPlainVariable(field.name))})
+		}
+	default:
+		p.otherEnv = d.keep(exec.get("env"), true)
+	}
+	return p
+}
+
+func isPlainVariable(name string) bool {
+	return slices.ContainsFunc([]string{
+		"PROFILE", "REGION", "PROJECT", "TENANT_ID", "CLIENT_ID", "SUBSCRIPTION_ID", "LOGIN_METHOD", "ROLE_ARN",
+		"TOKEN_FILE", "CONFIG_FILE", "CREDENTIALS_FILE", "PATH", "HOME", "KUBECONFIG", "USE_OIDC", "KUBETOKEN_BROKER",
+	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// isKnownProgram is true where a secret among the arguments always follows a flag that says so.
+func (p *plugin) isKnownProgram() bool {
+	return slices.Contains([]string{
+		"kubetoken", "aws", "aws2", "aws-iam-authenticator", "kubelogin", "gke-gcloud-auth-plugin", "gardenlogin", "kubectl-gardenlogin",
+	}, p.program)
+}
+
+func isSecretFlag(arg string) bool {
+	return strings.HasPrefix(arg, "-") && slices.ContainsFunc([]string{"secret", "password", "token", "-key"}, func(suffix string) bool {
+		return strings.HasSuffix(arg, suffix) && arg != "--key"
+	})
+}
+
+func (p *plugin) readArgument(arg term) {
+	previous := ""
+	if len(p.args) > 0 {
+		previous = p.args[len(p.args)-1].text
+	}
+	text := arg.literal()
+	flag, _, joined := strings.Cut(arg.beginning(), "=")
+	bareFlag := strings.HasPrefix(text, "--") && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz-_") == ""
+	hide := isSecretFlag(previous) || (joined && isSecretFlag(flag)) || strings.Contains(text, " ") || (!p.isKnownProgram() && !bareFlag)
+
+	w := word{expr: p.keep(arg, hide)}
+	if text == "" && arg.waitsForCluster() {
+		w.expr = p.quote(arg, "argument")
+	}
+	known, isKnown := arg.knownText()
+	switch template, isTemplate := arg.expr.(*hclsyntax.TemplateExpr); {
+	case text != "" && !strings.Contains(string(w.expr), keepMarker):
+		w.text = text
+	case isKnown && (previous == "--login" || previous == "-l"):
+		w.text = known
+	case isTemplate && joined && strings.HasPrefix(arg.text(), `"`+flag+"=") && strings.HasPrefix(flag, "-"):
+		value := blank(strings.TrimLeft(flag, "-"))
+		if len(template.Parts) == 2 && strings.HasPrefix(arg.text(), `"`+flag+"=${") {
+			value = p.keep(arg.sub(template.Parts[1]), hide)
+		}
+		w.text = flag + "=" + p.placeholder(value)
+	default:
+		w.text = p.placeholder(w.expr)
+	}
+	p.args = append(p.args, w)
+}
+
+// placeholder looks like a plain name, so that it passes a translation unchanged.
+func (p *plugin) placeholder(expr tfblock.Expr) string {
+	p.parts = append(p.parts, expr)
+	return placeholderText(len(p.parts) - 1)
+}
+
+func placeholderText(index int) string { return fmt.Sprintf("placeholder-%d-x", index) }
+
+func (p *plugin) expand(text string) tfblock.Expr {
+	quoted := string(tfblock.String(text))
+	for i, part := range p.parts {
+		if text == placeholderText(i) {
+			return part
+		}
+		quoted = strings.ReplaceAll(quoted, placeholderText(i), "${"+string(part)+"}")
+	}
+	return tfblock.Expr(quoted)
+}
+
+func (p *plugin) source() string {
+	if len(p.args) == 0 {
+		return ""
+	}
+	return p.args[0].text
+}
+
+// value returns the named flag's value, which is empty for a switch at the end.
+func (p *plugin) value(flag string) (tfblock.Expr, bool) {
+	for i, w := range p.args {
+		if value, ok := strings.CutPrefix(w.text, "--"+flag+"="); ok {
+			return p.expand(value), true
+		} else if w.text == "--"+flag && i+1 < len(p.args) {
+			return p.args[i+1].expr, true
+		} else if w.text == "--"+flag {
+			return "", true
+		}
+	}
+	return "", false
+}
+
+func (p *plugin) has(flag string) bool {
+	_, ok := p.value(flag)
+	return ok
+}
+
+func (p *plugin) variable(name string) tfblock.Expr {
+	if i := slices.IndexFunc(p.env, func(item tfblock.Item) bool { return item.Name == name }); i >= 0 {
+		return p.env[i].Value
+	}
+	return ""
+}
+
+func (p *plugin) add(expr tfblock.Expr) { p.args = append(p.args, word{expr, p.placeholder(expr)}) }
+
+func (p *plugin) addText(texts ...string) {
+	for _, text := range texts {
+		p.args = append(p.args, word{p.expand(text), text})
+	}
+}
+
+// addFlag adds the flag if it has a value and is not there yet.
+func (p *plugin) addFlag(name string, value term) {
+	if !value.empty() {
+		p.requireFlag(name, value)
+	}
+}
+
+func (p *plugin) requireFlag(name string, value term) {
+	if !p.has(name) {
+		p.addText("--" + name)
+		p.add(p.quote(value, name))
+	}
+}
+
+func (p *plugin) addVariable(name string, value term) {
+	switch {
+	case value.empty():
+	case isPlainVariable(name):
+		p.setVariable(name, p.quote(value, name))
+	default:
+		p.setVariable(name, p.borrow(value, name))
+	}
+}
+
+func (p *plugin) setVariable(name string, value tfblock.Expr) {
+	if p.variable(name) == "" {
+		p.env = append(p.env, tfblock.Item{Name: name, Value: value})
+	}
+}
+
+// translation reads the call as a peer's. Only the block's own variables count,
+// since those of this shell are no part of the configuration.
+func (p *plugin) translation() (compat.Translation, error) {
+	if p.otherArgs != "" {
+		return compat.Translation{}, compat.ErrNotPeer
+	}
+	var args []string
+	for _, w := range p.args {
+		args = append(args, w.text)
+	}
+	return compat.Translate(p.program, args, func(name string) string {
+		value := p.variable(name)
+		if text := p.in.expression(string(value)).literal(); text != "" || value == "" {
+			return text
+		}
+		return p.placeholder(value)
+	})
+}
+
+// goNative turns a peer's call into kubetoken's, and reports whether the call is now native.
+func (p *plugin) goNative(kubetoken string) bool {
+	if p.native {
+		return true
+	}
+	translation, err := p.translation()
+	if err != nil {
+		if !errors.Is(err, compat.ErrNotPeer) {
+			p.doubt("kubetoken cannot take over the present call. %v.", err)
+		}
+		return false
+	}
+	p.command, p.program, p.native, p.args = tfblock.String(kubetoken), "kubetoken", true, nil
+	p.addText(translation.Args...)
+	for _, name := range slices.Sorted(maps.Keys(translation.Env)) {
+		if value := translation.Env[name]; value != "" {
+			p.setVariable(name, p.expand(value))
+		}
+	}
+	if translation.KeepArgs {
+		p.step("For %s a variable beats a flag, and for kubetoken a flag beats a variable. Check that the flags name the identity that you mean.", translation.Peer)
+	}
+	return true
+}
+
+func (p *plugin) body() tfblock.Body {
+	exec := tfblock.Exec{APIVersion: p.apiVersion, Command: p.command}
+	for _, w := range p.args {
+		exec.Args = append(exec.Args, w.expr)
+	}
+	env := tfblock.Item{Name: "env", Body: p.env, Object: true}
+	if p.otherEnv != "" {
+		env = tfblock.Item{Name: "env", Value: p.otherEnv}
+		if len(p.env) > 0 {
+			p.doubt("Add the identity's variables to env: %s.", p.env[0].Name)
+		}
+	}
+	return append(exec.Body(), tfblock.Item{Name: "args", Value: p.otherArgs}, env)
+}

@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/tfblock"
+)
+
+// checkUnknowns reports whether the host is replaced by the broker's.
+func (c *cure) checkUnknowns() bool {
+	for _, name := range []string{"host", "cluster_ca_certificate"} {
+		setting := c.settings.get(name)
+		found, ok := newTracer().unknown(setting, nil)
+		if !ok {
+			continue
+		}
+		outcome := "falls back on localhost (dial tcp 127.0.0.1:80: connection refused)"
+		if name != "host" {
+			outcome = "cannot verify the cluster"
+		}
+		c.fault(UnknownDuringPlan, setting, "%s comes from %s. The provider then %s.", name, found.whyUnknown(), outcome)
+		return c.useBroker(found)
+	}
+	if c.plugin != nil && !c.exec.absent() && c.plugin.has("broker") {
+		// readPlugin has already put the cluster's configured name in their place.
+		args, _ := c.exec.get("args").elements()
+		if i := slices.IndexFunc(args, term.waitsForCluster); i >= 0 {
+			c.fault(UnknownDuringPlan, args[i], "This argument is unknown during a plan that creates or replaces the cluster, so the broker cannot be told which cluster is meant.")
+			c.rewritten = true
+		}
+	}
+	return false
+}
+
+func (o origin) whyUnknown() string {
+	if o.name == data || o.name == ephemeral {
+		return o.title() + ", which some plans cannot read, because " + newTracer().deferral(o.term)
+	}
+	return o.title() + ", so it is unknown during any plan that creates or replaces that, and some that change it"
+}
+
+// useBroker finds the cluster by name instead, keeping the plugin's identity where it can.
+func (c *cure) useBroker(found origin) bool {
+	if cluster := c.cluster(); !cluster.absent() {
+		found = cluster
+	}
+	if (c.plugin == nil || !c.plugin.goNative(c.Kubetoken)) && found.sourceName() != "" {
+		if c.plugin != nil || c.opaque {
+			c.doubt("The new exec block has the cloud provider's identity. Check that the old one had no other.")
+		}
+		c.plugin = c.pluginFor(found)
+	}
+	c.drop("token", "client_certificate", "client_key", "username", "password", "insecure", "tls_server_name", "proxy_url", "config_paths")
+	if c.plugin == nil || !c.plugin.native {
+		c.plugin = nil
+		c.drop("host", "cluster_ca_certificate", "exec")
+		c.set("config_path", blank("kubeconfig"))
+		c.step("The broker finds EKS, AKS, GKE and Gardener clusters, and those whose kubeconfig is in a Secret. " +
+			"For any other, create the cluster in a root module of its own, have it write a kubeconfig, and apply that module first.")
+		return true
+	}
+	if proxy := c.settings.get("proxy_url"); !proxy.empty() {
+		c.plugin.setVariable("HTTPS_PROXY", c.borrow(proxy, "proxy-url"))
+	}
+	if found.sourceName() != c.plugin.source() {
+		found = origin{}
+	}
+	c.drop("config_path", "config_context", "config_context_cluster", "config_context_auth_info")
+	c.pointAtBroker(found)
+	return true
+}
+
+func (c *cure) pointAtBroker(cluster origin) {
+	p := c.plugin
+	p.locate(cluster)
+	if !p.has("broker") {
+		p.addText("--broker")
+	}
+	if c.BrokerAddr != c.DefaultBrokerAddr && !p.has("broker-addr") {
+		p.addText("--broker-addr", c.BrokerAddr)
+	}
+	c.set("host", c.brokerHost())
+	c.set("cluster_ca_certificate", c.BrokerCA)
+	if c.kind == "kubectl" {
+		c.set("load_config_file", "false")
+	}
+	c.step("Run `kubetoken broker init` once wherever Terraform runs. It writes the CA file.")
+}
+
+// brokerHost labels the URL with the cluster's name where that is surely fit for a path.
+func (c *cure) brokerHost() tfblock.Expr {
+	for _, flag := range []string{"cluster", "shoot", "name"} {
+		expr, _ := c.plugin.value(flag)
+		name := c.in.expression(string(expr))
+		if name.absent() || strings.Contains(string(expr), blankPrefix) || strings.Contains(string(expr), keepMarker) {
+			continue
+		}
+		switch known, _ := name.knownText(); {
+		case strings.Trim(strings.ToLower(known), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "":
+		case name.literal() != "":
+			return tfblock.BrokerHost(c.BrokerAddr, known)
+		case !strings.ContainsAny(string(expr), "\"\n"):
+			return tfblock.Expr(`"` + unquoted(tfblock.BrokerHost(c.BrokerAddr, "")) + "/clusters/${" + string(expr) + `}"`)
+		}
+	}
+	return tfblock.BrokerHost(c.BrokerAddr, "")
+}
