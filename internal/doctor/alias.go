@@ -85,5 +85,5 @@ func (e *examination) reportSelection(s *selection) {
 		where = "the providers of " + where
 	}
 	e.report(AliasNotSelected, s.site.whole, s.fix(fmt.Sprintf("Set this in %s (%s):", where, place(parent.whole)), block, edits...),
-		"The %s provider is configured only under an alias, and %s does not %s. The default provider %s.", s.example.kind, s.site.title(), verb, s.example.outcome())
+		"The %s provider is configured only under an alias, and %s does not %s. The default provider %s.", s.example.kind, s.site.title(), verb, outcomeWithoutHost(s.example.kind))
 }

@@ -101,7 +101,7 @@ func (c *cure) pluginFor(o origin) *plugin {
 	case "aks":
 		p.locate(o)
 		p.logInToAzure(provider)
-		if slices.ContainsFunc(o.path, func(name string) bool { return strings.Contains(name, "admin") }) {
+		if c.usesLocalAccount(o) {
 			p.addText("--admin")
 		}
 	case "gke":
@@ -111,6 +111,13 @@ func (c *cure) pluginFor(o origin) *plugin {
 		c.readSecret(p, o, provider)
 	}
 	return p
+}
+
+// usesLocalAccount tells an AKS login by certificate from one through Entra ID.
+func (c *cure) usesLocalAccount(cluster origin) bool {
+	entra, known := cluster.section("azure_active_directory_role_based_access_control")
+	return slices.Contains(cluster.path, "kube_admin_config") || (cluster.name == managed && known && entra.absent()) ||
+		(c.exec.absent() && !c.settings.get("client_certificate").empty())
 }
 
 // locate adds the flags that find the cluster, where the call lacks them.

@@ -108,12 +108,20 @@ func (c *cure) checkCredentials() {
 		c.fault(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. %s, and then every request is Unauthorized.",
 			found.title(), found.tokenLife())
 		c.drop("token")
+		c.retire(found)
 		c.plugin = c.pluginFor(found)
 	}
 	if c.plugin != nil && c.Getenv("KUBE_TOKEN") != "" {
 		if c.step("Unset KUBE_TOKEN where Terraform runs."); !c.exec.absent() {
 			c.fault(ExecDisabled, c.exec, "KUBE_TOKEN is set in the environment, and wins over exec: the plugin never runs.")
 		}
+	}
+}
+
+// retire points out a data source that would go on failing plans, or storing a token, after the fix.
+func (c *cure) retire(o origin) {
+	if o.name == data && !o.in.downloaded {
+		c.step("Remove %s if nothing else uses it.", o.title())
 	}
 }
 

@@ -77,10 +77,11 @@ func (d *draft) keep(t term, secret bool) tfblock.Expr {
 
 func marker(index int) string { return fmt.Sprintf("%s_%d_", keepMarker, index) }
 
-// printable refuses comments, where old tokens linger, and heredocs, which cannot move.
+// printable refuses a URL with a login, comments, where old tokens linger, and heredocs, which cannot move.
 func printable(text string) bool {
 	tokens, _ := hclsyntax.LexExpression([]byte(text), "", hcl.InitialPos)
-	return text == redact.String(text) && !strings.Contains(text, notUnderstood) && !slices.ContainsFunc(tokens, func(token hclsyntax.Token) bool {
+	_, afterScheme, _ := strings.Cut(text, "://")
+	return text == redact.String(text) && !strings.Contains(afterScheme, "@") && !strings.Contains(text, notUnderstood) && !slices.ContainsFunc(tokens, func(token hclsyntax.Token) bool {
 		return token.Type == hclsyntax.TokenComment || token.Type == hclsyntax.TokenOHeredoc
 	})
 }
@@ -188,38 +189,46 @@ func (t term) behind() term {
 		return t.sub(expr.Wrapped)
 	case *hclsyntax.ParenthesesExpr:
 		return t.sub(expr.Expression)
-	case *hclsyntax.FunctionCallExpr:
-		if expr.Name != "try" && expr.Name != "one" {
-			return term{}
-		}
 	case *hclsyntax.ScopeTraversalExpr:
-		if path := steps(expr.Traversal); len(path) > 1 && (path[0] == "var" || path[0] == "local") {
-			if path[0] == "var" && t.in.parent == nil {
-				return term{}
-			}
-			next := t.in.definition(path[0], path[1])
-			for _, name := range path[2:] {
-				next = next.resolve().get(name)
-			}
-			return next
+		return t.in.behind(steps(expr.Traversal))
+	case *hclsyntax.FunctionCallExpr:
+		// Modules write try(x.y[0].name, "") and one(x.y[*].name) for a resource with a count.
+		if len(expr.Args) == 0 {
+			break
 		}
-	case *hclsyntax.RelativeTraversalExpr:
-	default:
+		first := t.sub(expr.Args[0])
+		if _, ok := newTracer().find(first, nil, func(origin) bool { return true }); ok && expr.Name == "try" {
+			return first
+		}
+		if splat, ok := first.expr.(*hclsyntax.SplatExpr); ok && expr.Name == "one" {
+			if each, ok := splat.Each.(*hclsyntax.RelativeTraversalExpr); ok {
+				return t.in.behind(slices.Concat(first.address(), []string{anyKey}, steps(each.Traversal)))
+			}
+		}
+	}
+	return term{}
+}
+
+func (m *module) behind(path []string) term {
+	if len(path) > 1 && (path[0] == "local" || (path[0] == "var" && m.parent != nil)) {
+		next := m.definition(path[0], path[1])
+		for _, name := range path[2:] {
+			next = next.resolve().get(name)
+		}
+		return next
+	}
+	block, rest := m.instance(path)
+	if block.absent() || len(rest) == 0 {
 		return term{}
 	}
-	// Among a resource's attributes, only one that the reference names outright can stand for it.
-	found, ok := newTracer().find(t, nil, func(origin) bool { return true })
-	if !ok || len(found.path) == 0 {
-		return term{}
+	switch child := m.children[path[1]]; {
+	case block.name == "module" && child != nil && len(rest) == 1:
+		return child.find("output", rest[0]).get("value")
+	case block.concernsCluster() && (rest[0] == "name" || rest[0] == "cluster_name"),
+		block.sourceName() == "eks" && (rest[0] == "id" || (block.name == "module" && rest[0] == "cluster_id")):
+		return block.clusterName()
 	}
-	last := found.path[len(found.path)-1]
-	if written := t.text(); !strings.Contains(written, "."+last) && !strings.Contains(written, "cluster_") {
-		return term{}
-	}
-	if found.concernsCluster() && len(found.path) == 1 && slices.Contains([]string{"id", "name", "cluster_id", "cluster_name"}, last) {
-		return found.clusterName()
-	}
-	if argument, rest := found.argument(); len(rest) == 0 {
+	if argument, rest := (origin{block, rest}).argument(); len(rest) == 0 {
 		return argument
 	}
 	return term{}

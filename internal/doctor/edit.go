@@ -122,6 +122,10 @@ func (d *draft) editsAround(f *file, at hcl.Range, text string) []Edit {
 		}
 		edits = append(edits, f.edit(start, value.Start.Byte, text[:position]))
 		start, text = value.End.Byte, text[position+len(f.spelled(marker(next))):]
+		// A heredoc's last word must end its line.
+		if bytes.HasPrefix(value.SliceBytes(f.data), []byte("<<")) && !strings.HasPrefix(text, "\n") {
+			text = "\n" + text
+		}
 	}
 }
 

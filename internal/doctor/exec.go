@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/compat"
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/tfblock"
 )
 
@@ -37,7 +38,7 @@ func (c *cure) checkCommand() {
 	switch _, err := p.translation(); {
 	case hasSpace:
 		c.fault(CommandNotFound, at, "The command %q and what follows it are taken as one program's name, and there is no such program.", name)
-		c.step("Give command the program alone, and each further word as an item of args.")
+		c.splitCommand(at.literal())
 	case strings.HasPrefix(command, "~"):
 		c.fault(CommandNotFound, at, "No shell expands the ~ in %s, so the plugin cannot start.", name)
 		p.command, c.rewritten = "pathexpand("+p.command+")", true
@@ -51,6 +52,22 @@ func (c *cure) checkCommand() {
 	default:
 		c.fault(CommandNotFound, at, "%s is not %s, so the plugin cannot start.", name, whereMissing(command))
 		c.step("Install %s where Terraform runs, or give command its full path.", name)
+	}
+}
+
+func (c *cure) splitCommand(command string) {
+	p, words := c.plugin, strings.Fields(command)
+	if len(words) == 0 || p.otherArgs != "" || strings.ContainsAny(command, `"'|;&$=\`) {
+		c.step("Give command the program alone, and each further word as an item of args.")
+		return
+	}
+	rest := p.args
+	p.command, p.program, p.args, c.rewritten = tfblock.String(words[0]), compat.Program(words[0]), nil, true
+	for _, word := range words[1:] {
+		p.readArgument(c.in.expression(string(tfblock.String(word))))
+	}
+	if p.args = append(p.args, rest...); !c.Finds(words[0]) && !p.goNative(c.Kubetoken) {
+		c.doubt("Install %s where Terraform runs, or give command its full path.", words[0])
 	}
 }
 
@@ -106,8 +123,9 @@ func (c *cure) checkVariablesInArguments() {
 		}
 		whole := after == "" && (before == "" || (strings.HasPrefix(before, "--") && strings.Index(before, "=") == len(before)-1))
 		hidden := strings.Contains(string(p.args[i].expr), keepMarker)
-		// After a secret's flag, only a name as variables have them is taken for one, and shown.
-		if name == "" || (!whole && (hidden || arg.literal() == "")) || (isSecretFlag(flag) && !strings.Contains(name, "_")) {
+		// Where a secret may stand, $NAME could be that secret, unless there is a sign that it is a variable.
+		mayBeSecret := (isSecretFlag(flag) || (hidden && !strings.HasPrefix(flag, "--"))) && c.Getenv(name) == "" && !redact.SecretName(name)
+		if name == "" || (!whole && (hidden || arg.literal() == "")) || mayBeSecret {
 			continue
 		}
 		c.fault(UnexpandedVariable, arg, "No shell stands between the provider and the plugin, so the plugin gets the text $%s and not the variable's value.", name)

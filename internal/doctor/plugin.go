@@ -86,9 +86,10 @@ func (p *plugin) isKnownProgram() bool {
 }
 
 func isSecretFlag(arg string) bool {
-	return strings.HasPrefix(arg, "-") && slices.ContainsFunc([]string{"secret", "password", "token", "-key"}, func(suffix string) bool {
-		return strings.HasSuffix(arg, suffix) && arg != "--key"
-	})
+	name, _, _ := strings.Cut(strings.ToLower(arg), "=")
+	holds := func(word string) bool { return strings.Contains(name, word) }
+	return strings.HasPrefix(name, "-") && name != "--key" && slices.ContainsFunc([]string{"secret", "pass", "token", "key", "param"}, holds) &&
+		!slices.ContainsFunc([]string{"-file", "-dir", "-context"}, holds)
 }
 
 func (p *plugin) readArgument(arg term) {
@@ -99,7 +100,7 @@ func (p *plugin) readArgument(arg term) {
 	text := arg.literal()
 	flag, _, joined := strings.Cut(arg.beginning(), "=")
 	bareFlag := strings.HasPrefix(text, "--") && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz-_") == ""
-	hide := isSecretFlag(previous) || (joined && isSecretFlag(flag)) || strings.Contains(text, " ") || (!p.isKnownProgram() && !bareFlag)
+	hide := (isSecretFlag(previous) && !strings.Contains(previous, "=")) || (joined && isSecretFlag(flag)) || strings.Contains(text, " ") || (!p.isKnownProgram() && !bareFlag)
 
 	w := word{expr: p.keep(arg, hide)}
 	if text == "" && arg.waitsForCluster() {

@@ -136,12 +136,9 @@ func (tr *tracer) follow(m *module, path []string, match func(origin) bool) (ori
 	if path[0] == "var" || path[0] == "local" {
 		return tr.find(m.definition(path[0], path[1]), path[2:], match)
 	}
-	block, rest := m.referent(path)
-	if block.absent() || block.disabled() {
+	block, rest := m.instance(path)
+	if block.absent() {
 		return origin{}, false
-	}
-	if len(rest) > 0 && (block.field("count") != nil || block.field("for_each") != nil) {
-		rest = rest[1:]
 	}
 	if child := m.children[path[1]]; block.name == "module" && child != nil {
 		for _, output := range child.all("output") {
@@ -171,6 +168,18 @@ func (m *module) referent(path []string) (term, []string) {
 		return m.find(path[0], path[1], path[2]), path[3:]
 	}
 	return m.find(managed, path[0], path[1]), path[2:]
+}
+
+// instance is referent without the instance's key. It is absent if there is no instance.
+func (m *module) instance(path []string) (term, []string) {
+	block, rest := m.referent(path)
+	if block.absent() || block.disabled() {
+		return term{}, nil
+	}
+	if len(rest) > 0 && (block.field("count") != nil || block.field("for_each") != nil) {
+		rest = rest[1:]
+	}
+	return block, rest
 }
 
 // unknown returns the origin that leaves a value unknown in some plans.
@@ -232,13 +241,13 @@ func (tr *tracer) deferral(source term) string {
 		// Terraform treats a direct reference as depends_on, even to an attribute that it knows.
 		if field.expr != nil {
 			for _, traversal := range field.expr.Variables() {
-				if block, _ := source.in.referent(steps(traversal)); !block.absent() && block.name == managed && !block.disabled() {
+				if block, _ := source.in.instance(steps(traversal)); !block.absent() && block.name == managed {
 					return "its " + field.name + " refers to " + block.title()
 				}
 			}
 		}
 		if found, ok := tr.find(argument, nil, func(o origin) bool { return o.makesCluster() && o.resourceType() == source.resourceType() }); ok {
-			return "it looks up the cluster that " + found.title() + " has yet to create"
+			return "it looks up the cluster that " + found.title() + " creates, which at first does not exist"
 		}
 	}
 	return ""
@@ -250,8 +259,8 @@ func (tr *tracer) waitsFor(t term) string {
 		return ""
 	}
 	for _, item := range dependencies.items {
-		switch block, _ := t.in.referent(item.address()); {
-		case block.absent() || block.disabled():
+		switch block, _ := t.in.instance(item.address()); {
+		case block.absent():
 		case block.name == managed, block.name == "module" && t.in.children[block.labels[0]].managesAnything(),
 			block.name == data && tr.deferral(block) != "":
 			return block.title()

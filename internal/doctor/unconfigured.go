@@ -87,8 +87,8 @@ func (e *examination) environmentNamesCluster(s stray) bool {
 	return e.inPod()
 }
 
-func (s stray) outcome() string {
-	if s.kind == "helm" {
+func outcomeWithoutHost(kind string) string {
+	if kind == "helm" {
 		return "finds no cluster (Kubernetes cluster unreachable)"
 	}
 	return "falls back on localhost (dial tcp 127.0.0.1:80: connection refused)"
@@ -122,7 +122,7 @@ func (e *examination) reportMissing(group []stray) {
 	if e.Getenv("KUBECONFIG") != "" && s.kind != "kubectl" {
 		ignored = " KUBECONFIG is set, but the provider ignores it."
 	}
-	e.report(NoProvider, at, e.configure(s), "%s the %s provider, %s, so it %s.%s", subject, s.kind, cause, s.outcome(), ignored)
+	e.report(NoProvider, at, e.configure(s), "%s the %s provider, %s, so it %s.%s", subject, s.kind, cause, outcomeWithoutHost(s.kind), ignored)
 }
 
 // looksReusable tells a module that its callers configure from a root that lacks a provider.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/broker"
 	"github.com/kubetoken/kubetoken/internal/tfblock"
 )
 
@@ -15,11 +16,12 @@ func (c *cure) checkUnknowns() bool {
 		if !ok {
 			continue
 		}
-		outcome := "falls back on localhost (dial tcp 127.0.0.1:80: connection refused)"
+		outcome := "Without a host, the provider " + outcomeWithoutHost(c.kind)
 		if name != "host" {
-			outcome = "cannot verify the cluster"
+			outcome = "Without it, the provider cannot verify the cluster"
 		}
-		c.fault(UnknownDuringPlan, setting, "%s comes from %s. The provider then %s.", name, found.whyUnknown(), outcome)
+		c.fault(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, found.whyUnknown(), outcome)
+		c.retire(found)
 		return c.useBroker(found)
 	}
 	if c.plugin != nil && !c.exec.absent() && c.plugin.has("broker") {
@@ -37,7 +39,7 @@ func (o origin) whyUnknown() string {
 	if o.name == data || o.name == ephemeral {
 		return o.title() + ", which some plans cannot read, because " + newTracer().deferral(o.term)
 	}
-	return o.title() + ", so it is unknown during any plan that creates or replaces that, and some that change it"
+	return o.title() + ", so it is unknown in a plan that creates or replaces that resource, and in some that change it"
 }
 
 // useBroker finds the cluster by name instead, keeping the plugin's identity where it can.
@@ -77,8 +79,11 @@ func (c *cure) pointAtBroker(cluster origin) {
 	if !p.has("broker") {
 		p.addText("--broker")
 	}
-	if c.BrokerAddr != c.DefaultBrokerAddr && !p.has("broker-addr") {
+	if c.BrokerAddr != broker.DefaultAddr && !p.has("broker-addr") {
 		p.addText("--broker-addr", c.BrokerAddr)
+	}
+	if slices.ContainsFunc(c.modules, func(m *module) bool { return m != c.in && m.folder == c.in.folder }) {
+		c.doubt("This module is called more than once. Check that the arguments name each call's own cluster.")
 	}
 	c.set("host", c.brokerHost())
 	c.set("cluster_ca_certificate", c.BrokerCA)

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/doctor"
+	"github.com/kubetoken/kubetoken/internal/private"
+	"github.com/kubetoken/kubetoken/internal/tfblock"
+)
+
+func newDoctorCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{
+		Use:   "doctor [DIR]",
+		Short: "Explain why a Terraform folder cannot reach its cluster, and print the fix",
+		Long: `doctor reads the Terraform or OpenTofu configuration in DIR (default: here) and its
+modules, and checks the kubernetes, helm and kubectl providers. It also shows
+kubetoken's recent failures, which Terraform and Argo CD hide, and the state of the
+cache and the broker. It runs nothing and changes nothing.
+
+Run it where Terraform runs: PATH and the KUBE_* variables count.
+It exits with 1 if the configuration has a fault.`,
+		Example: `  kubetoken doctor
+  kubetoken doctor envs/prod -o json`,
+		Args: atMost(1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			return nil, cobra.ShellCompDirectiveFilterDirs
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runDoctor(cmd.Context(), append(args, ".")[0], output, cmd.OutOrStdout())
+		},
+	}
+	choiceFlag(cmd, &output, "output", "o", "what to print", "text", "json")
+	return cmd
+}
+
+func runDoctor(ctx context.Context, dir, output string, out io.Writer) error {
+	machine, err := thisMachine()
+	if err != nil {
+		return err
+	}
+	diagnosis, err := doctor.Examine(dir, machine)
+	if err != nil {
+		return err
+	}
+	report := doctor.NewReport(ctx, diagnosis)
+	if output == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(report)
+	} else {
+		_, err = io.WriteString(out, report.Text())
+	}
+	if err == nil && len(report.Findings) > 0 {
+		return errReported
+	}
+	return err
+}
+
+func thisMachine() (doctor.Machine, error) {
+	addr, err := broker.ParseAddr(cmp.Or(os.Getenv(variableFor("broker-addr")), broker.DefaultAddr))
+	machine := doctor.Machine{
+		Getenv: os.Getenv, Kubetoken: "kubetoken", BrokerAddr: addr, BrokerCA: tfblock.BrokerCA,
+		Finds: func(command string) bool {
+			_, err := exec.LookPath(command)
+			return err == nil
+		},
+	}
+	if self, err := os.Executable(); err == nil && !machine.Finds("kubetoken") {
+		machine.Kubetoken = filepath.ToSlash(self)
+	}
+	if home, err := private.Home(); err == nil && os.Getenv("KUBETOKEN_HOME") != "" {
+		machine.BrokerCA = tfblock.File(filepath.ToSlash(broker.CAPath(home)))
+	}
+	return machine, err
+}
