@@ -17,7 +17,8 @@ func ExampleNew() {
 
 	source, err := gcp.New(gcp.Options{Cluster: "prod", Location: "europe-west1", Project: "shop"})
 	if err != nil {
-		log.Fatal(err)
+		log.Print(err)
+		return
 	}
 	cred, err := source.Credential(context.Background())
 	if err != nil {
