@@ -83,17 +83,17 @@ func (o Options) pin() (source.Pins, error) {
 	if o.Shoot == "" {
 		return source.Pins{}, nil
 	}
-	where, configPath, err := o.locateGarden()
+	o, err := o.withGarden()
 	if err != nil {
 		return source.Pins{}, err
 	}
-	pins, namespace, err := where.Pin(management.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
+	pins, namespace, err := o.management().Pin(management.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
 	if o.Project == "" {
 		pins.Flags["namespace"] = namespace
 	}
 	// The list of gardens goes on saying where the kubeconfig is.
-	if configPath != "" {
-		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = configPath, ""
+	if o.GardenConfig != "" {
+		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = o.GardenConfig, ""
 	}
 	return pins, err
 }

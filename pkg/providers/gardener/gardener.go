@@ -3,11 +3,7 @@
 package gardener
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"encoding/json"
-	"errors"
 	"log/slog"
 	"math"
 	"slices"
@@ -61,7 +57,10 @@ const (
 	longestDuration  = math.MaxUint32 * time.Second
 )
 
-var addresses = []string{"external", "internal", "wildcard-tls-seed-bound", "unmanaged"}
+var (
+	accessLevels = []string{admin, viewer, auto}
+	addresses    = []string{"external", "internal", "wildcard-tls-seed-bound", "unmanaged"}
+)
 
 type shootSource struct {
 	options Options
@@ -93,7 +92,7 @@ func (o Options) check() error {
 		return usage("--shoot is required").WithHint("name the shoot, or set provideClusterInfo in a kubeconfig whose cluster has gardenlogin's extension")
 	case o.Project != "" && o.Namespace != "":
 		return usage("--project and --namespace cannot be used together")
-	case !slices.Contains([]string{admin, viewer, auto}, o.Access):
+	case !slices.Contains(accessLevels, o.Access):
 		return usage("--access must be admin, viewer or auto")
 	case o.Duration < shortestDuration || o.Duration > longestDuration:
 		return usage("--duration must be at least 10m, and under 136 years")
@@ -108,105 +107,3 @@ func (o Options) check() error {
 func (o Options) management() management.Options {
 	return management.Options{Kubeconfig: o.Kubeconfig, Context: o.Context, InCluster: o.InCluster}
 }
-
-// stored is a cache entry's data. The key names its version.
-type stored struct {
-	Certificate []byte `json:"certificate"`
-	Key         []byte `json:"key"`
-	// Authority is the shoot's CA when the certificate was issued.
-	Authority []byte `json:"authority"`
-}
-
-const storedVersion = "1"
-
-func (g grant) entry() (cache.Entry, error) {
-	data, err := json.Marshal(stored{Certificate: g.cred.ClientCertificate, Key: g.cred.ClientKey, Authority: g.authority()})
-	return cache.Entry{Data: data, Expiry: g.cred.Expiry}, err
-}
-
-// call is one use of the garden.
-type call struct {
-	Options
-	garden *management.Session
-	key    cache.Key
-}
-
-func (s *shootSource) start(ctx context.Context) (*call, error) {
-	where, _, err := s.options.locateGarden()
-	if err != nil {
-		return nil, err
-	}
-	c := &call{Options: s.options}
-	if c.garden, err = s.client.Open(where); err != nil {
-		return nil, err
-	}
-	if c.Project == "" {
-		if c.Namespace = cmp.Or(c.Namespace, c.garden.Namespace()); c.Namespace == "" {
-			return nil, credential.Errorf(credential.Usage, "%s has no namespace", c.garden).WithHint("say where the shoot is with --project or --namespace")
-		}
-	}
-	who, err := c.garden.Identity(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if !c.garden.Known() {
-		c.Cache = nil
-	}
-	c.key = cache.Key{
-		Source: "gardener", Label: c.Project + c.Namespace + "/" + c.Shoot + " (" + c.Access + ")",
-		Identity: append([]string{storedVersion, c.Project, c.Namespace, c.Shoot, c.Access, c.Duration.String(), string(s.clientCA)}, who...),
-	}
-	return c, nil
-}
-
-func (s *shootSource) Credential(ctx context.Context) (credential.Credential, error) {
-	c, err := s.start(ctx)
-	if err != nil {
-		return credential.Credential{}, err
-	}
-	defer c.garden.Close()
-	entry, err := c.Cache.Get(ctx, c.key, func(ctx context.Context) (cache.Entry, error) {
-		granted, err := c.request(ctx)
-		if err != nil {
-			return cache.Entry{}, err
-		}
-		return granted.entry()
-	})
-	if err != nil {
-		return credential.Credential{}, err
-	}
-	var kept stored
-	if err := json.Unmarshal(entry.Data, &kept); err != nil {
-		granted, err := c.request(ctx)
-		return granted.cred, err
-	}
-	return credential.Credential{ClientCertificate: kept.Certificate, ClientKey: kept.Key, Expiry: entry.Expiry}, nil
-}
-
-// Cluster always asks the garden, through the same subresource, so it needs no
-// further permission. A new CA means a new shoot, whose certificate replaces the cached one.
-func (s *shootSource) Cluster(ctx context.Context) (credential.Cluster, error) {
-	c, err := s.start(ctx)
-	if err != nil {
-		return credential.Cluster{}, err
-	}
-	defer c.garden.Close()
-	granted, err := c.request(ctx)
-	if err != nil {
-		return credential.Cluster{}, err
-	}
-	err = c.Cache.Update(ctx, c.key, func(_ context.Context, old cache.Entry) (cache.Entry, error) {
-		var kept stored
-		if json.Unmarshal(old.Data, &kept) == nil && bytes.Equal(kept.Authority, granted.authority()) {
-			return cache.Entry{}, errUnchanged
-		}
-		return granted.entry()
-	})
-	if err != nil && !errors.Is(err, errUnchanged) {
-		return credential.Cluster{}, err
-	}
-	return granted.cluster(c.Address)
-}
-
-// errUnchanged leaves an entry as it is, with the time of storing that a rejection is judged by.
-var errUnchanged = errors.New("unchanged")

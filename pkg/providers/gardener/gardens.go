@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/kubefile"
 	"github.com/kubetoken/kubetoken/internal/management"
@@ -25,22 +26,26 @@ type garden struct {
 	Context    string `yaml:"context"`
 }
 
-// locateGarden also returns the configuration file that it used, if any.
-func (o Options) locateGarden() (where management.Options, configPath string, err error) {
-	where = o.management()
+// withGarden fills in what Garden stands for. GardenConfig becomes the file that said so, or empty.
+func (o Options) withGarden() (Options, error) {
 	if o.Garden == "" || o.Kubeconfig != "" {
-		return where, "", nil
+		o.GardenConfig = ""
+		return o, nil
 	}
-	configPath, data, err := readGardenConfig(o.GardenConfig)
+	path, data, err := readGardenConfig(o.GardenConfig)
 	if err != nil {
-		return where, "", err
+		return o, err
 	}
-	found, err := findGarden(data, o.Garden)
+	found, access, err := findGarden(data, o.Garden)
 	if err != nil {
-		return where, "", fmt.Errorf("%s: %w", configPath, err)
+		return o, fmt.Errorf("%s: %w", path, err)
 	}
-	where.Kubeconfig, where.Context = found.Kubeconfig, cmp.Or(o.Context, found.Context)
-	return where, configPath, nil
+	o.GardenConfig, o.Kubeconfig, o.Context = path, found.Kubeconfig, cmp.Or(o.Context, found.Context)
+	// Someone who told gardenlogin to stay a viewer must not become an admin by switching.
+	if o.Access == auto {
+		o.Access = access
+	}
+	return o, nil
 }
 
 // gardenConfigPaths are in gardenlogin's order: its own file, and then gardenctl's.
@@ -81,12 +86,13 @@ func readGardenConfig(named string) (path string, data []byte, err error) {
 		WithHint("name that file with --garden-config, or the garden's kubeconfig with --kubeconfig")
 }
 
-func findGarden(data []byte, name string) (garden, error) {
+func findGarden(data []byte, name string) (_ garden, access string, _ error) {
 	var config struct {
 		Gardens []garden `yaml:"gardens"`
+		Access  string   `yaml:"accessLevel"`
 	}
 	if err := kubefile.DecodeYAML(data, &config); err != nil {
-		return garden{}, err
+		return garden{}, "", err
 	}
 	i := slices.IndexFunc(config.Gardens, func(g garden) bool { return g.Identity == name })
 	if i < 0 {
@@ -97,11 +103,14 @@ func findGarden(data []byte, name string) (garden, error) {
 		for _, g := range config.Gardens {
 			known = append(known, g.Identity)
 		}
-		return garden{}, credential.Errorf(credential.NoCredentials, "its gardens (%s) do not include %q", cmp.Or(kubefile.List(known...), "none"), name).
+		return garden{}, "", credential.Errorf(credential.NoCredentials, "its gardens (%s) do not include %q", cmp.Or(kubefile.List(known...), "none"), name).
 			WithHint("add it there with its identity and kubeconfig, or name the garden's kubeconfig with --kubeconfig")
 	}
 	if config.Gardens[i].Kubeconfig == "" {
-		return garden{}, credential.Errorf(credential.Malformed, "the garden %q has no kubeconfig", name)
+		return garden{}, "", credential.Errorf(credential.Malformed, "the garden %q has no kubeconfig", name)
 	}
-	return config.Gardens[i], nil
+	if access = cmp.Or(strings.ToLower(config.Access), auto); !slices.Contains(accessLevels, access) {
+		return garden{}, "", credential.Errorf(credential.Malformed, "its accessLevel must be admin, viewer or auto")
+	}
+	return config.Gardens[i], access, nil
 }

@@ -31,8 +31,20 @@ func unwrap(value []byte) []byte {
 }
 
 func resemblesKubeconfig(text []byte) bool {
-	has := func(field string) bool { return mentions(text, field+":", field+" :", field+`"`, field+"'") }
-	return has("current-context") || (has("clusters") && (has("users") || has("contexts") || has("server")))
+	return hasField(text, "current-context") || (hasField(text, "clusters") && (hasField(text, "users") || hasField(text, "contexts")))
+}
+
+// hasField looks for name as a key of YAML or JSON, in text that may be too damaged to parse.
+func hasField(text []byte, name string) bool {
+	parts := bytes.Split(text, []byte(name))
+	for i, after := range parts[1:] {
+		before := bytes.TrimRight(parts[i], "\"' \t")
+		startsEntry := len(before) == 0 || strings.IndexByte("\n{,", before[len(before)-1]) >= 0
+		if startsEntry && bytes.HasPrefix(bytes.TrimLeft(after, "\"' \t"), []byte(":")) {
+			return true
+		}
+	}
+	return false
 }
 
 // document reads key as a kubeconfig or an Argo CD cluster. Both results are nil if it is neither.

@@ -1,0 +1,117 @@
+package gardener
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/kubetoken/kubetoken/internal/management"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// stored is a cache entry's data, whose version is part of its key.
+type stored struct {
+	Certificate []byte `json:"certificate"`
+	Key         []byte `json:"key"`
+	// Authority is the shoot's CA when the certificate was issued.
+	Authority []byte `json:"authority"`
+}
+
+const storedVersion = "1"
+
+// call is one use of the garden.
+type call struct {
+	Options
+	garden *management.Session
+	who    []string
+	key    cache.Key
+}
+
+func (s *shootSource) start(ctx context.Context) (_ *call, err error) {
+	c := &call{}
+	if c.Options, err = s.options.withGarden(); err != nil {
+		return nil, err
+	}
+	if c.garden, err = s.client.Open(c.management()); err != nil {
+		return nil, err
+	}
+	if c.Project == "" {
+		if c.Namespace = cmp.Or(c.Namespace, c.garden.Namespace()); c.Namespace == "" {
+			return nil, credential.Errorf(credential.Usage, "%s has no namespace", c.garden).WithHint("say where the shoot is with --project or --namespace")
+		}
+	}
+	if c.who, err = c.garden.Identity(ctx); err != nil {
+		return nil, err
+	}
+	if !c.garden.Known() {
+		c.Cache = nil
+	}
+	c.key = cache.Key{
+		Source: "gardener", Label: c.Project + c.Namespace + "/" + c.Shoot + " (" + c.Access + ")",
+		Identity: append([]string{storedVersion, c.Project, c.Namespace, c.Shoot, c.Access, c.Duration.String(), string(s.clientCA)}, c.who...),
+	}
+	return c, nil
+}
+
+// entry is one that is never stored if the garden's plugin, run again after a rejection, answered as someone else.
+func (c *call) entry(ctx context.Context, g grant) (cache.Entry, error) {
+	if who, err := c.garden.Identity(ctx); err != nil || !slices.Equal(who, c.who) {
+		return cache.Entry{}, err
+	}
+	data, err := json.Marshal(stored{Certificate: g.cred.ClientCertificate, Key: g.cred.ClientKey, Authority: g.authority()})
+	return cache.Entry{Data: data, Expiry: g.cred.Expiry}, err
+}
+
+func (s *shootSource) Credential(ctx context.Context) (credential.Credential, error) {
+	c, err := s.start(ctx)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	defer c.garden.Close()
+	var granted grant
+	entry, err := c.Cache.Get(ctx, c.key, func(ctx context.Context) (_ cache.Entry, err error) {
+		if granted, err = c.request(ctx); err != nil {
+			return cache.Entry{}, err
+		}
+		return c.entry(ctx, granted)
+	})
+	if err != nil || granted.config != nil {
+		return granted.cred, err
+	}
+	var kept stored
+	if json.Unmarshal(entry.Data, &kept) != nil {
+		granted, err = c.request(ctx)
+		return granted.cred, err
+	}
+	return credential.Credential{ClientCertificate: kept.Certificate, ClientKey: kept.Key, Expiry: entry.Expiry}, nil
+}
+
+// errUnchanged leaves an entry as it is, with the time of storing by which a rejection is judged.
+var errUnchanged = errors.New("unchanged")
+
+// Cluster always asks the garden, through the same subresource, so it needs no
+// further permission. A new CA means a new shoot, whose certificate replaces the cached one.
+func (s *shootSource) Cluster(ctx context.Context) (credential.Cluster, error) {
+	c, err := s.start(ctx)
+	if err != nil {
+		return credential.Cluster{}, err
+	}
+	defer c.garden.Close()
+	granted, err := c.request(ctx)
+	if err != nil {
+		return credential.Cluster{}, err
+	}
+	// An error only means that nothing was stored.
+	_ = c.Cache.Update(ctx, c.key, func(ctx context.Context, old cache.Entry) (cache.Entry, error) {
+		var kept stored
+		if json.Unmarshal(old.Data, &kept) == nil && bytes.Equal(kept.Authority, granted.authority()) {
+			return cache.Entry{}, errUnchanged
+		}
+		return c.entry(ctx, granted)
+	})
+	return granted.cluster(c.Address)
+}

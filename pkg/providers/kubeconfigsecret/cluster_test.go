@@ -1,0 +1,142 @@
+package kubeconfigsecret_test
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/execcred"
+	"github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/standin/kubeapi"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+func TestRealClusters(t *testing.T) {
+	t.Parallel()
+	eks := aws.New(t)
+	options := eks.ClusterOptions("management")
+	options.RBAC = true
+	management := testkit.StartCluster(t, options)
+	// The target takes one token at a time, so a stale one fails.
+	var validToken atomic.Value
+	target := testkit.StartCluster(t, testkit.ClusterOptions{ReviewToken: func(token string) (string, error) {
+		if user, _, _ := strings.Cut(token, "."); token == validToken.Load() {
+			return user, nil
+		}
+		return "", errors.New("not the current token")
+	}})
+
+	s := testkit.NewSandbox(t)
+	const robot = "system:serviceaccount:default:robot"
+	management.Kubectl("create", "serviceaccount", "robot")
+	robotToken := strings.TrimSpace(management.Kubectl("create", "token", "robot").Stdout)
+	s.Env["KUBECONFIG"] = s.Write("robot.yaml", management.TokenKubeconfig(robotToken))
+	args := []string{"secret", "--name", "prod"}
+	exits := func(s *testkit.Sandbox, code int) {
+		testkit.Eventually(t, fmt.Sprint("exit ", code), func() bool { return s.Kubetoken(args...).Code == code })
+	}
+	put := func(config string) {
+		management.Kubectl("delete", "secret", "prod", "--ignore-not-found")
+		// As saved on Windows.
+		management.Kubectl("create", "secret", "generic", "prod", "--from-file", s.Write("prod.yaml", "\ufeff"+strings.ReplaceAll(config, "\n", "\r\n")))
+	}
+	rotate := func(user string) string {
+		token := user + "." + rand.Text()
+		validToken.Store(token)
+		if strings.HasPrefix(user, "token") {
+			put(kubeapi.Kubeconfig("prod", target.URL, target.CA.PEM, "{token: "+token+"}"))
+			return token
+		}
+		pair := target.CA.Client(user, time.Now().Add(time.Hour))
+		put(kubeapi.Kubeconfig("prod", target.URL, target.CA.PEM, certificateUser(pair)))
+		return strings.Split(string(pair.Key), "\n")[1]
+	}
+
+	s.Kubetoken(args...).Exit(12, robot, `verb "get" on the resource "secrets"`, `"prod"`)
+	management.Kubectl("create", "role", "reader", "--verb=get", "--resource=secrets", "--resource-name=prod")
+	management.Kubectl("create", "rolebinding", "robot", "--role=reader", "--user="+robot)
+	exits(s, 13)
+	management.Kubectl("create", "secret", "generic", "prod")
+	s.Kubetoken(args...).Exit(14)
+
+	t.Run("kubectl and OpenTofu, across rotations", func(t *testing.T) {
+		kubeconfig := s.Write("target.yaml", target.ExecKubeconfig(execcred.V1, args...))
+		s.Write("tf/main.tf", testkit.RequiredProviders+fmt.Sprintf(`
+variable "user" {}
+provider "kubernetes" {
+  host                   = %q
+  cluster_ca_certificate = %q
+  exec {
+    api_version = %q
+    command     = "kubetoken"
+    args        = %s
+  }
+}
+resource "kubernetes_config_map_v1" "proof" {
+  metadata { name = var.user }
+}
+`, target.URL, target.CA.PEM, execcred.V1beta1, testkit.JSON(args)))
+		s.Terraform("tofu", "tf", "init").OK()
+		for _, kind := range []string{"token", "certificate"} {
+			// The plan is made with one credential and applied with the next.
+			before := rotate(kind + "-before")
+			s.Whoami(kubeconfig).Exit(0, kind+"-before")
+			s.Terraform("tofu", "tf", "apply", "-auto-approve", "-var=user="+kind+"-before").OK()
+			s.Terraform("tofu", "tf", "plan", "-out=plan", "-var=user="+kind+"-after").OK()
+			after := rotate(kind + "-after")
+			s.Whoami(kubeconfig).Exit(0, kind+"-after")
+			s.Terraform("tofu", "tf", "apply", "plan").OK()
+			target.Kubectl("get", "configmap", kind+"-after")
+			if state := s.Read("tf/terraform.tfstate"); strings.Contains(state, before) || strings.Contains(state, after) {
+				t.Error("the state holds a credential")
+			}
+		}
+	})
+
+	t.Run("a loop, and a merge that makes none", func(*testing.T) {
+		rotate("token")
+		looped := s.With("KUBECONFIG", s.Write("loop.yaml", target.ExecKubeconfig(execcred.V1, args...)))
+		looped.Run("kubectl", "get", "--raw", "/api").Exit(1, "leads back to this same call", "--context", "exit code 2")
+
+		merged := s.With("KUBECONFIG", s.Write("merged.yaml", management.TokenKubeconfig(robotToken)))
+		merge := append([]string{"kubeconfig"}, append(args, "--merge", "merged.yaml")...)
+		merged.Kubetoken(merge...).OK()
+		merged.Whoami("merged.yaml").Exit(0, "token")
+		merged.Kubetoken(merge...).Exit(2, "--context")
+	})
+
+	t.Run("a management cluster on EKS", func(t *testing.T) {
+		rotate("token")
+		s := s.With()
+		login := eks.Login(s, "ann", "management")
+		user, err := eks.Identify("management", s.Kubetoken(login...).Credential())
+		testkit.Must(t, err)
+		management.Kubectl("create", "rolebinding", "ann", "--role=reader", "--user="+user)
+		s.Env["KUBECONFIG"] = s.Write("eks.yaml", management.ExecKubeconfig(execcred.V1, login...))
+		exits(s, 0)
+		kubeconfig := s.Write("target.yaml", target.ExecKubeconfig(execcred.V1, args...))
+		s.Whoami(kubeconfig).Exit(0, "token")
+
+		// The cluster's 401 reaches the inner kubetoken, which replaces its cached role.
+		eks.Revoke()
+		s.Whoami(kubeconfig).Exit(0, "token")
+		eks.Refuse("ann")
+		s.Kubetoken(append(args, "--no-cache")...).Exit(12, "eks management")
+	})
+
+	t.Run("a service account's token", func(t *testing.T) {
+		management.Kubectl("delete", "secret", "prod")
+		// No controller runs here to fill it.
+		status, body := management.Admin(http.MethodPost, "/api/v1/namespaces/default/secrets", fmt.Sprintf(
+			`{"metadata":{"name":"prod","annotations":{"kubernetes.io/service-account.name":"robot"}},"type":"kubernetes.io/service-account-token","stringData":{"token":%q,"ca.crt":%q}}`, robotToken, management.CA.PEM))
+		if status != http.StatusCreated {
+			t.Fatal(body)
+		}
+		s.Whoami(s.Write("own.yaml", s.Kubetoken(append([]string{"kubeconfig"}, args...)...).OK().Stdout)).Exit(0, robot)
+	})
+}

@@ -1,0 +1,220 @@
+package kubeconfigsecret_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/standin/kubeapi"
+	"github.com/kubetoken/kubetoken/internal/standin/secret"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+func plugin(command string, args ...string) string {
+	return fmt.Sprintf("{exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: %s, args: %s}}", command, testkit.JSON(args))
+}
+
+func printToken(token string) string {
+	return `echo '{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","status":{"token":"'"` + token + `"'"}}'`
+}
+
+func published(t *testing.T) *scene {
+	s := newScene(t)
+	s.cloud.Publish("prod", server, s.ca)
+	return s
+}
+
+func (s *scene) logInAs(user string) {
+	s.Env["KUBECONFIG"] = s.Write("config", s.cloud.Kubeconfig(user))
+}
+
+func (s *scene) requireReader(t *testing.T, result testkit.Result, want string) {
+	t.Helper()
+	if got, err := s.cloud.Identify("prod", result.Credential()); got != want {
+		t.Errorf("the Secret was read by %q (%v), want %q", got, err, want)
+	}
+}
+
+func TestChoosingTheManagementCluster(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	config := func(user string) string { return s.cloud.Kubeconfig("{token: " + s.cloud.Token(user) + "}") }
+	s.Write("flag.yaml", utf16LE(strings.ReplaceAll(config("flag"), "\n", "\r\n")))
+	s.Write(".kube/config", strings.Replace(config("home"), "context: {", "context: {namespace: clusters, ", 1))
+	s.requireReader(t, s.mint(), "robot")
+	s.requireReader(t, s.mint("--kubeconfig", "~/flag.yaml"), "flag")
+	s.mint("--kubeconfig", "absent").Exit(10, "no kubeconfig at "+s.Path("absent"))
+	s.mint("--kubeconfig", s.Home).Exit(10, "cannot read")
+	s.mint("--context", "typo").Exit(2, `no context "typo"`, `"management"`)
+	s.Kubetoken("secret", "--name", "prod").Exit(13, "default/prod")
+	s.Env["KUBECONFIG"] = ""
+	s.requireReader(t, s.Kubetoken("secret", "--name", "prod"), "home")
+
+	s.mint("--in-cluster").Exit(10, "KUBERNETES_SERVICE_HOST")
+	s.mint("--in-cluster", "--context", "a").Exit(2, "--in-cluster")
+	s.mint("--server", "http://a").Exit(2, "--server")
+	s.Kubetoken("secret").Exit(2, "--name")
+	for _, name := range []string{"..", "a/b", "a?watch=1", "Prod", "a%2fb", strings.Repeat("a", 254)} {
+		s.Kubetoken("secret", "--name", name).Exit(2, "--name is not a Kubernetes name")
+		s.Kubetoken("secret", "--name", "a", "--namespace", name).Exit(2, "--namespace is not a Kubernetes name")
+	}
+}
+
+func TestUnusableManagementConfigNeverFallsBack(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	good := s.Read("management-robot.yaml")
+	s.Env["KUBERNETES_MASTER"] = s.cloud.Server.URL
+	for _, c := range []struct {
+		config string
+		code   int
+		says   string
+	}{
+		{"", 10, "no current context"},
+		{strings.Replace(good, `current-context: "management"`, "", 1), 10, `--context: "management"`},
+		{strings.Replace(good, s.cloud.Server.URL, "", 1), 16, "server is missing"},
+		{strings.Replace(good, s.cloud.Server.URL, "http://management.example", 1), 16, "https://"},
+		{strings.Replace(good, `{cluster: "management"`, `{cluster: gone`, 1), 16, `cluster "gone"`},
+		{strings.Replace(good, `user: "management"}`, `user: gone}`, 1), 16, `user "gone"`},
+		{"users: MARKER", 16, "near line 1"},
+		{s.cloud.Kubeconfig(`{token: "MARKER\r\nX: 1"}`), 16, "line break"},
+		{s.cloud.Kubeconfig(certificateUser(s.ca.Client("a", time.Now().Add(-time.Hour)))), 10, "certificate expired"},
+		{s.cloud.Kubeconfig("{auth-provider: {name: oidc, config: {id-token: " + secret.JWT(`{"exp":1}`) + "}}}"), 11, "kubectl"},
+	} {
+		s.mint("--kubeconfig", s.Write("bad", c.config)).Exit(c.code, c.says).Hides(marker)
+	}
+	s.With("KUBECONFIG", "").Kubetoken(s.args...).Exit(10, "no kubeconfig at "+s.Path(".kube/config"))
+	if requests := s.cloud.Server.Requests(); len(requests) > 0 {
+		t.Errorf("requests: %q", requests)
+	}
+
+	idToken := secret.JWT(`{"exp":9999999999}`)
+	s.cloud.Accept(idToken, "ann")
+	s.logInAs("{auth-provider: {name: oidc, config: {id-token: " + idToken + "}}}")
+	s.requireReader(t, s.mint(), "ann")
+	s.logInAs("{}")
+	s.mint().Exit(10, "has no credentials")
+	s.logInAs("{token: " + secret.JWT(`{"exp":1000000000}`) + "}")
+	s.mint().Exit(12, "rejected", "expired at 2001")
+}
+
+func TestOnlyTheAPIServerCanSayThatASecretIsMissing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Kubetoken("secret", "--name", "prod.kubeconfig", "--namespace", "garden-shop").Exit(13, "kubetoken gardener --shoot prod --namespace garden-shop")
+	s.mint().Exit(13).Hides("gardener")
+	for _, c := range []struct {
+		status int
+		body   string
+	}{
+		{404, "<html>MARKER</html>"},
+		{404, `{"kind":"Status","code":404,"reason":"NotFound","message":"MARKER","details":{}}`},
+		{404, `{"kind":"Status","code":404,"reason":"NotFound","details":{"kind":"clusters","name":"prod"}}`},
+		{403, "<html>MARKER</html>"},
+		{200, `{}`},
+		{200, `{"kind":"Secret","data":{"value":"MARKER!"}}`},
+	} {
+		s.cloud.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			w.WriteHeader(c.status)
+			fmt.Fprint(w, c.body)
+		})
+		s.mint().Exit(15).Hides(marker)
+	}
+}
+
+func TestManagementPluginFailures(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	for _, c := range []struct {
+		script string
+		code   int
+		says   string
+	}{
+		{`echo "bad client $*" >&2; echo MARKER; exit 13`, 10, "exit code 13: bad client --oidc-client-secret=[redacted]"},
+		{"echo MARKER", 16, "not an ExecCredential"},
+		{printToken(""), 10, "gave no token"},
+		{"exec yes MARKER", 16, "limit of 1 MiB"},
+	} {
+		s.logInAs(plugin(s.Program("login", c.script), "--oidc-client-secret=MARKER"))
+		s.mint("--debug").Exit(c.code, c.says).Hides(marker)
+	}
+	s.Program("login", "exec sleep 600")
+	s.mint("--timeout", "1s").Exit(15)
+	s.logInAs("{exec: {apiVersion: client.authentication.k8s.io/v1, command: absent, installHint: 100% easy to install}}")
+	s.mint().Exit(10, "absent", "100% easy to install")
+	s.logInAs("{exec: {apiVersion: client.authentication.k8s.io/v1, command: login, interactiveMode: Always}}")
+	s.mint().Exit(11, "needs a terminal")
+}
+
+func TestManagementPluginIsQuietUnlessAPersonIsThere(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	s.logInAs(plugin(s.Program("login", `printf 'Your token: ' >&2; read token || token=`+s.cloud.Token("robot")+"\n"+printToken("$token"))))
+	result := s.mint()
+	if s.requireReader(t, result, "robot"); result.Stderr != "" {
+		t.Errorf("stderr: %s", result.Stderr)
+	}
+	session := s.StartInTerminal("kubetoken", s.args...)
+	session.Expect("Your token:")
+	session.Type(s.cloud.Token("ann"))
+	s.requireReader(t, session.Wait(), "ann")
+}
+
+func TestRejectedPluginIsRunOnceMore(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	s.logInAs(plugin(s.Program("login", "token=stale; [ -e runs ] && token="+s.cloud.Token("robot")+"; echo >>runs\n"+printToken("$token"))))
+	s.requireReader(t, s.mint(), "robot")
+	s.cloud.Refuse("robot")
+	s.mint().Exit(12, "rejected")
+	if runs := len(s.Read("runs")); runs != 4 {
+		t.Errorf("the plugin ran %d times in two calls, want 4", runs)
+	}
+}
+
+func TestNestedKubetokenKeepsItsExitCode(t *testing.T) {
+	t.Parallel()
+	s, outer := published(t), secret.New(t)
+	args := outer.Login(s.Sandbox, "robot", "management")
+	s.logInAs(plugin("kubetoken", append(args, "--kubeconfig", s.Env["KUBECONFIG"])...))
+	// 13 would say that the target is gone.
+	for state, code := range map[testkit.State]int{testkit.Absent: 10, testkit.Creating: 14, testkit.Forbidden: 12} {
+		outer.SetState("management", state)
+		result := s.mint().Exit(code, `secret prod: context "management": secret management: `, "hint: ")
+		if lines := strings.Count(result.Stderr, "\n"); lines != 2 {
+			t.Errorf("want a message and a hint:\n%s", result.Stderr)
+		}
+	}
+	outer.Put("management", data{"token": s.cloud.Token("nested")})
+	s.requireReader(t, s.mint(), "nested")
+}
+
+func TestLoopStopsAtOnce(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	s.logInAs(plugin(s.Program("counted", `echo >>runs; exec kubetoken "$@"`), s.args...))
+	s.mint().Exit(2, "leads back to this same call", "--context")
+	if runs := len(s.Read("runs")); runs != 1 {
+		t.Errorf("the plugin ran %d times", runs)
+	}
+	s.generate("--broker").Exit(2, "leads back to this same call")
+
+	a, b := s.Path("a"), s.Path("b")
+	s.Write("a", s.cloud.Kubeconfig(plugin("kubetoken", "secret", "--name", "a", "--kubeconfig", b)))
+	s.Write("b", s.cloud.Kubeconfig(plugin("kubetoken", "secret", "--name", "b", "--kubeconfig", a)))
+	s.mint("--kubeconfig", a).Exit(2, "leads back to this same call")
+}
+
+func TestPinsSurviveAnotherEnvironment(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	contexts, users, _ := strings.Cut(kubeapi.Kubeconfig("m", s.cloud.Server.URL, testkit.WebCA().PEM, "{token: "+s.cloud.Token("robot")+"}"), "users:")
+	s.Write("contexts", strings.Replace(contexts, "context: {", "context: {namespace: clusters, ", 1))
+	s.Write("users", "users:"+users)
+	s.With("KUBECONFIG", "absent:contexts:users").Kubetoken("kubeconfig", "secret", "--name", "prod").
+		Exit(0, s.Path("contexts")+":"+s.Path("users"), "--context", "--namespace", "clusters").Hides("absent", s.cloud.Token("robot"))
+	s.With("KUBECONFIG", "absent").Kubetoken("kubeconfig", "secret", "--name", "prod", "--broker").Exit(10, "no kubeconfig")
+	s.generate("--broker", "--kubeconfig", "later.yaml").Exit(0, s.Path("later.yaml"))
+}
