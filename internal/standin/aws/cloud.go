@@ -75,7 +75,7 @@ func New(t testing.TB) *Cloud {
 		principals: map[string]*principal{}, bearers: map[string]*bearer{}, roles: map[string]Role{},
 		clusters: map[string]Cluster{}, refused: map[string]bool{}, calls: map[string]int{}, lifetime: time.Hour,
 	}
-	c.STS, c.EKS, c.SSO = testkit.NewServer(t, c.handler(c.serveSTS)), testkit.NewServer(t, c.handler(c.serveEKS)), testkit.NewServer(t, c.handler(c.serveSSO))
+	c.STS, c.EKS, c.SSO = testkit.NewServer(t, c.STSHandler()), testkit.NewServer(t, c.handler(c.serveEKS)), testkit.NewServer(t, c.handler(c.serveSSO))
 	c.Container, c.Metadata = testkit.NewPlainServer(t, c.handler(c.serveContainer)), testkit.NewPlainServer(t, c.handler(c.serveMetadata))
 	return c
 }

@@ -134,3 +134,6 @@ func (c *Cloud) newSession(caller *principal, roleARN string, asked Session, lif
 	c.principals[p.ID] = p
 	return p
 }
+
+// STSHandler is STS, for a test that serves it under another name.
+func (c *Cloud) STSHandler() http.Handler { return c.handler(c.serveSTS) }

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -22,13 +23,26 @@ func (c *Cloud) Verify(partition, clusterID, bearerToken string) (Identity, erro
 	verifier := token.NewVerifier(clusterID, partition, Region)
 	// The verifier takes no client, and swapping http.DefaultTransport would reach every other test.
 	client := reflect.ValueOf(verifier).Elem().FieldByName("client")
-	(*http.Client)(client.UnsafePointer()).Transport = direct{c.handler(c.serveSTS)}
+	(*http.Client)(client.UnsafePointer()).Transport = direct{c.STSHandler()}
 	verified, err := verifier.Verify(bearerToken)
 	if err != nil {
 		return Identity{}, err
 	}
 	defer c.lock()()
 	return c.principals[verified.AccessKeyID].Identity, nil
+}
+
+// Signer checks a presigned URL's signature alone. It serves for the AWS CLI,
+// which signs for the overridden endpoint, a host that the verifier refuses.
+func (c *Cloud) Signer(clusterID, presignedURL string) (Identity, error) {
+	defer c.lock()()
+	req := httptest.NewRequest(http.MethodGet, presignedURL, nil)
+	req.Header.Set("x-k8s-aws-id", clusterID)
+	p, failed := c.authenticate(req, nil, "sts")
+	if failed != nil {
+		return Identity{}, errors.New(failed.code)
+	}
+	return p.Identity, nil
 }
 
 // direct skips the listener, so that a cluster's checks are neither counted nor hit by a test's faults.

@@ -23,6 +23,19 @@ func TestRealClientsAgainstARealAPIServer(t *testing.T) {
 		}
 	}
 	whoami("v1", "eks", "--cluster", "staging").Exit(1, "Unauthorized")
+	w.wantCalls("DescribeCluster", 0)
+
+	// A generated kubeconfig signs as whoever wrote it, in a shell with other settings.
+	w.cloud.Publish("prod", cluster.URL, cluster.CA)
+	w.Write("team/keys", w.expand(twoUsers))
+	writer := w.With("AWS_PROFILE", "work", "AWS_SHARED_CREDENTIALS_FILE", "team/keys")
+	reader := w.With(append(w.cloud.User("env").Env(), "AWS_PROFILE", "default", "AWS_REGION", "cn-north-1")...)
+	for want, writer := range map[string]*testkit.Sandbox{"work": writer, "env": writer.With(w.cloud.User("env").Env()...)} {
+		generated := w.Write("generated", writer.Kubetoken("kubeconfig", "eks", "--cluster", "prod").OK().Stdout)
+		if got := reader.Whoami(generated).OK().Stdout; got != want {
+			t.Errorf("the generated kubeconfig is %q, want %q", got, want)
+		}
+	}
 
 	w.Write("stack/main.tf", testkit.RequiredProviders+fmt.Sprintf(`
 provider "kubernetes" {

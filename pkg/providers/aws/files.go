@@ -146,7 +146,7 @@ func readToken(setting, path string) (string, error) {
 	return token, nil
 }
 
-// expandPath expands a leading ~, and the variables that are set.
+// expandPath expands a leading ~ or ~user, and the variables that are set.
 func expandPath(path string) string {
 	path = os.Expand(path, func(name string) string {
 		if value, set := os.LookupEnv(name); set {
@@ -157,8 +157,14 @@ func expandPath(path string) string {
 	if runtime.GOOS == "windows" {
 		path = expandPercents(path)
 	}
-	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
+	first, rest, _ := strings.Cut(filepath.ToSlash(path), "/")
+	if first == "~" {
 		return filepath.Join(cmp.Or(homeDir(), string(filepath.Separator)), rest)
+	}
+	if name, ok := strings.CutPrefix(first, "~"); ok {
+		if account, err := user.Lookup(name); err == nil {
+			return filepath.Join(account.HomeDir, rest)
+		}
 	}
 	return path
 }

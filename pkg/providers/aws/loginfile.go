@@ -91,6 +91,14 @@ func (f loginFile) read() (jsonObject, error) {
 	return login, nil
 }
 
+func (f loginFile) write(login jsonObject) error {
+	data, err := json.Marshal(login)
+	if err != nil {
+		return err
+	}
+	return private.WriteFile(f.path, data)
+}
+
 // current returns the login, renewed if it is about to end. Where that fails,
 // the old login comes back with the error, since it may still be of use.
 func (s *session) current(ctx context.Context, f loginFile) (jsonObject, error) {
@@ -106,10 +114,13 @@ func (s *session) current(ctx context.Context, f loginFile) (jsonObject, error) 
 		}
 		if err := f.renew(ctx, login); err != nil {
 			s.Logger.Debug("login not renewed", "reason", err)
+			// The AWS CLI and the SDKs take no lock, so one of them may have just spent the refresh token.
+			if theirs, _ := f.read(); time.Until(f.expiry(theirs)) > renewWithin {
+				login, err = theirs, nil
+			}
 			return cache.Entry{}, err
 		}
-		data, err := json.Marshal(login)
-		if err := errors.Join(err, private.WriteFile(f.path, data)); err != nil {
+		if err := f.write(login); err != nil {
 			s.Logger.Debug("renewed login not saved", "reason", err)
 		}
 		return cache.Entry{}, nil

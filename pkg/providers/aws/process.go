@@ -31,7 +31,7 @@ func credentialProcess(p profile) (*method, error) {
 	if err != nil {
 		return nil, p.malformed("has a credential_process that %w", err)
 	}
-	if len(args) == 0 {
+	if len(args) == 0 || args[0] == "" {
 		return nil, p.malformed("has an empty credential_process")
 	}
 	name := fmt.Sprintf("the credential_process of profile %q", p.name)

@@ -1,0 +1,89 @@
+package aws_test
+
+import (
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"testing"
+
+	standin "github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+const (
+	endpoint  = "https://abc123.gr7.eu-west-1.eks.example"
+	outpostID = "0f6c2a52-7c1e-4f0e-9d55-3b1f6f0c9a11"
+)
+
+func (w *world) kubeconfig(args ...string) testkit.Result {
+	w.t.Helper()
+	return w.Kubetoken(append([]string{"kubeconfig", "eks", "--cluster", "prod"}, args...)...)
+}
+
+func described(status string) standin.Cluster {
+	cluster := standin.Cluster{Status: status, Endpoint: endpoint}
+	cluster.CA.PEM = slices.Concat(testkit.NewCA().PEM, testkit.NewCA().PEM)
+	return cluster
+}
+
+func TestClusterStatuses(t *testing.T) {
+	w := asAlice(t)
+	w.kubeconfig().Exit(13, "eu-west-1", "list-clusters")
+	for _, status := range []string{"ACTIVE", "UPDATING"} {
+		cluster := described(status)
+		w.cloud.SetCluster("prod", cluster)
+		w.kubeconfig().Exit(0, endpoint, base64.StdEncoding.EncodeToString(cluster.CA.PEM))
+	}
+	w.kubeconfig("--region", "us-east-1").Exit(13, "us-east-1")
+	for _, status := range []string{"CREATING", "PENDING", "DELETING", "FAILED", "SOMETHING_NEW"} {
+		w.cloud.SetCluster("prod", described(status))
+		w.kubeconfig().Exit(14, status)
+	}
+	w.cloud.SetCluster("prod", standin.Cluster{Status: "ACTIVE"})
+	w.kubeconfig().Exit(14, "no endpoint")
+	w.cloud.SetCluster("prod", standin.Cluster{Status: "ACTIVE", Connector: map[string]string{"provider": "OTHER"}})
+	w.kubeconfig().Exit(2, "Connector")
+	w.cloud.SetState("prod", testkit.Forbidden)
+	w.kubeconfig().Exit(12, "eks:DescribeCluster", "user/alice")
+}
+
+func TestOnlyEKSItselfCanSayThatAClusterIsMissing(t *testing.T) {
+	w := asAlice(t)
+	w.cloud.SetCluster("prod", described("ACTIVE"))
+	elsewhere := "arn:aws:eks:eu-west-1:444455556666:cluster/"
+	w.kubeconfig("--cluster", elsewhere+"prod").Exit(12, "444455556666", standin.Account)
+	w.kubeconfig("--cluster", elsewhere+"other").Exit(12, "444455556666", standin.Account)
+	w.kubeconfig("--cluster", standin.ClusterARN("other")).Exit(13)
+	w.kubeconfig("--cluster", standin.ClusterARN("prod")).Exit(0, endpoint)
+
+	for _, body := range []string{"<html>Not Found</html>", `{"message": "no route"}`, `{"__type": "UnknownOperationException"}`, ""} {
+		w.cloud.EKS.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { http.Error(w, body, http.StatusNotFound) })
+		w.kubeconfig().Exit(15)
+	}
+}
+
+func TestFindingAClusterNeedsItsNameAndRegion(t *testing.T) {
+	w := asAlice(t)
+	w.cloud.SetCluster("prod", described("ACTIVE"))
+	w.kubeconfig("--cluster", "../other").Exit(2, "--cluster")
+	w.Kubetoken("kubeconfig", "eks", "--cluster-id", outpostID).Exit(2, "--cluster")
+	w.set("AWS_REGION", "")
+	w.kubeconfig().Exit(2, "--region")
+	w.onInstance(standin.Instance{Region: standin.Region})
+	w.kubeconfig().Exit(0, endpoint)
+}
+
+func TestOutpostsKubeconfigsSignTheRightID(t *testing.T) {
+	w := asAlice(t)
+	cluster := described("ACTIVE")
+	cluster.ID, cluster.Outpost = outpostID, map[string]string{"controlPlaneInstanceType": "m5.large"}
+	w.cloud.SetCluster("prod", cluster)
+	w.kubeconfig().Exit(2, "add --cluster-id "+outpostID)
+	w.kubeconfig("--cluster-id", "of-an-older-cluster").Exit(2, "add --cluster-id "+outpostID)
+	w.kubeconfig("--cluster-id", outpostID).Exit(0, outpostID)
+
+	cluster.Outpost = map[string]string{"etcdInstanceType": "m5.large"}
+	w.cloud.SetCluster("prod", cluster)
+	w.kubeconfig().OK().Hides(outpostID)
+	w.kubeconfig("--cluster-id", outpostID).Exit(2, "leave out --cluster-id")
+}

@@ -1,0 +1,175 @@
+package aws_test
+
+import (
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	standin "github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+const (
+	startURL  = "https://example.awsapps.com/start"
+	ssoConfig = "[profile dev]\nsso_session = corp\nsso_account_id = " + standin.Account + "\nsso_role_name = Admin\n" +
+		"[sso-session corp]\nsso_start_url = " + startURL + "\nsso_region = eu-west-1\n"
+	loginConfig = "[profile dev]\nlogin_session = " + standin.LoginSession + "\n"
+)
+
+// logins are the two that the AWS CLI saves in files.
+var logins = []struct {
+	name, config, path, renewal, command string
+	logIn                                func(w *world, life time.Duration) string
+}{
+	{"sso", ssoConfig, "alice/Admin", "CreateToken", "aws sso login --profile dev", func(w *world, life time.Duration) string {
+		return w.cloud.SSOLogin(w.Sandbox, "alice", "corp", life, true)
+	}},
+	{"console", loginConfig, "alice", "CreateOAuth2Token", "aws login --profile dev", func(w *world, life time.Duration) string {
+		return w.cloud.ConsoleLogin(w.Sandbox, "alice", life)
+	}},
+}
+
+func withProfile(t *testing.T, config string) *world {
+	t.Parallel()
+	w := newWorld(t)
+	w.Write(".aws/config", config)
+	w.set("AWS_PROFILE", "dev")
+	return w
+}
+
+func TestAHerdRenewsALoginOnceAndTheAWSCLICanStillUseIt(t *testing.T) {
+	t.Parallel()
+	for _, login := range logins {
+		t.Run(login.name, func(t *testing.T) {
+			w := withProfile(t, login.config)
+			file := login.logIn(w, -time.Minute)
+			w.herd(login.path)
+			w.wantCalls(login.renewal, 1)
+			if info, err := os.Stat(w.Path(file)); err != nil || info.Mode().Perm() != 0o600 {
+				t.Errorf("the renewed file: %v, %v", info, err)
+			}
+			if got := w.awsCLI().Path; got != login.path {
+				t.Errorf("the AWS CLI then signs as %s", got)
+			}
+		})
+	}
+}
+
+func TestALoginThatTheAWSCLIRenewedIsUsed(t *testing.T) {
+	t.Parallel()
+	for _, login := range logins {
+		t.Run(login.name, func(t *testing.T) {
+			w := withProfile(t, login.config)
+			login.logIn(w, -time.Minute)
+			if got := w.awsCLI().Path; got != login.path {
+				t.Fatalf("the AWS CLI signs as %s", got)
+			}
+			w.signsAs(login.path, w.eks())
+			w.wantCalls(login.renewal, 1)
+		})
+	}
+}
+
+func TestAnEndedLoginNamesTheCommandToRun(t *testing.T) {
+	t.Parallel()
+	for _, login := range logins {
+		t.Run(login.name, func(t *testing.T) {
+			w := withProfile(t, login.config)
+			w.eks().Exit(11, "not logged in", login.command)
+
+			file := login.logIn(w, -time.Minute)
+			saved := w.Read(file)
+			w.cloud.SSO.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				http.Error(w, "<html>", http.StatusForbidden)
+			})
+			w.eks().Exit(15)
+			w.cloud.SSO.Intercept(nil)
+			w.cloud.EndLogins()
+			w.eks().Exit(11, "expired", login.command)
+			if w.Read(file) != saved {
+				t.Error("a failed renewal changed the file")
+			}
+
+			for _, damaged := range []string{"", "null", "{}", saved[:len(saved)/2]} {
+				w.Write(file, damaged)
+				w.eks().Exit(11, "damaged", login.command)
+			}
+		})
+	}
+}
+
+func TestALoginThatAnotherProgramRenewsFirstIsUsed(t *testing.T) {
+	t.Parallel()
+	for _, login := range logins {
+		t.Run(login.name, func(t *testing.T) {
+			w := withProfile(t, login.config)
+			login.logIn(w, -time.Minute)
+			overtake := sync.OnceFunc(func() {
+				w.cloud.EndLogins()
+				login.logIn(w, time.Hour)
+			})
+			w.cloud.SSO.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				overtake()
+				next.ServeHTTP(w, r)
+			})
+			w.signsAs(login.path, w.eks())
+		})
+	}
+}
+
+func TestARefusedLoginIsDenied(t *testing.T) {
+	t.Parallel()
+	for _, login := range logins {
+		t.Run(login.name, func(t *testing.T) {
+			w := withProfile(t, login.config)
+			login.logIn(w, -time.Minute)
+			w.cloud.Refuse("alice")
+			w.eks().Exit(12, `profile "dev"`)
+		})
+	}
+}
+
+func TestSSORolesAreCachedForOneLoginOnly(t *testing.T) {
+	w := withProfile(t, ssoConfig)
+	w.cloud.SSOLogin(w.Sandbox, "alice", "corp", time.Hour, false)
+	w.signsAs("alice/Admin", w.eks())
+	w.signsAs("alice/Admin", w.eks())
+	w.wantCalls("GetRoleCredentials", 1)
+
+	file := w.cloud.SSOLogin(w.Sandbox, "bob", "corp", time.Hour, false)
+	w.signsAs("bob/Admin", w.eks())
+	w.cloud.EndLogins()
+	w.eks("--no-cache").Exit(11, "aws sso login --profile dev")
+	testkit.Must(t, os.Remove(w.Path(file)))
+	w.eks().Exit(11, "not logged in")
+	w.cloud.SSOLogin(w.Sandbox, "bob", "corp", -time.Minute, false)
+	w.eks().Exit(11, "expired", "aws sso login --profile dev")
+}
+
+func TestMFAIsAskedOnceInATerminalThenCached(t *testing.T) {
+	w := withProfile(t, "[profile dev]\nrole_arn = "+role("admin")+"\nsource_profile = base\nmfa_serial = arn:aws:iam::111122223333:mfa/alice\n")
+	w.Write(".aws/credentials", "[base]\n"+w.cloud.User("alice").INI())
+	w.cloud.SetRole(role("admin"), standin.Role{NeedsMFA: true})
+	answer := func(code string) testkit.Result {
+		session := w.StartInTerminal("kubetoken", "eks", "--cluster", "prod")
+		session.Expect("Enter MFA code for arn:aws:iam::111122223333:mfa/alice: ")
+		session.Type(code)
+		return session.Wait()
+	}
+
+	w.eks().Exit(11, "no terminal")
+	answer("12345").Exit(11, "six digits")
+	w.wantCalls("AssumeRole", 0)
+	answer("000000").Exit(12, "works once")
+
+	first := w.StartInTerminal("kubetoken", "eks", "--cluster", "prod")
+	first.Expect("Enter MFA code")
+	second := w.StartInTerminal("kubetoken", "eks", "--cluster", "prod")
+	first.Type(standin.MFACode[:3] + " " + standin.MFACode[3:])
+	first.Wait().OK()
+	w.signsAs("alice/admin", second.Wait())
+	w.signsAs("alice/admin", w.eks("--region", "us-west-2"))
+	w.wantCalls("AssumeRole", 2)
+}

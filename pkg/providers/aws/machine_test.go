@@ -1,0 +1,112 @@
+package aws_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	standin "github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+func TestCredentialProcessFaultsQuoteNothing(t *testing.T) {
+	w := withProfile(t, "[profile dev]\ncredential_process = helper --password MARKER\n")
+	const keys = `"AccessKeyId": "MARKER1", "SecretAccessKey": "MARKER2"`
+	for output, says := range map[string]string{
+		`{"Version": 1, ` + keys + `, "Expiration": "2020-01-02T03:04:05Z"}`: "expired",
+		`{"Version": 1, ` + keys + `, "Expiration": "0001-01-01T00:00:00Z"}`: "Expiration is not a time",
+		`{"Version": 1, ` + keys + `, "Expiration": "MARKER"}`:               "Expiration is not a time",
+		`{"Version": 1, ` + keys + `, "SessionToken": ["MARKER"]}`:           "SessionToken is not a string",
+		`{"Version": "MARKER", ` + keys + `}`:                                "Version",
+		`{"Version": 1, "AccessKeyId": "MARKER"}`:                            "secret access key is missing",
+		`{"Version": 1, ` + keys:                                             "one JSON object",
+		`MARKER`:                                                             "one JSON object",
+	} {
+		w.Program("helper", "echo MARKER >&2; echo '"+output+"'")
+		w.eks("--debug").Exit(10, says, `profile "dev"`).Hides("MARKER", "2020-01-02")
+	}
+	w.Program("helper", "echo MARKER; echo MARKER >&2; exit 3")
+	w.eks().Exit(10, "exit status 3").Hides("MARKER")
+	w.Program("helper", "exec yes MARKER")
+	w.eks().Exit(10, "more than 1 MiB").Hides("MARKER")
+	w.Program("helper", "exec sleep 600")
+	w.eks("--timeout", "1s").Exit(15)
+	for _, command := range []string{"TOKEN=MARKER helper", "~/MARKER"} {
+		w.Write(".aws/config", "[profile dev]\ncredential_process = "+command+"\n")
+		w.eks().Exit(10, "cannot be started", "no shell").Hides("MARKER")
+	}
+	if strings.Contains(w.stored(), "MARKER") {
+		t.Error("the failure log quotes the process")
+	}
+}
+
+func TestCredentialProcessIsAskedEachTime(t *testing.T) {
+	w := withProfile(t, "[profile dev]\ncredential_process = cat \"my keys.json\"\n")
+	for _, user := range []string{"alice", "bob"} {
+		w.Write("my keys.json", processJSON(w.cloud.Temporary(user, time.Hour)))
+		w.signsAs(user+"/admin", w.eks("--role-arn", role("admin")))
+	}
+}
+
+func TestCredentialProcessMayReadTheTerminal(t *testing.T) {
+	w := withProfile(t, "[profile dev]\ncredential_process = vault\n")
+	w.Program("vault", `read -r word && [ "$word" = sesame ] && echo '`+processJSON(w.cloud.User("alice"))+"'")
+	w.eks().Exit(10)
+	session := w.StartInTerminal("kubetoken", "eks", "--cluster", "prod")
+	session.Type("sesame")
+	w.signsAs("alice", session.Wait())
+}
+
+func TestPodIdentity(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.onInstance(standin.Instance{User: "node"})
+	w.set("AWS_CONTAINER_CREDENTIALS_FULL_URI", w.cloud.Container.URL+"/v1/credentials", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "outranked",
+		"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", w.Write("token", w.cloud.ContainerToken("pod")+"\n"))
+	w.signsAs("pod", w.eks())
+
+	// None of these falls through to the node's role.
+	w.cloud.SetLifetime(-time.Minute)
+	w.eks().Exit(15, "expired")
+	w.cloud.Refuse("pod")
+	w.eks().Exit(12, "pod identity association")
+	w.Write("token", "one\nX-Other: two")
+	w.eks().Exit(16, "header")
+}
+
+func TestInstanceMetadata(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.cloud.SetInstance(standin.Instance{User: "node"})
+	w.eks().Exit(10, "turned off")
+	if requests := w.cloud.Metadata.Requests(); len(requests) != 0 {
+		t.Fatalf("the switch was ignored: %v", requests)
+	}
+
+	w.onInstance(standin.Instance{User: "node", Region: "cn-north-1"})
+	w.signsAs("node", w.eks())
+	w.set("AWS_REGION", "")
+	if host := presignedURL(t, w.eks().Credential().Token).Host; host != "sts.cn-north-1.amazonaws.com.cn" {
+		t.Errorf("with the instance's region, the host is %s", host)
+	}
+	w.onInstance(standin.Instance{})
+	w.eks().Exit(10, "has no role")
+
+	w.cloud.Metadata.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut {
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, r)
+	})
+	w.onInstance(standin.Instance{User: "node"})
+	w.eks().Exit(10, "hop limit")
+	w.onInstance(standin.Instance{User: "node", AllowsV1: true})
+	w.signsAs("node", w.eks())
+	w.With("AWS_EC2_METADATA_V1_DISABLED", "true").Kubetoken("eks", "--cluster", "prod").Exit(10, "version 1")
+
+	// Exit 10, not the deadline's 15, shows that the wait has a bound of its own.
+	w.cloud.Metadata.Intercept(testkit.Hang)
+	w.set("AWS_METADATA_SERVICE_TIMEOUT", "")
+	w.eks().Exit(10, "did not answer")
+}

@@ -1,0 +1,159 @@
+package aws
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func TestParseINI(t *testing.T) {
+	sections, err := parseINI("; top\n[DEFAULT]\nlent = 1\nown = 1\n[a] note\nOwn: x=y # kept\ns3 =\n  k = v\n\n  # gone\n  l = w\n")
+	want := settings{"lent": "1", "own": "x=y # kept", "s3": "\nk = v\nl = w"}
+	if err != nil || len(sections) != 1 || sections[0].name != "a" || !maps.Equal(sections[0].settings, want) {
+		t.Errorf("got %q, %v", sections, err)
+	}
+	for text, want := range map[string]string{
+		"k = MARKER":           "line 1 comes before any [section]",
+		"[a]\nMARKER":          "line 2 is neither a [section] nor a key = value",
+		"[a]\nk=1\n\nK=MARKER": "line 4 repeats a key of its section",
+		"[MARKER]\n[MARKER]":   "line 2 repeats an earlier [section]",
+	} {
+		if _, err := parseINI(text); err == nil || err.Error() != want {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func FuzzParseINI(f *testing.F) {
+	f.Add("[default]\nregion = eu-west-1\ns3 =\n  a = b\n[DEFAULT]\nx: y\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		plain, err := parseINI(text)
+		commented, commentedErr := parseINI("# note\n" + strings.ReplaceAll(text, "\n", " \n; note\n"))
+		same := func(a, b section) bool { return a.name == b.name && maps.Equal(a.settings, b.settings) }
+		if (err == nil) != (commentedErr == nil) || !slices.EqualFunc(plain, commented, same) {
+			t.Errorf("comments changed %q, %v to %q, %v", plain, err, commented, commentedErr)
+		}
+	})
+}
+
+func TestSplitting(t *testing.T) {
+	for _, c := range []struct {
+		line           string
+		posix, windows []string
+	}{
+		{`a  "b c"d ""`, []string{"a", "b cd", ""}, []string{"a", "b cd", ""}},
+		{`'a b' $HOME #c`, []string{"a b", "$HOME", "#c"}, []string{"'a", "b'", "$HOME", "#c"}},
+		{`"C:\Program Files\x.exe" a\ b`, []string{`C:\Program Files\x.exe`, "a b"}, []string{`C:\Program Files\x.exe`, `a\`, "b"}},
+		{`"a\\" \"b`, []string{`a\`, `"b`}, []string{`a\`, `"b`}},
+		{`a\`, nil, []string{`a\`}},
+		{`"a`, nil, nil},
+	} {
+		posix, _ := splitPOSIX(c.line)
+		windows, _ := splitWindows(c.line)
+		if !slices.Equal(posix, c.posix) || !slices.Equal(windows, c.windows) {
+			t.Errorf("%s: got %q and %q", c.line, posix, windows)
+		}
+	}
+}
+
+func FuzzSplitting(f *testing.F) {
+	f.Add(`a "b\" c" 'd' \\`)
+	f.Fuzz(func(t *testing.T, text string) {
+		_, _ = splitPOSIX(text)
+		_, _ = splitWindows(text)
+		if got, err := splitPOSIX("'" + strings.ReplaceAll(text, "'", `'\''`) + "'"); err != nil || !slices.Equal(got, []string{text}) {
+			t.Errorf("quoted %q came back as %q, %v", text, got, err)
+		}
+	})
+}
+
+func TestParseTime(t *testing.T) {
+	want := time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)
+	for _, text := range []string{
+		"2030-01-02T15:04:05Z", "2030-01-02t15:04:05.000z\n", "2030-01-02T15:04:05UTC", "2030-01-02T17:04:05+0200",
+		"2030-01-02 10:04:05-05:00", "2030-01-02 15:04:05 +0000 UTC",
+	} {
+		if got, ok := parseTime(text); !ok || !got.Equal(want) {
+			t.Errorf("%q: got %s, %t", text, got, ok)
+		}
+	}
+	for _, text := range []string{"2030-01-02T15:04:05", "01/02/2030", "1893596645", ""} {
+		if got, ok := parseTime(text); ok {
+			t.Errorf("%q: got %s", text, got)
+		}
+	}
+}
+
+func FuzzParseProcessOutput(f *testing.F) {
+	f.Add(`{"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b", "SessionToken": null, "Expiration": "2030-01-02T15:04:05Z"}`)
+	f.Fuzz(func(t *testing.T, output string) {
+		if _, err := parseProcessOutput([]byte(strings.ReplaceAll(output, "a", "MARKER"))); err != nil && strings.Contains(err.Error(), "MARKER") {
+			t.Errorf("the error quotes the output: %v", err)
+		}
+	})
+}
+
+func FuzzParseDescription(f *testing.F) {
+	f.Add(`{"cluster": {"status": "ACTIVE", "endpoint": "https://a", "certificateAuthority": {"data": "YQ=="}}}`)
+	f.Add(`{"__type": "com.amazon#ResourceNotFoundException:x", "message": "m"}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		found, _ := parseDescription(web.Answer{Status: http.StatusOK, Body: []byte(body)})
+		if cluster, err := found.cluster(); credential.KindOf(err) == credential.NotFound || (err == nil && len(cluster.CertificateAuthority) == 0) {
+			t.Errorf("got %+v, %v", cluster, err)
+		}
+	})
+}
+
+func TestCachedKeysKeepTheirFormat(t *testing.T) {
+	const want = `keys/1 {"accessKeyId":"a","secretAccessKey":"b","sessionToken":"c","expiresAt":"2030-01-02T15:04:05Z"}`
+	data, err := json.Marshal(keys{"a", "b", "c", time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)})
+	if got := keysFormat + " " + string(data); err != nil || got != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
+func TestEKSHosts(t *testing.T) {
+	for _, c := range []struct {
+		region          string
+		fips, dualStack bool
+		want            string
+	}{
+		{"eu-west-1", false, false, "eks.eu-west-1.amazonaws.com"},
+		{"us-east-1", true, false, "fips.eks.us-east-1.amazonaws.com"},
+		{"us-east-1", false, true, "eks.us-east-1.api.aws"},
+		{"us-east-1", true, true, "eks-fips.us-east-1.api.aws"},
+		{"us-gov-west-1", true, false, "eks.us-gov-west-1.amazonaws.com"},
+		{"cn-north-1", false, false, "eks.cn-north-1.amazonaws.com.cn"},
+		{"us-iso-east-1", true, false, "eks-fips.us-iso-east-1.c2s.ic.gov"},
+	} {
+		if got, err := eksHost(t.Context(), c.region, c.fips, c.dualStack); err != nil || got != c.want {
+			t.Errorf("%+v: got %s, %v", c, got, err)
+		}
+	}
+}
+
+func TestAgentAddresses(t *testing.T) {
+	for given, want := range map[[2]string]string{
+		{"/v2/credentials/x", "https://ignored.example"}: "http://169.254.170.2/v2/credentials/x",
+		{"@other.example/", ""}:                          "http://169.254.170.2/@other.example/",
+		{"", "http://169.254.170.23/v1/credentials"}:     "http://169.254.170.23/v1/credentials",
+		{"", "http://[fd00:ec2::23]/v1/credentials"}:     "http://[fd00:ec2::23]/v1/credentials",
+		{"", "https://vault.example/aws"}:                "https://vault.example/aws",
+		{"", "http://vault.example/aws"}:                 "",
+	} {
+		got, err := containerEndpoint(given[0], given[1])
+		if (err != nil) != (want == "") || (err == nil && got.String() != want) {
+			t.Errorf("%q: got %v, %v", given, got, err)
+		}
+	}
+	if v4, v6 := metadataEndpoint("", ""), metadataEndpoint("", "IPv6"); v4 != "http://169.254.169.254" || v6 != "http://[fd00:ec2::254]" {
+		t.Errorf("got %s and %s", v4, v6)
+	}
+}

@@ -1,0 +1,232 @@
+package aws_test
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"sigs.k8s.io/aws-iam-authenticator/pkg/token"
+
+	standin "github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/internal/web"
+)
+
+func TestTheTokenHasTheShapeThatTheAuthenticatorGives(t *testing.T) {
+	w := asAlice(t)
+	keys := w.cloud.Temporary("alice", time.Hour)
+	w.set(keys.Env()...)
+	generator, err := token.NewGenerator(false, false)
+	testkit.Must(t, err)
+	theirs, err := generator.GetWithSTS("prod", sts.New(sts.Options{
+		Region: standin.Region,
+		Credentials: awssdk.CredentialsProviderFunc(func(context.Context) (awssdk.Credentials, error) {
+			return awssdk.Credentials{AccessKeyID: keys.ID, SecretAccessKey: keys.Secret, SessionToken: keys.Token}, nil
+		}),
+	}))
+	testkit.Must(t, err)
+	timeless := func(token string) string {
+		u := presignedURL(t, token)
+		query := u.Query()
+		return strings.NewReplacer(query.Get("X-Amz-Date"), "TIME", query.Get("X-Amz-Date")[:8], "DAY", query.Get("X-Amz-Signature"), "SIGNATURE").Replace(u.String())
+	}
+	if got, want := timeless(w.eks().Credential().Token), timeless(theirs.Token); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestATokenHoldsForOneClusterOnly(t *testing.T) {
+	w := asAlice(t)
+	const id = outpostID
+	for signed, args := range map[string][]string{
+		"prod":            {"--cluster", standin.ClusterARN("prod")},
+		id:                {"--cluster", "prod", "--cluster-id", id},
+		"k8s.example.com": {"--cluster", " k8s.example.com\n"},
+	} {
+		cred := w.Kubetoken(append([]string{"eks"}, args...)...).Credential()
+		for _, cluster := range []string{"prod", id, "k8s.example.com"} {
+			if _, err := w.cloud.Identify(cluster, cred); (err == nil) != (cluster == signed) {
+				t.Errorf("%v at %s: %v", args, cluster, err)
+			}
+		}
+	}
+}
+
+func TestEveryPartitionAcceptsItsTokens(t *testing.T) {
+	w := asAlice(t)
+	for _, c := range []struct{ partition, region, plain, fips, dualStack string }{
+		{"aws", "", "sts.us-east-1.amazonaws.com", "sts-fips.us-east-1.amazonaws.com", "sts.us-east-1.api.aws"},
+		{"aws", "AP-South-9", "sts.ap-south-9.amazonaws.com", "sts-fips.ap-south-9.amazonaws.com", "sts.ap-south-9.api.aws"},
+		{"aws-cn", "cn-north-1", "sts.cn-north-1.amazonaws.com.cn", "sts-fips.cn-north-1.amazonaws.com.cn", "sts.cn-north-1.api.amazonwebservices.com.cn"},
+		{"aws-us-gov", "us-gov-west-1", "sts.us-gov-west-1.amazonaws.com", "sts.us-gov-west-1.amazonaws.com", "sts.us-gov-west-1.api.aws"},
+		{"aws-eusc", "eusc-de-east-1", "sts.eusc-de-east-1.amazonaws.eu", "sts-fips.eusc-de-east-1.amazonaws.eu", "sts.eusc-de-east-1.api.amazonwebservices.eu"},
+		{"aws-iso", "us-iso-east-1", "sts.us-iso-east-1.c2s.ic.gov", "sts-fips.us-iso-east-1.c2s.ic.gov", "sts.us-iso-east-1.c2s.ic.gov"},
+		{"aws-iso-b", "us-isob-east-1", "sts.us-isob-east-1.sc2s.sgov.gov", "sts-fips.us-isob-east-1.sc2s.sgov.gov", "sts.us-isob-east-1.sc2s.sgov.gov"},
+		{"aws-iso-e", "eu-isoe-west-1", "sts.eu-isoe-west-1.cloud.adc-e.uk", "sts-fips.eu-isoe-west-1.cloud.adc-e.uk", "sts.eu-isoe-west-1.cloud.adc-e.uk"},
+		{"aws-iso-f", "us-isof-south-1", "sts.us-isof-south-1.csp.hci.ic.gov", "sts-fips.us-isof-south-1.csp.hci.ic.gov", "sts.us-isof-south-1.csp.hci.ic.gov"},
+	} {
+		for variable, want := range map[string]string{"UNUSED": c.plain, "AWS_USE_FIPS_ENDPOINT": c.fips, "AWS_USE_DUALSTACK_ENDPOINT": c.dualStack} {
+			cred := w.With("AWS_REGION", c.region, variable, "True").Kubetoken("eks", "--cluster", "prod").Credential()
+			_, err := w.cloud.Verify(c.partition, "prod", cred.Token)
+			if host := presignedURL(t, cred.Token).Host; host != want || err != nil {
+				t.Errorf("%s with %s: host %s, want %s; %v", c.region, variable, host, want, err)
+			}
+		}
+	}
+}
+
+func TestWhereTheRegionComesFrom(t *testing.T) {
+	w := asAlice(t)
+	want := func(region string, args ...string) {
+		t.Helper()
+		if host := presignedURL(t, w.eks(args...).Credential().Token).Host; !strings.HasPrefix(host, "sts."+region+".") {
+			t.Errorf("%v: host %s, want region %s", args, host, region)
+		}
+	}
+	w.set("AWS_REGION", "")
+	want("cn-northwest-1", "--role-arn", "arn:aws-cn:iam::111122223333:role/admin")
+	w.Write(".aws/config", "[default]\nregion = us-west-1\n")
+	want("us-west-1")
+	w.set("AWS_DEFAULT_REGION", "us-west-2")
+	want("us-west-2")
+	w.set("AWS_REGION", "us-east-2")
+	want("us-east-2")
+	want("eu-north-1", "--region", "eu-north-1")
+	want(standin.Region, "--cluster", standin.ClusterARN("prod"))
+}
+
+func TestExpiryIsNoLaterThanTheSigningKeys(t *testing.T) {
+	t.Parallel()
+	const life = 3 * time.Minute
+	for name, arrange := range map[string]func(*world){
+		"variables": func(w *world) {
+			keys := w.cloud.Temporary("alice", life)
+			w.set(append(keys.Env(), "AWS_CREDENTIAL_EXPIRATION", keys.Expiry.In(time.FixedZone("", 7200)).Format(time.RFC3339))...)
+		},
+		"process": func(w *world) {
+			w.Write(".aws/config", "[default]\ncredential_process = cat "+w.Write("keys", processJSON(w.cloud.Temporary("alice", life))))
+		},
+		"role": func(w *world) {
+			w.Write(".aws/credentials", w.expand(fromWork+workKeys))
+		},
+		"instance": func(w *world) { w.onInstance(standin.Instance{User: "node"}) },
+		"login that cannot be renewed": func(w *world) {
+			w.cloud.ConsoleLogin(w.Sandbox, "alice", life)
+			w.cloud.EndLogins()
+			w.Write(".aws/config", loginConfig)
+			w.set("AWS_PROFILE", "dev")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.cloud.SetLifetime(life)
+			arrange(w)
+			if left := time.Until(w.eks().Credential().Expiry); left <= 0 || left >= life {
+				t.Errorf("the token is said to last %s", left)
+			}
+		})
+	}
+	w := newWorld(t)
+	w.asUser("alice")
+	cred := w.eks().Credential()
+	signed, err := time.Parse("20060102T150405Z", presignedURL(t, cred.Token).Query().Get("X-Amz-Date"))
+	if life := cred.Expiry.Sub(signed); err != nil || life != 14*time.Minute {
+		t.Errorf("with long-lived keys the token is said to last %s; %v", life, err)
+	}
+}
+
+func TestEndpointOverridesSteerCallsAndStayOutOfTheToken(t *testing.T) {
+	w := asAlice(t)
+	good, bad := w.cloud.STS.URL, w.cloud.EKS.URL
+	config := func(profile, service string) string {
+		return "[default]\nendpoint_url = " + profile + "\nservices = local\n[services local]\nsts =\n  endpoint_url = " + service + "\n"
+	}
+	for _, c := range [][3]string{{good, bad, config(bad, bad)}, {"", good + "/", config(bad, bad)}, {"", "", config(bad, good)}, {"", "", config(good, "")}} {
+		w.set("AWS_ENDPOINT_URL_STS", c[0], "AWS_ENDPOINT_URL", c[1], "AWS_USE_FIPS_ENDPOINT", "true")
+		w.Write(".aws/config", c[2])
+		w.signsAs("alice/admin", w.eks("--role-arn", role("admin"), "--no-cache"))
+	}
+	w.set("AWS_ENDPOINT_URL_STS", "sts.internal")
+	w.eks("--role-arn", role("admin")).Exit(2, "AWS_ENDPOINT_URL_STS")
+}
+
+func TestCallsGoThroughTheProxyToThePublicHost(t *testing.T) {
+	w := asAlice(t)
+	const host = "sts-fips.eu-west-1.amazonaws.com"
+	// The proxy tunnels to a stand-in with a certificate for the public name, so nothing leaves loopback.
+	public := testkit.NewServer(t, w.cloud.STSHandler(), host)
+	proxy := testkit.NewPlainServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodConnect || r.Host != host+":443" {
+			t.Errorf("the proxy was asked for %s %s", r.Method, r.Host)
+			return
+		}
+		tunnel(t, w, strings.TrimPrefix(public.URL, "https://"))
+	}))
+	w.set("HTTPS_PROXY", proxy.URL, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true", "AWS_USE_FIPS_ENDPOINT", "true")
+	w.signsAs("alice/admin", w.eks("--role-arn", role("admin")))
+	if direct, proxied := w.cloud.STS.Requests(), public.Requests(); len(direct) != 0 || len(proxied) != 1 {
+		t.Errorf("direct %v, proxied %v", direct, proxied)
+	}
+}
+
+func tunnel(t *testing.T, w http.ResponseWriter, address string) {
+	server, err := web.Dial(t.Context(), "tcp", address)
+	var client net.Conn
+	if err == nil {
+		defer server.Close()
+		client, _, err = http.NewResponseController(w).Hijack()
+	}
+	if err != nil {
+		t.Error(err)
+		return
+	}
+	defer client.Close()
+	_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+	go func() { _, _ = io.Copy(client, server) }()
+	_, _ = io.Copy(server, client)
+}
+
+func TestCABundle(t *testing.T) {
+	w := asAlice(t)
+	args := []string{"--role-arn", role("admin"), "--no-cache"}
+	right, wrong := w.Write("right.pem", "\ufeff"+string(testkit.WebCA().PEM)), w.Write("other/wrong.pem", string(testkit.NewCA().PEM))
+	w.set("SSL_CERT_FILE", wrong, "SSL_CERT_DIR", w.Path("other"))
+	w.eks(args...).Exit(15, "certificate")
+	w.Write(".aws/config", "[default]\nca_bundle = ~/right.pem\n")
+	w.signsAs("alice/admin", w.eks(args...))
+	w.set("AWS_CA_BUNDLE", wrong)
+	w.eks(args...).Exit(15, "certificate")
+	w.signsAs("alice/admin", w.eks(append(args, "--ca-bundle", right)...))
+	w.eks(append(args, "--ca-bundle", w.Path(".aws/config"))...).Exit(16, "no PEM certificate")
+}
+
+func TestBadInputNamesItsCause(t *testing.T) {
+	w := asAlice(t)
+	w.Kubetoken("eks").Exit(2, "--cluster is required")
+	for says, args := range map[string][]string{
+		"no space":          {"--cluster", "prod\r\nX-Other: 1"},
+		"not a URL":         {"--cluster", "https://example.eks.amazonaws.com"},
+		"not of the form":   {"--cluster", role("admin")},
+		"ARN says eu-west":  {"--cluster", standin.ClusterARN("prod"), "--region", "us-east-1"},
+		"no zone letter":    {"--region", "eu-west-1a"},
+		"is not a region":   {"--region", "example.com/eu-west-1"},
+		"role/NAME":         {"--role-arn", "admin"},
+		"names a session":   {"--role-arn", "arn:aws:sts::111122223333:assumed-role/admin/me"},
+		"exclude each":      {"--session-name", "me", "--forward-session-name"},
+		"--session-name":    {"--session-name", "two words"},
+		"--source-identity": {"--source-identity", "x"},
+		"15m to 12h":        {"--duration", "5m"},
+	} {
+		w.eks(args...).Exit(2, says)
+	}
+	w.set("AWS_SESSION_TOKEN", strings.Repeat("x", 3000))
+	w.eks().Exit(16, "at most 4096")
+	w.Write(".aws/config", strings.Repeat("#", 17<<20))
+	w.eks().Exit(16, "limit")
+}
