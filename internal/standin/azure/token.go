@@ -1,0 +1,109 @@
+package azure
+
+import (
+	"crypto/rsa"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const keyID = "stand-in"
+
+// Entra writes aud as a string, and MSAL reads nothing else.
+func init() { jwt.MarshalSingleStringAsArray = false }
+
+// Claims are an access token's.
+type Claims struct {
+	jwt.RegisteredClaims
+	Name   string `json:"preferred_username"`
+	Tenant string `json:"tid"`
+	// Serial is TokenID(Name, n) in the user's nth token.
+	Serial string `json:"uti"`
+	Epoch  int    `json:"epoch"`
+}
+
+// TokenID names the nth access token that user gets, counted from 1.
+func TokenID(user string, n int) string { return fmt.Sprintf("%s-%d", user, n) }
+
+func (c *Cloud) issuer(tenant string) string { return c.Entra.URL + "/" + tenant + "/v2.0" }
+
+func sign(claims jwt.Claims, key *rsa.PrivateKey) string {
+	token := jwt.NewWithClaims(jwt.SigningMethodRS256, claims)
+	token.Header["kid"] = keyID
+	return must(token.SignedString(key))
+}
+
+func verify(token string, claims jwt.Claims, key *rsa.PublicKey, options ...jwt.ParserOption) error {
+	_, err := jwt.ParseWithClaims(token, claims, func(*jwt.Token) (any, error) { return key, nil },
+		append(options, jwt.WithExpirationRequired(), jwt.WithValidMethods([]string{"RS256", "PS256"}))...)
+	return err
+}
+
+func (c *Cloud) claims(u *user, tenant, audience string) Claims {
+	return Claims{
+		RegisteredClaims: jwt.RegisteredClaims{
+			Issuer: c.issuer(tenant), Subject: ClientID(u.name), Audience: jwt.ClaimStrings{audience},
+			IssuedAt: jwt.NewNumericDate(time.Now()), ExpiresAt: jwt.NewNumericDate(time.Now().Add(c.lifetime)),
+		},
+		Name: u.name, Tenant: tenant,
+	}
+}
+
+func knownResource(resource string) bool {
+	return slices.Contains([]string{ServerID, OwnServerID, armAudience}, resource)
+}
+
+func (c *Cloud) accessToken(u *user, tenant, resource string) (token string, expiry time.Time) {
+	u.issued++
+	claims := c.claims(u, tenant, resource)
+	claims.Serial, claims.Epoch = TokenID(u.name, u.issued), c.epoch
+	if resource == armAudience {
+		claims.Epoch = c.armEpoch
+	}
+	return c.remember(sign(claims, entraKey())), claims.ExpiresAt.Time
+}
+
+// Inspect verifies a token for an audience.
+func Inspect(token, audience string) (claims Claims, err error) {
+	err = verify(token, &claims, &entraKey().PublicKey, jwt.WithAudience(audience))
+	return claims, err
+}
+
+// Identify returns the user's name.
+func (c *Cloud) Identify(_ string, cred credential.Credential) (string, error) {
+	defer c.lock()()
+	claims, err := Inspect(cred.Token, ServerID)
+	if err == nil && (claims.Epoch != c.epoch || claims.Issuer != c.issuer(Tenant)) {
+		err = errors.New("the token is revoked, or is another tenant's")
+	}
+	return claims.Name, err
+}
+
+// ClusterOptions configure the API server's JWT authenticator, which fetches Entra's keys itself.
+func (c *Cloud) ClusterOptions(string) testkit.ClusterOptions { return c.RejectingOptions() }
+
+// RejectingOptions are ClusterOptions for a cluster that rejects the tokens with these TokenIDs.
+func (c *Cloud) RejectingOptions(tokenIDs ...string) testkit.ClusterOptions {
+	rule := "!(string(claims.uti) in " + testkit.JSON(append(tokenIDs, "")) + ")"
+	return testkit.ClusterOptions{AuthenticationConfig: fmt.Sprintf(`apiVersion: apiserver.config.k8s.io/v1
+kind: AuthenticationConfiguration
+jwt:
+- issuer: {url: %q, audiences: [%q], certificateAuthority: %s}
+  claimValidationRules: [{expression: %s, message: the token is rejected}]
+  claimMappings: {username: {claim: preferred_username, prefix: ""}}
+`, c.issuer(Tenant), ServerID, testkit.JSON(string(testkit.WebCA().PEM)), testkit.JSON(rule))}
+}
+
+func serveKeys(w http.ResponseWriter, _ *http.Request) {
+	testkit.WriteJSON(w, http.StatusOK, map[string][]map[string]string{"keys": {{
+		"kty": "RSA", "use": "sig", "kid": keyID, "e": "AQAB", "n": base64.RawURLEncoding.EncodeToString(entraKey().N.Bytes()),
+	}}})
+}

@@ -1,0 +1,46 @@
+package azure
+
+import "strings"
+
+// aadstsCode returns the digits of the first AADSTS code in a message, or "".
+func aadstsCode(message string) string {
+	_, rest, _ := strings.Cut(message, "AADSTS")
+	return rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
+}
+
+// nextStep says what to do about an AADSTS code.
+func nextStep(code string) string {
+	switch code {
+	case "7000215":
+		return "use the secret's value, not its ID, and check that it belongs to this client"
+	case "7000222":
+		return "the secret has expired: add a new one to the app registration"
+	case "700027":
+		return "upload this certificate to the app registration, and check that it has not expired"
+	case "700016":
+		return "check the client ID, and that the application is in this tenant and cloud"
+	case "90002", "900023", "90038":
+		return "check the tenant ID, and --environment if the tenant is not in the public cloud"
+	case "70021", "70025", "700211", "700212", "700213":
+		return "add a federated credential to the identity whose issuer, subject and audience match the OIDC token"
+	case "700024":
+		return "the OIDC token has expired; a pipeline that runs for long should let kubetoken request one for each exchange"
+	case "500011", "70011", "650057":
+		return "check --server-id and --environment, and that this client may ask for that resource"
+	case "7000112", "50057":
+		return "the identity is disabled: ask an administrator of the tenant"
+	case "7000218":
+		return "allow public client flows for the application, or leave out --client-id"
+	case "50020", "50059", "90072":
+		return "give the cluster's --tenant-id, and log in with an account of that tenant"
+	case "50076", "50078", "50079", "50133", "50173", "70008", "70043", "700082":
+		return "log in again"
+	case "53000", "53001", "53003", "530003", "530033":
+		return "a Conditional Access policy applies; if it blocks device codes, use --login interactive or azurecli"
+	case "65001":
+		return "an administrator of the tenant must consent to this client"
+	case "":
+		return "check the client ID, the tenant ID and the cloud"
+	}
+	return "see https://login.microsoftonline.com/error?code=" + code
+}

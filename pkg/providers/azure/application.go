@@ -1,0 +1,121 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// proof is how an application shows who it is.
+type proof struct {
+	method, from string
+	// parts are all that the proof is made of, so that a wrong one never finds a cached token.
+	parts []string
+	// open is called only on a cache miss.
+	open func(context.Context, application, azcore.ClientOptions) (azcore.TokenCredential, error)
+}
+
+func (a *aks) applicationLogin(f family, p proof) (*login, error) {
+	app, err := f.application(a.options, p.from)
+	if err != nil {
+		return nil, err
+	}
+	return &login{
+		method: p.method, reason: p.from + " is set", who: "client " + app.clientID + " in tenant " + app.tenantID,
+		identity: append([]string{p.method, strings.ToLower(app.tenantID), strings.ToLower(app.clientID)}, p.parts...),
+		fetch: func(ctx context.Context, resource string) (credential.Credential, error) {
+			entra := newConversation(newClient())
+			sdk, err := p.open(ctx, app, entra.clientOptions(a.cloud))
+			if err != nil {
+				return credential.Credential{}, err
+			}
+			token, err := sdk.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{resource + defaultScope}})
+			if err != nil {
+				return credential.Credential{}, entra.explain(ctx)
+			}
+			return credential.Credential{Token: token.Token, Expiry: token.ExpiresOn}, nil
+		},
+	}, nil
+}
+
+// keyLogin takes f's certificate or else its secret, unless they belong to a client other than --client-id.
+func (a *aks) keyLogin(f family) (*login, error) {
+	if !f.hasKey() {
+		return nil, nil
+	}
+	if id := a.options.ClientID; id != "" && f.clientID.given() && !f.names(id) {
+		a.log.Debug("a secret or certificate is passed over", "because", f.clientID.name()+" is not --client-id")
+		return nil, nil
+	}
+	if f.hasCertificate() {
+		return a.certificateLogin(f)
+	}
+	secret, err := f.secret.read()
+	if err != nil {
+		return nil, err
+	}
+	redact.Add(secret.value)
+	return a.applicationLogin(f, proof{
+		method: "client secret", from: secret.name, parts: []string{secret.value},
+		open: func(_ context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
+			return azidentity.NewClientSecretCredential(app.tenantID, app.clientID, secret.value,
+				&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: !a.cloud.discover})
+		},
+	})
+}
+
+func (a *aks) certificateLogin(f family) (_ *login, err error) {
+	from, data := f.certificateData, []byte(f.certificateData.value)
+	if !from.given() {
+		from = f.certificatePath
+		if data, err = from.readFile(); err != nil {
+			return nil, err
+		}
+	}
+	password := cmp.Or(a.options.ClientCertificatePassword, f.certificatePassword)
+	return a.applicationLogin(f, proof{
+		method: "client certificate", from: from.name, parts: []string{string(data), password},
+		open: func(_ context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
+			bundle, err := parseCertificate(data, password)
+			if err != nil {
+				return nil, credential.Errorf(credential.Malformed, "%s: %w", from.name, err)
+			}
+			// With the chain, Entra can also trust a certificate by its subject and issuer.
+			return azidentity.NewClientCertificateCredential(app.tenantID, app.clientID, bundle.certificates, bundle.key,
+				&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: !a.cloud.discover, SendCertificateChain: true})
+		},
+	})
+}
+
+// assertionLogin calls get for every exchange, since a CI system's tokens last only minutes.
+func (a *aks) assertionLogin(f family, p proof, get func(context.Context) (string, error)) (*login, error) {
+	p.open = func(ctx context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
+		assertion, err := get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		redact.Add(assertion)
+		return azidentity.NewClientAssertionCredential(app.tenantID, app.clientID, func(context.Context) (string, error) { return assertion, nil },
+			&azidentity.ClientAssertionCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: !a.cloud.discover})
+	}
+	return a.applicationLogin(f, p)
+}
+
+func (a *aks) suppliedTokenLogin(f family) (*login, error) {
+	if !f.assertion.given() {
+		return nil, nil
+	}
+	token, err := f.assertion.read()
+	if err != nil {
+		return nil, err
+	}
+	return a.assertionLogin(f, proof{method: "OIDC token", from: token.name, parts: []string{token.value}},
+		func(context.Context) (string, error) { return token.value, nil })
+}

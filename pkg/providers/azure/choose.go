@@ -1,0 +1,197 @@
+package azure
+
+import (
+	"cmp"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// The values of --login, which are kubelogin's.
+const (
+	modeServicePrincipal = "spn"
+	modeWorkload         = "workloadidentity"
+	modePipelines        = "azurepipelines"
+	modeManaged          = "msi"
+	modeCLI              = "azurecli"
+	modeDeveloperCLI     = "azd"
+	modeDeviceCode       = "devicecode"
+	modeBrowser          = "interactive"
+)
+
+func loginModes() []string {
+	return []string{modeServicePrincipal, modeWorkload, modePipelines, modeManaged, modeCLI, modeDeveloperCLI, modeDeviceCode, modeBrowser}
+}
+
+// candidate returns a login, or nil if that way to log in is not configured.
+// An error means that it is configured and broken, which is final.
+type candidate func() (*login, error)
+
+func firstOf(candidates ...candidate) (*login, error) {
+	for _, next := range candidates {
+		if l, err := next(); l != nil || err != nil {
+			return l, err
+		}
+	}
+	return nil, nil
+}
+
+// login chooses anew for each call, so that a rotated file or another `az login` is noticed.
+func (a *aks) login() (*login, error) {
+	l, err := a.choose()
+	if err != nil {
+		return nil, err
+	}
+	a.log.Debug("login chosen", "method", l.method, "because", l.reason, "identity", l.who, "authority", a.cloud.authority)
+	return l, nil
+}
+
+func (a *aks) choose() (*login, error) {
+	reason := "--login is " + a.options.Login
+	switch a.options.Login {
+	case modeServicePrincipal:
+		return firstOf(a.inAnyFamily(a.keyLogin), a.missing("client secret or certificate",
+			"set ARM_CLIENT_SECRET or ARM_CLIENT_CERTIFICATE_PATH, or their AZURE_ forms"))
+	case modeWorkload:
+		return firstOf(a.inAnyFamily(a.suppliedTokenLogin), func() (*login, error) { return a.gitHubLogin(family{}) }, a.missing("OIDC token",
+			"give --federated-token-file; in GitHub Actions, grant `id-token: write`; in a pod, add the label azure.workload.identity/use"))
+	case modePipelines:
+		return firstOf(a.inAnyFamily(a.pipelinesLogin), a.missing("service connection",
+			"give --azure-pipelines-service-connection-id, or set ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID"))
+	case modeManaged:
+		return a.managedLogin(reason, azurermFamily(), azureFamily())
+	case modeCLI:
+		return a.cliLogin(reason)
+	case modeDeveloperCLI:
+		return a.developerCLILogin(reason)
+	case modeDeviceCode, modeBrowser:
+		return a.personLogin(reason)
+	}
+	return a.detect()
+}
+
+func (a *aks) inAnyFamily(try func(family) (*login, error)) candidate {
+	return func() (*login, error) {
+		for _, f := range append([]family{flagFamily(a.options)}, variableFamilies(a.options.ClientID)...) {
+			if l, err := try(f); l != nil || err != nil {
+				return l, err
+			}
+		}
+		return nil, nil
+	}
+}
+
+func (a *aks) missing(what, hint string) candidate {
+	return func() (*login, error) {
+		if id := a.options.ClientID; id != "" {
+			for _, f := range variableFamilies(id) {
+				if f.hasKey() && f.clientID.given() && !f.names(id) {
+					hint = "the secret or certificate that is set belongs to " + f.clientID.name() + ", which is another client; leave out --client-id to use it"
+				}
+			}
+			what += " for client " + id
+		}
+		return nil, credential.Errorf(credential.NoCredentials, "found no %s", what).WithHint("%s", hint)
+	}
+}
+
+// switches are azurerm's ARM_USE_* variables.
+type switches struct{ oidc, noOIDC, pod, managed, noCLI bool }
+
+func readSwitches() (s switches, err error) {
+	var errs [4]error
+	s.oidc, s.noOIDC, errs[0] = toggle("ARM_USE_OIDC")
+	s.pod, _, errs[1] = toggle("ARM_USE_AKS_WORKLOAD_IDENTITY")
+	s.managed, _, errs[2] = toggle("ARM_USE_MSI")
+	_, s.noCLI, errs[3] = toggle("ARM_USE_CLI")
+	return s, cmp.Or(errs[:]...)
+}
+
+// detect goes through flags, then ARM_* in azurerm's order, then the other families, and ends at the Azure CLI.
+func (a *aks) detect() (*login, error) {
+	flags := flagFamily(a.options)
+	if a.options.IdentityResourceID != "" {
+		return a.managedLogin("--identity-resource-id is given")
+	}
+	if l, err := firstOf(with(flags, a.keyLogin), with(flags, a.suppliedTokenLogin), with(flags, a.pipelinesLogin)); l != nil || err != nil {
+		return l, err
+	}
+	use, err := readSwitches()
+	if err != nil {
+		return nil, err
+	}
+	var candidates []candidate
+	for _, f := range variableFamilies(a.options.ClientID) {
+		candidates = append(candidates, with(f, a.keyLogin))
+		if f.clientName == "ARM_CLIENT_ID" {
+			candidates = append(candidates, a.azurermCandidates(f, use)...)
+		} else {
+			candidates = append(candidates, with(f, a.suppliedTokenLogin))
+		}
+	}
+	return firstOf(append(candidates, func() (*login, error) { return a.lastResort(use) })...)
+}
+
+func with(f family, try func(family) (*login, error)) candidate {
+	return func() (*login, error) { return try(f) }
+}
+
+// azurermCandidates are those after the certificate and the secret. An ARM_ variable that only
+// OIDC uses counts as ARM_USE_OIDC, which is often set in HCL, where a plugin cannot see it.
+func (a *aks) azurermCandidates(f family, use switches) (candidates []candidate) {
+	if !use.noOIDC {
+		candidates = append(candidates, with(f, a.suppliedTokenLogin))
+	}
+	if use.pod {
+		candidates = append(candidates, with(f, a.podLogin))
+	}
+	if use.oidc && pipelinesBearer().given() {
+		f.serviceConnection = cmp.Or(f.serviceConnection, taskFamily().serviceConnection)
+	}
+	if !use.noOIDC {
+		candidates = append(candidates, with(f, a.pipelinesLogin))
+	}
+	if use.oidc || (!use.noOIDC && variable("ARM_OIDC_REQUEST_URL").given()) {
+		candidates = append(candidates, with(f, a.gitHubLogin))
+	}
+	if use.managed {
+		candidates = append(candidates, func() (*login, error) { return a.managedLogin("ARM_USE_MSI is true", f) })
+	}
+	return candidates
+}
+
+// podLogin is azurerm's way to ask for the variables that AKS's webhook sets.
+func (a *aks) podLogin(azurerm family) (*login, error) {
+	pod := azureFamily()
+	if a.options.ClientID == "" && azurerm.clientID.given() && pod.clientID.given() && !azurerm.names(pod.clientID.direct.value) {
+		return nil, credential.Errorf(credential.Usage, "ARM_USE_AKS_WORKLOAD_IDENTITY is true, but %s and AZURE_CLIENT_ID differ", azurerm.clientID.name()).
+			WithHint("unset one of them, or choose with --client-id")
+	}
+	pod.clientID, pod.tenantID = cmp.Or(pod.clientID, azurerm.clientID), cmp.Or(pod.tenantID, azurerm.tenantID)
+	return firstOf(with(pod, a.suppliedTokenLogin), a.missing("AZURE_FEDERATED_TOKEN_FILE, which ARM_USE_AKS_WORKLOAD_IDENTITY needs",
+		"give the pod the label azure.workload.identity/use: \"true\""))
+}
+
+// lastResort is the Azure CLI, as for azurerm. Where that cannot be what the user means, a CI job's
+// own OIDC token is: it is only ever exchanged for the client that the user named.
+func (a *aks) lastResort(use switches) (*login, error) {
+	_, loggedIn := readCLIProfile().current()
+	cliAllowed := !use.noCLI && a.options.ClientID == ""
+	if cliAllowed && loggedIn {
+		return a.cliLogin("nothing else is configured")
+	}
+	if named := a.options.ClientID != "" || namingFamily("").clientID.given(); named && !use.noOIDC {
+		if l, err := a.gitHubLogin(family{}); l != nil || err != nil {
+			return l, err
+		}
+	}
+	switch {
+	case use.oidc:
+		return a.missing("OIDC token, though ARM_USE_OIDC is true",
+			"in GitHub Actions, grant `id-token: write`; in Azure Pipelines, set SYSTEM_ACCESSTOKEN and ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID")()
+	case !cliAllowed:
+		return a.missing("secret, certificate or OIDC token", "set the ARM_ variables that the azurerm provider takes, or choose a --login")()
+	case variable("AZURE_PASSWORD", "AAD_USER_PRINCIPAL_PASSWORD").given():
+		return nil, errPasswords()
+	}
+	return a.cliLogin("nothing else is configured")
+}

@@ -1,0 +1,101 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const exchangeAudience = "api://AzureADTokenExchange"
+
+// tokenService is where a CI job asks for an OIDC token.
+type tokenService struct {
+	name, method string
+	url, bearer  setting
+	// query is added to the URL, which keeps any value of its own.
+	query url.Values
+	// hint is for a refusal.
+	hint string
+}
+
+func (a *aks) gitHubLogin(f family) (*login, error) {
+	service := tokenService{
+		name: "GitHub Actions", method: http.MethodGet,
+		url:    variable("ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+		bearer: variable("ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
+		query:  url.Values{"audience": {exchangeAudience}},
+		hint:   "the job needs the permission `id-token: write`, and its request token ends with it",
+	}
+	if !service.url.given() {
+		return nil, nil
+	}
+	if !service.bearer.given() {
+		return nil, credential.Errorf(credential.NoCredentials, "%s is set, but no request token goes with it", service.url.name).
+			WithHint("pass on ACTIONS_ID_TOKEN_REQUEST_TOKEN, or set ARM_OIDC_REQUEST_TOKEN")
+	}
+	return a.ciLogin(f, service, service.url.name)
+}
+
+func pipelinesBearer() setting { return variable("ARM_OIDC_REQUEST_TOKEN", "SYSTEM_ACCESSTOKEN") }
+
+func (a *aks) pipelinesLogin(f family) (*login, error) {
+	if !f.serviceConnection.given() {
+		return nil, nil
+	}
+	service := tokenService{
+		name: "Azure Pipelines", method: http.MethodPost,
+		url: variable("ARM_OIDC_REQUEST_URL", "SYSTEM_OIDCREQUESTURI"), bearer: pipelinesBearer(),
+		query: url.Values{"api-version": {"7.1"}, "serviceConnectionId": {f.serviceConnection.value}},
+		hint:  "check the service connection's ID, and that a task of this job refers to the connection",
+	}
+	if !service.url.given() || !service.bearer.given() {
+		return nil, credential.Errorf(credential.NoCredentials, "%s is set, but SYSTEM_OIDCREQUESTURI or SYSTEM_ACCESSTOKEN is not", f.serviceConnection.name).
+			WithHint("add `SYSTEM_ACCESSTOKEN: $(System.AccessToken)` to the step's env")
+	}
+	return a.ciLogin(f, service, f.serviceConnection.name)
+}
+
+func (a *aks) ciLogin(f family, service tokenService, from string) (*login, error) {
+	endpoint, err := web.ParseEndpoint(service.url.name, service.url.value)
+	if err != nil {
+		return nil, err
+	}
+	query := endpoint.Query()
+	for name, values := range service.query {
+		if query.Get(name) == "" {
+			query[name] = values
+		}
+	}
+	endpoint.RawQuery = query.Encode()
+	return a.assertionLogin(f, proof{method: service.name + " OIDC", from: from, parts: []string{endpoint.String(), service.bearer.value}},
+		func(ctx context.Context) (string, error) { return service.request(ctx, endpoint) })
+}
+
+func (s tokenService) request(ctx context.Context, endpoint *url.URL) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, s.method, endpoint.String(), nil)
+	if err != nil {
+		return "", err
+	}
+	req.Header.Set("Authorization", "Bearer "+s.bearer.value)
+	req.Header.Set("Content-Type", "application/json")
+	// Azure DevOps otherwise answers a bad token with its sign-in page.
+	req.Header.Set("X-TFS-FedAuthRedirect", "Suppress")
+	answer, err := web.Do(newClient(), req)
+	if err != nil {
+		return "", err
+	}
+	var body struct{ Value, OIDCToken, Message string }
+	_ = json.Unmarshal(answer.Body, &body)
+	switch token := cmp.Or(body.Value, body.OIDCToken); {
+	case answer.Status == http.StatusOK && token != "":
+		return token, nil
+	case answer.Status == http.StatusUnauthorized || (isRefusal(answer.Status) && body.Message != ""):
+		return "", credential.Errorf(credential.Denied, "%s refused to issue an OIDC token (HTTP %d)%s", s.name, answer.Status, detail(body.Message)).WithHint("%s", s.hint)
+	}
+	return "", errStrangeAnswer(endpoint.Host, answer.Status)
+}

@@ -1,0 +1,127 @@
+package azure
+
+import (
+	"path"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+func init() {
+	source.Register(source.Definition{
+		Name:  sourceName,
+		Short: "Get a credential for Azure Kubernetes Service",
+		Long: `Get a Microsoft Entra token for an AKS cluster.
+
+Without --login, the identity is the one that Terraform's azurerm provider would
+use: ARM_* variables in its order, then AZURE_* variables, then the Azure CLI.
+--debug says which was chosen and why.
+
+With --cluster, Resource Manager says where the cluster is, and lists the
+credential of one that does not use Entra ID. Without it, it is never called.`,
+		Example: `  kubetoken aks
+  kubetoken aks --login devicecode --tenant-id example.onmicrosoft.com
+  kubetoken aks --cluster prod --resource-group platform --subscription 00000000-0000-0000-0000-000000000000`,
+		Bind: bind,
+	})
+}
+
+func bind(flags *pflag.FlagSet) source.Binding {
+	var o Options
+	flags.StringVarP(&o.Login, "login", "l", "", "`mode`: "+strings.Join(loginModes(), ", ")+" (default: chosen from the variables)")
+	flags.StringVar(&o.TenantID, "tenant-id", "", "Entra tenant [ARM_TENANT_ID, AZURE_TENANT_ID]")
+	flags.StringVar(&o.ClientID, "client-id", "", "application or managed identity [ARM_CLIENT_ID, AZURE_CLIENT_ID]")
+	flags.StringVar(&o.ServerID, "server-id", "", "the token's audience (default: AKS's)")
+	flags.StringVar(&o.Environment, "environment", "", "`cloud`: public, usgovernment or china [ARM_ENVIRONMENT]")
+	flags.StringVar(&o.Cluster, "cluster", "", "cluster's name or resource ID")
+	flags.StringVar(&o.ResourceGroup, "resource-group", "", "cluster's resource group")
+	flags.StringVar(&o.Subscription, "subscription", "", "cluster's subscription; also picks the Azure CLI's account [ARM_SUBSCRIPTION_ID]")
+	flags.BoolVar(&o.Admin, "admin", false, "use the cluster's local administrator, not Entra ID")
+	flags.StringVar(&o.Endpoint, "endpoint", "", "which name of a private cluster to use: public or private")
+	flags.StringVar(&o.ClientSecret, "client-secret", "", "client secret; other users can see arguments, so prefer ARM_CLIENT_SECRET")
+	flags.StringVar(&o.ClientCertificate, "client-certificate", "", "PEM or PKCS#12 `file` with a certificate and its key [ARM_CLIENT_CERTIFICATE_PATH]")
+	flags.StringVar(&o.ClientCertificatePassword, "client-certificate-password", "", "its password; prefer ARM_CLIENT_CERTIFICATE_PASSWORD")
+	flags.StringVar(&o.FederatedTokenFile, "federated-token-file", "", "`file` with an OIDC token [ARM_OIDC_TOKEN_FILE_PATH, AZURE_FEDERATED_TOKEN_FILE]")
+	flags.StringVar(&o.IdentityResourceID, "identity-resource-id", "", "managed identity, by resource ID")
+	flags.StringVar(&o.ServiceConnectionID, "azure-pipelines-service-connection-id", "", "service connection [ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID]")
+	flags.StringVar(&o.LoginHint, "login-hint", "", "`account` that a person must log in with")
+	flags.StringVar(&o.RedirectURL, "redirect-url", "", "where the browser login listens, as http://localhost:PORT")
+	flags.StringVar(&o.AuthorityHost, "authority-host", "", "Entra's `URL` [AZURE_AUTHORITY_HOST]")
+	flags.BoolVar(&o.DisableInstanceDiscovery, "disable-instance-discovery", false, "trust --authority-host without asking the public cloud about it")
+	flags.StringVar(&o.ARMEndpoint, "arm-endpoint", "", "Resource Manager's `URL`")
+	unsupported := bindUnsupported(flags)
+	source.Mark(flags, source.Path, "client-certificate", "federated-token-file")
+	source.Mark(flags, source.Secret, "client-secret", "client-certificate-password", "password")
+
+	return source.Binding{
+		New: func(env source.Env) (credential.Source, error) {
+			if err := unsupported(); err != nil {
+				return nil, err
+			}
+			o.Cache, o.Logger = env.Cache, env.Logger
+			return New(o)
+		},
+		Label: func() string {
+			if name := strings.TrimSpace(o.Cluster); name != "" {
+				return path.Base(name)
+			}
+			return ""
+		},
+		Pin: func() (source.Pins, error) { return pins(o) },
+	}
+}
+
+// bindUnsupported declares kubelogin's other flags, so that their users learn more than "unknown flag".
+func bindUnsupported(flags *pflag.FlagSet) func() error {
+	pop, claims := flags.Bool("pop-enabled", false, ""), flags.String("pop-claims", "", "")
+	username, password := flags.String("username", "", ""), flags.String("password", "", "")
+	legacy := flags.Bool("legacy", false, "")
+	for _, name := range []string{"pop-enabled", "pop-claims", "username", "password", "legacy"} {
+		flags.Lookup(name).Hidden = true
+	}
+	return func() error {
+		switch {
+		case *pop || *claims != "":
+			return errProofOfPossession()
+		case *username != "" || *password != "":
+			return errPasswords()
+		case *legacy:
+			return credential.Errorf(credential.Usage, "--legacy tokens, with an spn: audience, are not supported").
+				WithHint("move the cluster to managed Entra integration with `az aks update --enable-aad`")
+		}
+		return nil
+	}
+}
+
+// pins keeps a generated kubeconfig on today's cloud, subscription and CLI folder.
+func pins(o Options) (source.Pins, error) {
+	a, err := newAKS(o)
+	if err != nil {
+		return source.Pins{}, err
+	}
+	pinned := source.Pins{Flags: map[string]string{}, Env: map[string]string{}}
+	if a.cloud.chosen {
+		pinned.Flags["environment"] = a.cloud.names[0]
+	}
+	if usual, _ := cloudNamed(a.cloud.names[0]); a.cloud.authority != usual.authority {
+		pinned.Flags["authority-host"] = a.cloud.authority
+	}
+	if a.options.Cluster != "" && a.cluster.subscription == "" {
+		var account cliAccount
+		if l, err := a.choose(); err == nil {
+			account = l.account
+		}
+		if id, err := a.cluster.complete(account); err == nil {
+			pinned.Flags["subscription"] = id.subscription
+		}
+	}
+	for _, name := range []string{"AZURE_CONFIG_DIR", "AZD_CONFIG_DIR"} {
+		if variable(name).given() {
+			pinned.Env[name] = configFolder(name, "")
+		}
+	}
+	return pinned, nil
+}

@@ -1,2 +1,0 @@
-// Package azure gets credentials for Azure Kubernetes Service.
-package azure

@@ -1,0 +1,183 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/managedidentity"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/internal/web"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	instanceMetadataURL     = "http://169.254.169.254/metadata/identity/oauth2/token"
+	instanceMetadataVersion = "2018-02-01"
+	// The service answers 404 or 410 while it is being updated.
+	attemptsWhileUpdating = 6
+)
+
+// managedIdentity is system-assigned when both fields are empty.
+type managedIdentity struct{ clientID, resourceID string }
+
+// managedLogin takes a client ID from the first of the families in which it is not some application's, with a secret.
+func (a *aks) managedLogin(reason string, families ...family) (*login, error) {
+	id := managedIdentity{a.options.ClientID, a.options.IdentityResourceID}
+	for _, f := range families {
+		if id == (managedIdentity{}) && !f.hasKey() {
+			client, err := f.clientID.read()
+			if err = cmp.Or(err, checkID(client)); err != nil {
+				return nil, err
+			}
+			id.clientID = client.value
+		}
+	}
+	endpoint, err := metadataEndpoint()
+	if err != nil {
+		return nil, err
+	}
+	l := &login{
+		method: "managed identity", reason: reason, who: cmp.Or(id.clientID, id.resourceID, "the system-assigned identity"),
+		fetch: func(ctx context.Context, resource string) (credential.Credential, error) {
+			if endpoint == nil {
+				return id.askHost(ctx, a.cloud, resource)
+			}
+			return id.askMetadata(ctx, *endpoint, resource)
+		},
+	}
+	// The machine is the proof, and a home folder may be shared between machines.
+	if host, err := os.Hostname(); err == nil {
+		l.identity = []string{l.method, host, id.clientID, id.resourceID}
+		for _, name := range []string{"ARM_MSI_ENDPOINT", "IDENTITY_ENDPOINT", "IDENTITY_HEADER", "IMDS_ENDPOINT", "MSI_ENDPOINT", "MSI_SECRET", "DEFAULT_IDENTITY_CLIENT_ID"} {
+			l.identity = append(l.identity, os.Getenv(name))
+		}
+	}
+	return l, nil
+}
+
+// metadataEndpoint returns the service that speaks a virtual machine's protocol, whose address
+// azidentity cannot change. It is nil on App Service, Arc and the other hosts that azidentity knows.
+func metadataEndpoint() (*url.URL, error) {
+	custom := variable("ARM_MSI_ENDPOINT")
+	host, err := managedidentity.GetSource()
+	if err != nil {
+		return nil, err
+	}
+	hostsOwn := !custom.given() || custom.value == os.Getenv("IDENTITY_ENDPOINT") || custom.value == os.Getenv("MSI_ENDPOINT")
+	if host == managedidentity.ServiceFabric && hostsOwn {
+		return nil, credential.Errorf(credential.Usage, "Service Fabric's managed identity is not supported")
+	}
+	if host != managedidentity.DefaultToIMDS && hostsOwn {
+		return nil, nil
+	}
+	endpoint, err := url.Parse(cmp.Or(custom.value, instanceMetadataURL))
+	if err != nil || endpoint.Host == "" || (endpoint.Scheme != "http" && endpoint.Scheme != "https") {
+		return nil, credential.Errorf(credential.Usage, "ARM_MSI_ENDPOINT must be an http:// or https:// URL")
+	}
+	return endpoint, nil
+}
+
+// directClient ignores the proxy variables: a proxy would see the token, or answer with its own machine's.
+func directClient() *http.Client {
+	transport := web.NewTransport(nil)
+	transport.Proxy, transport.DisableKeepAlives = nil, true
+	return web.NewClient(transport)
+}
+
+func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource string) (credential.Credential, error) {
+	host := newConversation(directClient())
+	options := azidentity.ManagedIdentityCredentialOptions{ClientOptions: host.clientOptions(cloud)}
+	if id.clientID != "" {
+		options.ID = azidentity.ClientID(id.clientID)
+	} else if id.resourceID != "" {
+		options.ID = azidentity.ResourceID(id.resourceID)
+	}
+	sdk, err := azidentity.NewManagedIdentityCredential(&options)
+	if err != nil {
+		return credential.Credential{}, credential.Errorf(credential.Usage, "%w", err)
+	}
+	// Claims are not sent. They make MSAL pass over its process-wide cache, which may hold a rejected token.
+	token, err := sdk.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{resource + defaultScope}, Claims: "{}"})
+	switch {
+	case err == nil:
+		return credential.Credential{Token: token.Token, Expiry: token.ExpiresOn}, nil
+	case host.err != nil:
+		return credential.Credential{}, host.err
+	case host.host == "":
+		return credential.Credential{}, credential.Errorf(credential.Usage, "IDENTITY_ENDPOINT or MSI_ENDPOINT is not a usable URL")
+	case host.last.Status == http.StatusUnauthorized && os.Getenv("IMDS_ENDPOINT") != "":
+		return credential.Credential{}, credential.Errorf(credential.Denied, "the Azure Arc agent's challenge could not be met").
+			WithHint("this user must be in the himds group, or be an administrator")
+	}
+	return credential.Credential{}, errManagedIdentity(host.host, host.last)
+}
+
+func (id managedIdentity) askMetadata(ctx context.Context, endpoint url.URL, resource string) (credential.Credential, error) {
+	query := endpoint.Query()
+	query.Set("api-version", cmp.Or(variable("ARM_MSI_API_VERSION").value, instanceMetadataVersion))
+	query.Set("resource", resource)
+	if id.clientID != "" {
+		query.Set("client_id", id.clientID)
+	} else if id.resourceID != "" {
+		query.Set("msi_res_id", id.resourceID)
+	}
+	endpoint.RawQuery = query.Encode()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.String(), nil)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	req.Header.Set("Metadata", "true")
+	for attempt := 1; ; attempt++ {
+		answer, err := web.Do(directClient(), req)
+		if err != nil {
+			return credential.Credential{}, credential.Errorf(credential.Unavailable, "%w", err).WithHint("a managed identity exists only on a machine in Azure")
+		}
+		updating := answer.Status == http.StatusNotFound || answer.Status == http.StatusGone
+		if !updating || attempt == attemptsWhileUpdating || !deadline.Sleep(ctx, web.Backoff(attempt)) {
+			return parseMetadataToken(endpoint.Host, answer)
+		}
+	}
+}
+
+func parseMetadataToken(host string, answer web.Answer) (credential.Credential, error) {
+	var body struct {
+		Token     string      `json:"access_token"`
+		ExpiresOn json.Number `json:"expires_on"`
+		ExpiresIn json.Number `json:"expires_in"`
+	}
+	if answer.Status != http.StatusOK || json.Unmarshal(answer.Body, &body) != nil {
+		return credential.Credential{}, errManagedIdentity(host, answer)
+	}
+	cred := credential.Credential{Token: body.Token}
+	if unix, err := body.ExpiresOn.Int64(); err == nil {
+		cred.Expiry = time.Unix(unix, 0)
+	} else if seconds, err := body.ExpiresIn.Int64(); err == nil {
+		cred.Expiry = time.Now().Add(time.Duration(seconds) * time.Second)
+	}
+	return cred, nil
+}
+
+func errManagedIdentity(host string, answer web.Answer) error {
+	var body struct {
+		Description string `json:"error_description"`
+		Message     string `json:"message"`
+	}
+	_ = json.Unmarshal(answer.Body, &body)
+	message := cmp.Or(body.Description, body.Message)
+	if !isRefusal(answer.Status) || answer.Status == http.StatusNotFound || answer.Status == http.StatusGone || message == "" {
+		return errStrangeAnswer(host, answer.Status)
+	}
+	hint := "assign the identity to this machine; if it has several, choose one with --client-id"
+	if code := aadstsCode(message); code != "" {
+		hint = nextStep(code)
+	}
+	return credential.Errorf(credential.Denied, "the identity service refused%s", detail(message)).WithHint("%s", hint)
+}

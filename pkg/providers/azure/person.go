@@ -1,0 +1,178 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"html"
+	"net"
+	"strings"
+
+	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/public"
+
+	"github.com/kubetoken/kubetoken/internal/deadline"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	// aksClientID is the public client that `az aks get-credentials` names.
+	aksClientID = "80faf920-1908-4b52-b5ef-a8e7bedfc67a"
+	// developerClientID is azidentity's default. One login to it serves both Resource Manager and AKS.
+	developerClientID = "04b07795-8ddb-461a-bbee-02f9e1bf7b46"
+)
+
+// person logs in through MSAL itself, since azidentity can keep a refresh token only in a keyring.
+type person struct {
+	*aks
+	application
+}
+
+// personLogin takes no client ID from variables, where it would be a service principal's.
+func (a *aks) personLogin(reason string) (*login, error) {
+	tenant := cmp.Or(flag("--tenant-id", a.options.TenantID), inheritedTenant())
+	if err := checkID(tenant); err != nil {
+		return nil, err
+	}
+	p := person{a, application{clientID: aksClientID, tenantID: strings.ToLower(cmp.Or(tenant.value, "organizations"))}}
+	if a.options.Cluster != "" {
+		p.clientID = developerClientID
+	}
+	p.clientID = strings.ToLower(cmp.Or(a.options.ClientID, p.clientID))
+	l := &login{
+		method: "device code", reason: reason, who: cmp.Or(a.options.LoginHint, "a person") + " in tenant " + p.tenantID,
+		identity: []string{"person", p.tenantID, p.clientID, strings.ToLower(a.options.LoginHint)},
+	}
+	if a.options.Login == modeBrowser {
+		l.method = "browser"
+	}
+	l.fetch = func(ctx context.Context, resource string) (cred credential.Credential, err error) {
+		err = a.withSession(ctx, l, func(ctx context.Context, saved *session) (err error) {
+			cred, err = p.token(ctx, saved, []string{resource + defaultScope})
+			return err
+		})
+		return cred, err
+	}
+	return l, nil
+}
+
+func (p person) client(entra *conversation, saved *session) (public.Client, error) {
+	return public.New(p.clientID, public.WithAuthority(p.cloud.authority+"/"+p.tenantID),
+		public.WithHTTPClient(entra), public.WithCache(saved), public.WithInstanceDiscovery(p.cloud.discover))
+}
+
+// token redeems the saved refresh token, and prompts only if there is none or Entra wants the person.
+func (p person) token(ctx context.Context, saved *session, scopes []string) (credential.Credential, error) {
+	entra := newConversation(newClient())
+	client, err := p.client(entra, saved)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	needed := credential.Errorf(credential.LoginRequired, "no login is saved")
+	if accounts, _ := client.Accounts(ctx); len(accounts) == 1 {
+		result, err := client.AcquireTokenSilent(ctx, scopes, public.WithSilentAccount(accounts[0]))
+		if err == nil {
+			return credential.Credential{Token: result.AccessToken, Expiry: result.ExpiresOn}, nil
+		}
+		if r, ok := entra.refusal(); ok && (r.Code == "invalid_grant" || strings.HasSuffix(r.Code, "_required")) {
+			needed = r.asError(credential.LoginRequired)
+		} else if entra.host != "" {
+			return credential.Credential{}, entra.explain(ctx)
+		}
+	}
+	terminal := credential.TerminalFrom(ctx)
+	if terminal == nil {
+		return credential.Credential{}, credential.Errorf(credential.LoginRequired, "there is no terminal to log in at, and %w", needed.Err).
+			WithHint("run the same command, or kubectl, once in a terminal")
+	}
+
+	// Whoever logs in now replaces the saved account.
+	saved.data = nil
+	client, err = p.client(entra, saved)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	return p.prompt(ctx, prompter{client, entra, terminal, scopes})
+}
+
+// prompter is what either kind of prompt needs.
+type prompter struct {
+	client   public.Client
+	entra    *conversation
+	terminal credential.Terminal
+	scopes   []string
+}
+
+func (p person) prompt(ctx context.Context, with prompter) (credential.Credential, error) {
+	ask := p.byDeviceCode
+	if p.options.Login == modeBrowser {
+		ask = p.byBrowser
+	}
+	result, err := ask(ctx, with)
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	deadline.Restart(ctx)
+	if want, got := p.options.LoginHint, result.Account.PreferredUsername; want != "" && !strings.EqualFold(want, got) {
+		return credential.Credential{}, credential.Errorf(credential.LoginRequired, "the account that logged in is %q", got).
+			WithHint("log in as %s, or change --login-hint", want)
+	}
+	return credential.Credential{Token: result.AccessToken, Expiry: result.ExpiresOn}, nil
+}
+
+func (p person) byDeviceCode(ctx context.Context, with prompter) (public.AuthResult, error) {
+	code, err := with.client.AcquireTokenByDeviceCode(ctx, with.scopes)
+	if err != nil || code.Result.UserCode == "" {
+		return public.AuthResult{}, with.entra.explain(ctx)
+	}
+	redact.Add(code.Result.DeviceCode)
+	message := cmp.Or(code.Result.Message, "To log in, open "+code.Result.VerificationURL+" and enter the code "+code.Result.UserCode+".")
+	if p.options.LoginHint != "" {
+		message += " Log in as " + p.options.LoginHint + "."
+	}
+	with.terminal.Tell(redact.String(message))
+
+	result, err := code.AuthenticationResult(ctx)
+	if err == nil {
+		return result, nil
+	}
+	r, _ := with.entra.refusal()
+	switch r.Code {
+	case "authorization_pending", "slow_down", "expired_token", "code_expired":
+		return result, errUnfinished("the device code was not entered in time")
+	case "authorization_declined":
+		return result, errUnfinished("the login was declined")
+	}
+	return result, with.entra.explain(ctx)
+}
+
+func (p person) byBrowser(ctx context.Context, with prompter) (public.AuthResult, error) {
+	opened := false
+	result, err := with.client.AcquireTokenInteractive(ctx, with.scopes,
+		public.WithLoginHint(p.options.LoginHint), public.WithRedirectURI(p.options.RedirectURL),
+		public.WithOpenURL(func(address string) error {
+			opened, with.entra.host = true, ""
+			with.terminal.Tell("Log in with your browser. If none opens, go to " + address)
+			if err := openBrowser(address); err != nil {
+				p.log.Debug("no browser opened", "reason", err)
+			}
+			return nil
+		}))
+	listenErr, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case err == nil:
+		return result, nil
+	case listenErr != nil && listenErr.Op == "listen":
+		return result, credential.Errorf(credential.Unavailable, "%w", listenErr).WithHint("free the port, or leave out --redirect-url")
+	case !opened || with.entra.host != "":
+		return result, with.entra.explain(ctx)
+	case aadstsCode(err.Error()) != "":
+		// The browser brought Entra's refusal, which MSAL escapes for its own page.
+		return result, refusal{Description: html.UnescapeString(err.Error())}.asError(credential.Denied)
+	}
+	return result, errUnfinished("the login in the browser was not completed")
+}
+
+func errUnfinished(what string) error {
+	return credential.Errorf(credential.LoginRequired, "%s", what).WithHint("run the command again")
+}

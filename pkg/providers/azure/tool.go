@@ -1,0 +1,102 @@
+package azure
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const largestOutput = 1 << 20
+
+// tool is az or azd. They are run here because azidentity runs them through a shell and keeps output without limit.
+type tool struct{ name, configVariable, loginCommand string }
+
+// run returns the tool's output. On Windows az is a batch file, so args must hold nothing that cmd.exe reads.
+func (t tool) run(ctx context.Context, args []string) ([]byte, error) {
+	path, err := exec.LookPath(t.name)
+	if err != nil {
+		return nil, credential.Errorf(credential.NoCredentials, "%s is not on PATH", t.name).
+			WithHint("install it and run `%s`, set the ARM_ variables that the azurerm provider takes, or choose another --login", t.loginCommand)
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	stdout, stderr := &boundedOutput{full: stop}, &boundedOutput{full: stop}
+	cmd := exec.CommandContext(running, path, args...)
+	// The working folder may be anyone's checkout, and both tools read settings from it.
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(path), stdout, stderr, 200*time.Millisecond
+	if variable(t.configVariable).given() {
+		cmd.Env = append(os.Environ(), t.configVariable+"="+configFolder(t.configVariable, ""))
+	}
+	err = cmd.Run()
+	switch {
+	case ctx.Err() != nil:
+		return nil, credential.Errorf(credential.Unavailable, "%s did not answer in time", t.name).WithHint("raise --timeout")
+	case running.Err() != nil:
+		return nil, credential.Errorf(credential.Unavailable, "%s printed more than %d MiB", t.name, largestOutput>>20)
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // az leaves a telemetry process that holds the pipes
+		return nil, t.explain(err, string(textfile.Clean(stderr.data.Bytes())))
+	}
+	// Wrappers and old versions print notices before the JSON.
+	out := textfile.Clean(stdout.data.Bytes())
+	return out[max(bytes.IndexByte(out, '{'), 0):], nil
+}
+
+func (t tool) explain(err error, stderr string) error {
+	mentions := func(texts ...string) bool {
+		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(stderr, text) })
+	}
+	message := detail(errorLine(stderr))
+	switch code := aadstsCode(stderr); {
+	case mentions("ConnectionError", "Max retries exceeded", "dial tcp", "timed out"):
+		return credential.Errorf(credential.Unavailable, "%s cannot reach Entra%s", t.name, message).WithHint("check the network and the proxy variables")
+	case mentions(t.loginCommand, "not logged in"):
+		return credential.Errorf(credential.LoginRequired, "%s needs a login%s", t.name, message).WithHint("run `%s`", t.loginCommand)
+	case code != "":
+		return credential.Errorf(credential.Denied, "%s was refused%s", t.name, message).WithHint("%s", nextStep(code))
+	}
+	return credential.Errorf(credential.NoCredentials, "%s failed (%w)%s", t.name, err, message).WithHint("check its account, or run `%s`", t.loginCommand)
+}
+
+// errorLine picks the tool's own message out of warnings and tracebacks. azd wraps it in JSON.
+func errorLine(stderr string) string {
+	for line := range strings.Lines(stderr) {
+		var wrapped struct {
+			Error string
+			Data  struct{ Message string }
+		}
+		if json.Unmarshal([]byte(line), &wrapped) == nil {
+			if wrapped.Error != "" {
+				return wrapped.Error
+			}
+			line = wrapped.Data.Message
+		}
+		if message, ok := strings.CutPrefix(strings.TrimSpace(line), "ERROR: "); ok {
+			return message
+		}
+	}
+	return ""
+}
+
+// boundedOutput calls full, and drops the rest, once it holds largestOutput.
+type boundedOutput struct {
+	data bytes.Buffer
+	full func()
+}
+
+func (b *boundedOutput) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > largestOutput {
+		b.full()
+		return 0, errors.New("too much output")
+	}
+	return b.data.Write(p)
+}
