@@ -40,7 +40,7 @@ func (e *examination) checkConnections() {
 	for _, m := range e.modules {
 		for _, block := range m.all("provider") {
 			c := e.examineBlock(term{block, m})
-			if c == nil || len(c.faults) == 0 {
+			if c == nil || len(c.faults) == 0 || slices.Contains(e.hostless, block) {
 				continue
 			}
 			fix := c.finish()

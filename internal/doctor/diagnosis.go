@@ -99,6 +99,8 @@ type examination struct {
 	folders map[string]*folder
 	// installed maps a module's key in .terraform/modules to its folder.
 	installed map[string]string
+	// hostless are the provider blocks whose other faults wait until they name a cluster.
+	hostless []*node
 }
 
 // Examine reads the configuration in dir, with the modules that it calls.

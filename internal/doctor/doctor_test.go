@@ -39,7 +39,7 @@ func eachCase(t *testing.T, pattern string, rewrite func(name, text string) stri
 			s := testkit.NewSandbox(t)
 			s.Env["PATH"] = s.Path("bin") + ":" + filepath.Dir(testkit.Binary(t))
 			for _, name := range []string{"aws", "sh"} {
-				s.Program(name, "touch ran")
+				s.Program(name, ": > "+s.Path("ran"))
 			}
 			for line := range strings.Lines(string(archive.Comment)) {
 				name, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "env ")), "=")

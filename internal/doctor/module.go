@@ -116,7 +116,7 @@ func (e *examination) loadCalls(m *module) error {
 		}
 		source, _ := child.caller().get("source").knownText()
 		source = strings.ReplaceAll(source, `\`, "/")
-		dir := filepath.Join(m.dir, filepath.FromSlash(source))
+		dir := m.localSource(source)
 		if !strings.HasPrefix(source, "./") && !strings.HasPrefix(source, "../") {
 			dir, child.downloaded = e.installed[child.key], true
 		}
@@ -139,6 +139,16 @@ func (e *examination) loadCalls(m *module) error {
 		}
 	}
 	return nil
+}
+
+// localSource takes ".." as the OS does, which differs from the path's own reading beneath a symbolic link.
+func (m *module) localSource(source string) string {
+	plain := m.path(filepath.FromSlash(source))
+	actual, err := filepath.EvalSymlinks(m.dir + string(filepath.Separator) + filepath.FromSlash(source))
+	if same, _ := filepath.EvalSymlinks(plain); err != nil || same == actual {
+		return plain
+	}
+	return actual
 }
 
 func (m *module) isWithin(dir os.FileInfo) bool {

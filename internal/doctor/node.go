@@ -132,7 +132,13 @@ func (n *node) hasFields() bool {
 	return (object || n.expr == nil) && n.field("") == nil
 }
 
-func (n *node) text() string { return string(n.expr.Range().SliceBytes(n.source)) }
+// text is empty for a block.
+func (n *node) text() string {
+	if n.expr == nil {
+		return ""
+	}
+	return string(n.expr.Range().SliceBytes(n.source))
+}
 
 // literal returns the text of a plain quoted string, else "".
 func (n *node) literal() string {

@@ -53,28 +53,32 @@ func (c *cure) useBroker(found origin) bool {
 		}
 		c.plugin = c.pluginFor(found)
 	}
-	c.drop("token", "client_certificate", "client_key", "username", "password", "insecure", "tls_server_name", "proxy_url", "config_paths")
 	if c.plugin == nil || !c.plugin.native {
 		c.plugin = nil
+		c.dropDirectSettings()
 		c.drop("host", "cluster_ca_certificate", "exec")
 		c.set("config_path", blank("kubeconfig"))
 		c.step("The broker finds EKS, AKS, GKE and Gardener clusters, and those whose kubeconfig is in a Secret. " +
 			"For any other, create the cluster in a root module of its own, have it write a kubeconfig, and apply that module first.")
 		return true
 	}
-	if proxy := c.settings.get("proxy_url"); !proxy.empty() {
-		c.plugin.setVariable("HTTPS_PROXY", c.borrow(proxy, "proxy-url"))
-	}
 	if found.sourceName() != c.plugin.source() {
 		found = origin{}
 	}
-	c.drop("config_path", "config_context", "config_context_cluster", "config_context_auth_info")
 	c.pointAtBroker(found)
 	return true
 }
 
+// dropDirectSettings removes what served the old host alone.
+func (c *cure) dropDirectSettings() {
+	c.drop("token", "client_certificate", "client_key", "username", "password", "insecure", "tls_server_name", "proxy_url", "config_paths")
+}
+
 func (c *cure) pointAtBroker(cluster origin) {
 	p := c.plugin
+	c.dropDirectSettings()
+	c.drop("config_path", "config_context", "config_context_cluster", "config_context_auth_info")
+	p.addVariable("HTTPS_PROXY", c.settings.get("proxy_url"))
 	p.locate(cluster)
 	if !p.has("broker") {
 		p.addText("--broker")
