@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/kubetoken/kubetoken/internal/compat"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // nativeArguments lets kubetoken run with the arguments of the plugin that it
@@ -16,6 +17,13 @@ func nativeArguments(args []string) ([]string, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	// A secret reaches the source in a variable, past the check that arguments get.
+	for _, value := range translation.Env {
+		if isVariableReference(value) {
+			return nil, credential.Errorf(credential.Usage, "%s: a secret is the literal text %q: no shell expands variables in an exec plugin's arguments", translation.Peer, value).
+				WithHint("pass the value in the plugin's env, for example as AZURE_CLIENT_SECRET")
+		}
 	}
 	return translation.Args, translation.Apply()
 }

@@ -3,6 +3,7 @@ package compat
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -91,13 +92,15 @@ func translateKubelogin(flags values, getenv func(string) string) (Translation, 
 
 	var err error
 	switch login {
-	case "devicecode":
-		err = t.addApplication(settings)
+	case "devicecode", "interactive":
+		if err = t.addApplication(settings); login == "interactive" {
+			pass("redirect-url", "login-hint")
+		}
 		t.ignoreInheritedTenant(settings)
-	case "interactive":
-		err = t.addApplication(settings)
-		pass("redirect-url", "login-hint")
-		t.ignoreInheritedTenant(settings)
+		// kubelogin remembers one account for each folder, which is how people keep two apart.
+		if dir := cmp.Or(settings["cache-dir"], settings["token-cache-dir"]); dir != "" {
+			t.Env, t.KeepArgs = map[string]string{"KUBETOKEN_HOME": filepath.Join(dir, "kubetoken")}, true
+		}
 	case "azd":
 		pass("tenant-id")
 		t.ignoreInheritedTenant(settings)

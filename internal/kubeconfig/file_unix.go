@@ -51,7 +51,9 @@ func setAccess(f *os.File, mode fs.FileMode, like fs.FileInfo) error {
 }
 
 func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
+	if err := os.Rename(from, to); errors.Is(err, syscall.EBUSY) {
+		return fmt.Errorf("a file that is mounted by itself cannot be replaced in one step; mount its folder instead: %w", err)
+	} else if err != nil {
 		return err
 	}
 	// Not every file system can sync a folder, and the file is already in place.
