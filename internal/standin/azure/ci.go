@@ -3,6 +3,7 @@ package azure
 import (
 	"crypto/rand"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -44,7 +45,9 @@ func connectionID(user string) string { return ClientID("connection of " + user)
 
 func (c *Cloud) ciRoutes() http.Handler {
 	job := func(r *http.Request) *user {
-		return c.findUser(func(u *user) bool { return "Bearer "+u.hostKey == r.Header.Get("Authorization") })
+		return c.findUser(func(u *user) bool {
+			return strings.Replace(r.Header.Get("Authorization"), "bearer ", "Bearer ", 1) == "Bearer "+u.hostKey
+		})
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /github/idtoken", func(w http.ResponseWriter, r *http.Request) {

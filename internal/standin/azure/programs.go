@@ -25,7 +25,7 @@ fail() { echo "WARNING: an upgrade is available" >&2; echo "ERROR: $1" >&2; exit
 shift 2
 while [ $# -gt 0 ]; do
   case $1 in
-    --output) [ "$2" = json ] || fail "not JSON" ;;
+    -o|--output) [ "$2" = json ] || fail "not JSON" ;;
     --resource) resource=$(echo "$2" | tr -d :/) ;;
     --tenant) tenant=$2 ;;
     --subscription) subscription=$2 ;;
