@@ -99,6 +99,8 @@ func (s *session) judge(ctx context.Context, r *refusal) error {
 	switch {
 	case r.code == "" && ctx.Err() != nil:
 		return web.Unreachable(ctx, r.service.title, ctx.Err())
+	case r.code == "" && web.Transient(r.status):
+		return credential.Errorf(credential.Unavailable, "%s, or a proxy before it, kept answering HTTP %d", r.service.title, r.status).WithHint("try again, or raise --timeout")
 	case r.code == "":
 		return credential.Errorf(credential.Unavailable, "the answer from %s (HTTP %d) is not in AWS's format", r.service.title, r.status).
 			WithHint("check the endpoint settings, and whether a proxy is in the way")

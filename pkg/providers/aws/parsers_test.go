@@ -91,6 +91,21 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
+func FuzzParseTimeAndPairs(f *testing.F) {
+	f.Add("2030-01-02 15:04:05 +0000 UTC")
+	f.Add("AWSAccessKeyId = a=b\nnote\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if got, ok := parseTime(text); ok == got.IsZero() {
+			t.Errorf("got %s, %t", got, ok)
+		}
+		for key, value := range parsePairs(text) {
+			if strings.ContainsAny(key, "=\n") || value != strings.TrimSpace(value) {
+				t.Errorf("got %q = %q", key, value)
+			}
+		}
+	})
+}
+
 func FuzzParseProcessOutput(f *testing.F) {
 	f.Add(`{"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b", "SessionToken": null, "Expiration": "2030-01-02T15:04:05Z"}`)
 	f.Fuzz(func(t *testing.T, output string) {
