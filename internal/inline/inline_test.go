@@ -93,6 +93,7 @@ func TestRefusalsNameTheCauseAndQuoteNothing(t *testing.T) {
 		{"a: " + strings.Repeat("[", 65) + strings.Repeat("]", 65), 16, "limit of 64 levels"},
 		{strings.Repeat("[", 500_000), 16, "limit of 64 levels"},
 		{"a: &a [*a]", 16, "limit of 64 levels"},
+		{"users: [" + strings.Repeat("{},", 20_001) + "]", 16, "limit of 20000 items"},
 		{bomb, 16, "aliases expand"},
 		{strings.Repeat("a: b\n", 1001), 16, "limit of 1000 keys"},
 	} {

@@ -16,6 +16,7 @@ const (
 	deepestNesting = 64
 	// The YAML library compares each key of a mapping with every other.
 	widestMapping = 1000
+	longestList   = 20_000
 	// mostAliased bounds what aliases may add, in bytes of text plus nodeWeight for each node.
 	mostAliased = 16 << 20
 	nodeWeight  = 64
@@ -24,7 +25,14 @@ const (
 // DecodeYAML fills value from the first document in data, which is YAML or JSON
 // as an editor saves it. Of two equal keys the later wins, as it does in kubectl.
 // Errors are Malformed, and give a line number but none of the text.
-func DecodeYAML[T any](data []byte, value *T) error {
+func DecodeYAML[T any](data []byte, value *T) error { return decode(data, value, &limiter{}) }
+
+// DecodeYAMLAnyCase is DecodeYAML for a format whose keys may be in any letter case. Tags must be in lower case.
+func DecodeYAMLAnyCase[T any](data []byte, value *T) error {
+	return decode(data, value, &limiter{lowerKeys: true})
+}
+
+func decode[T any](data []byte, value *T, limits *limiter) error {
 	var root yaml.Node
 	if err := yaml.Unmarshal(textfile.Clean(data), &root); err != nil {
 		if strings.Contains(err.Error(), "exceeded max depth") {
@@ -32,7 +40,7 @@ func DecodeYAML[T any](data []byte, value *T) error {
 		}
 		return malformed("it is not valid YAML or JSON%s", lineOf(err))
 	}
-	if err := new(limiter).visit(&root, 0, false); err != nil {
+	if err := limits.visit(&root, 0, false); err != nil {
 		return err
 	}
 	if err := root.Decode(value); err != nil {
@@ -42,7 +50,10 @@ func DecodeYAML[T any](data []byte, value *T) error {
 }
 
 // limiter walks a document as the decoder will, aliases expanded.
-type limiter struct{ aliased int }
+type limiter struct {
+	aliased   int
+	lowerKeys bool
+}
 
 func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 	if depth > deepestNesting {
@@ -56,12 +67,16 @@ func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 	switch node.Kind {
 	case yaml.AliasNode:
 		return l.visit(node.Alias, depth+1, true)
+	case yaml.SequenceNode:
+		if len(node.Content) > longestList {
+			return malformed("the list at line %d is past the limit of %d items", node.Line, longestList)
+		}
 	case yaml.MappingNode:
 		if len(node.Content) > 2*widestMapping {
 			return malformed("the mapping at line %d is past the limit of %d keys", node.Line, widestMapping)
 		}
 		if !inAlias {
-			dropRepeatedKeys(node)
+			l.tidyKeys(node)
 		}
 	}
 	for _, child := range node.Content {
@@ -72,14 +87,18 @@ func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 	return nil
 }
 
-func dropRepeatedKeys(mapping *yaml.Node) {
+// tidyKeys keeps the last of each key.
+func (l *limiter) tidyKeys(mapping *yaml.Node) {
 	seen := map[string]bool{}
 	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
-		key := mapping.Content[i].Value
-		if seen[key] {
+		key := mapping.Content[i]
+		if l.lowerKeys {
+			key.Value = strings.ToLower(key.Value)
+		}
+		if seen[key.Value] {
 			mapping.Content = slices.Delete(mapping.Content, i, i+2)
 		}
-		seen[key] = true
+		seen[key.Value] = true
 	}
 }
 

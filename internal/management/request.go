@@ -2,12 +2,14 @@ package management
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +31,7 @@ type Request struct {
 }
 
 // Status is the API server's own account of a failure. Its message is for
-// telling causes apart and is never shown.
+// telling causes apart, and is shown only when it is kubetoken's own broker's.
 type Status struct {
 	Kind    string `json:"kind"`
 	Code    int    `json:"code"`
@@ -145,7 +147,12 @@ func (r Request) rule() string {
 
 func (s *Session) explain(r Request, code int, status Status) error {
 	refused := code == http.StatusUnauthorized || (code == http.StatusForbidden && status.Kind != "")
+	brokerSays, viaBroker := strings.CutPrefix(status.Message, ownPrefix)
 	switch {
+	case viaBroker && s.plugin != nil && slices.Contains(s.plugin.Args, "--broker"):
+		// The broker answers 502 for a lasting fault, which must not be waited out a second time.
+		kinds := map[int]credential.Kind{http.StatusUnauthorized: credential.Denied, http.StatusBadGateway: credential.NoCredentials}
+		return credential.Errorf(cmp.Or(kinds[code], credential.Unavailable), "%s, through the broker: %s", s.target.name, brokerSays)
 	case refused && s.anonymous() && strings.HasPrefix(s.cluster.Server, "https:"):
 		return credential.Errorf(credential.NoCredentials, "%s has no credentials, and the cluster wants some", s).
 			WithHint("give that context a user, or choose another with --context")

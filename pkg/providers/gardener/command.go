@@ -51,7 +51,7 @@ func bind(flags *pflag.FlagSet) source.Binding {
 			return newSource(o, env.ClusterInfo.CertificateAuthority)
 		},
 		Label: func() string { return o.Shoot },
-		Pin:   func() (source.Pins, error) { return o.pin() },
+		Pin:   o.pin,
 	}
 }
 
@@ -78,22 +78,22 @@ func (o *Options) fillFromExtension(config json.RawMessage) error {
 	return nil
 }
 
-func (o Options) pin() (source.Pins, error) {
+func (o *Options) pin() (source.Pins, error) {
 	// The extension that names the shoot names its garden too.
 	if o.Shoot == "" {
 		return source.Pins{}, nil
 	}
-	o, err := o.withGarden()
+	located, err := o.withGarden()
 	if err != nil {
 		return source.Pins{}, err
 	}
-	pins, namespace, err := o.management().Pin(management.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
+	pins, namespace, err := located.management().Pin(management.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
 	if o.Project == "" {
 		pins.Flags["namespace"] = namespace
 	}
 	// The list of gardens goes on saying where the kubeconfig is.
-	if o.GardenConfig != "" {
-		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = o.GardenConfig, ""
+	if located.GardenConfig != "" {
+		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = located.GardenConfig, ""
 	}
 	return pins, err
 }

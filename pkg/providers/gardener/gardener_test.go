@@ -311,7 +311,7 @@ func TestListsOfGardens(t *testing.T) {
 	require("ann", "--kubeconfig", s.Env["KUBECONFIG"])
 	s.generate("--garden", "live").Exit(0, "--garden-config", s.Path("gl/work.yml"), "--context").Hides("--kubeconfig")
 
-	s.Write("gl/work.yml", "accessLevel: viewer\n"+list("work"))
+	s.Write("gl/work.yml", "AccessLEVEL: viewer\n"+strings.ReplaceAll(list("work"), "identity", "Identity"))
 	s.requireHolder(s.mint("--garden", "live", "--access", "auto"), "work", "viewers")
 	require("work", "--access", "admin")
 

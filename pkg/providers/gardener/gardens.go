@@ -89,9 +89,9 @@ func readGardenConfig(named string) (path string, data []byte, err error) {
 func findGarden(data []byte, name string) (_ garden, access string, _ error) {
 	var config struct {
 		Gardens []garden `yaml:"gardens"`
-		Access  string   `yaml:"accessLevel"`
+		Access  string   `yaml:"accesslevel"`
 	}
-	if err := kubefile.DecodeYAML(data, &config); err != nil {
+	if err := kubefile.DecodeYAMLAnyCase(data, &config); err != nil {
 		return garden{}, "", err
 	}
 	i := slices.IndexFunc(config.Gardens, func(g garden) bool { return g.Identity == name })

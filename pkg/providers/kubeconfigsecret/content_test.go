@@ -44,6 +44,14 @@ func newScene(t *testing.T) *scene {
 	return s
 }
 
+// in gives a subtest a sandbox of its own, through which its failures are reported.
+func (s *scene) in(t *testing.T) *scene {
+	sub := *s
+	sub.Sandbox = testkit.NewSandbox(t)
+	sub.Env = s.Env
+	return &sub
+}
+
 func (s *scene) mint(extra ...string) testkit.Result {
 	return s.Kubetoken(append(append([]string{}, s.args...), extra...)...)
 }
@@ -124,6 +132,7 @@ func TestEveryProducerAndEveryWayOfSaving(t *testing.T) {
 		"chosen context":           {data: data{"config": twoContexts}, flags: []string{"--secret-context", "target"}, token: true},
 	} {
 		t.Run(name, func(t *testing.T) {
+			s := s.in(t)
 			s.cloud.Put("prod", c.data)
 			cred := s.mint(c.flags...).Credential()
 			if (cred.Token == token) != c.token || (string(cred.ClientCertificate) == cert && string(cred.ClientKey) == key) != c.cert {
@@ -192,7 +201,8 @@ func TestBadSecretsAreRefusedByNameAndNeverQuoted(t *testing.T) {
 		"user not yet filled":  {user(""), nil, 14, []string{"no token"}},
 		"token not yet filled": {data{"ca.crt": string(s.ca.PEM)}, nil, 14, []string{"no token"}},
 	} {
-		t.Run(name, func(*testing.T) {
+		t.Run(name, func(t *testing.T) {
+			s := s.in(t)
 			s.cloud.Put("prod", c.data)
 			s.mint(append(c.flags, "--debug")...).Exit(c.code, c.says...).Hides(marker)
 			s.generate(c.flags...).Exit(c.code, c.says...).Hides(marker)

@@ -84,14 +84,14 @@ func findAt(values fields, keys []string, o Options) (candidate, error) {
 		return candidate{key: o.Key}, notFilled()
 	}
 	config, err := values.document(o.Key)
-	switch {
-	case config != nil || err != nil:
-	case isSpreadKey(o.Key):
-		config = values.spread()
-	default:
-		config, err = inline.Parse(values[o.Key])
+	if config == nil && err == nil {
+		if isSpreadKey(o.Key) {
+			config = values.spread()
+		} else {
+			config, err = inline.Parse(values[o.Key])
+		}
 	}
-	return newCandidate(o.Key, config, err, o), nil
+	return newCandidate(o.Key, config, err, o), err
 }
 
 // only passes over kubeconfigs that can never be used, such as a twin that names

@@ -207,6 +207,19 @@ func TestLoopStopsAtOnce(t *testing.T) {
 	s.mint("--kubeconfig", a).Exit(2, "leads back to this same call")
 }
 
+func TestLoopThroughTheBrokerStops(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	s.Env["KUBETOKEN_BROKER_ADDR"] = "127.0.0.1:" + testkit.FreePort(t)
+	t.Cleanup(func() { s.Kubetoken("broker", "stop") })
+	s.Kubetoken("broker", "init").OK()
+	s.Env["KUBECONFIG"] = s.Write("config", kubeapi.Kubeconfig("prod", "https://"+s.Env["KUBETOKEN_BROKER_ADDR"],
+		[]byte(s.Read(".kube/kubetoken/ca.crt")), plugin("kubetoken", append(s.args, "--broker")...)))
+	s.Run("kubectl", "get", "--raw", "/api").Exit(1, "leads back to this same call", "--context")
+	// 15 would have the broker try again until its timeout.
+	s.mint().Exit(10, "through the broker", "leads back to this same call")
+}
+
 func TestPinsSurviveAnotherEnvironment(t *testing.T) {
 	t.Parallel()
 	s := published(t)
