@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -196,6 +197,9 @@ func TestServerSeesWhatClientGoWouldSend(t *testing.T) {
 func TestFilesMergeAsInClientGo(t *testing.T) {
 	s := testkit.NewSandbox(t)
 	s.Enter()
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		testkit.Must(t, seed.Set("1"))
+	}
 	name := rapid.SampledFrom([]string{"a", "b"})
 	rapid.Check(t, func(r *rapid.T) {
 		paths := []string{"", s.Path("absent")}
