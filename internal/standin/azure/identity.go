@@ -22,6 +22,11 @@ func (c *Cloud) MetadataURL(user string) string {
 	return c.Identity.URL + "/vm/" + c.user(user).name + "/metadata/identity/oauth2/token"
 }
 
+// CloudShellURL is the MSI_ENDPOINT of user's Cloud Shell.
+func (c *Cloud) CloudShellURL(user string) string {
+	return c.Identity.URL + "/shell/" + user + "/oauth2/token"
+}
+
 // IdentityResourceID returns the resource ID of user's user-assigned identity, which every machine has.
 func (c *Cloud) IdentityResourceID(user string) string {
 	defer c.lock()()
@@ -47,6 +52,14 @@ func (c *Cloud) identityRoutes() http.Handler {
 		defer c.lock()()
 		if r.Header.Get("Metadata") != "true" || r.FormValue("api-version") < "2018-02-01" {
 			testkit.WriteJSON(w, http.StatusBadRequest, map[string]string{"error_description": "The header or the version is wrong."})
+			return
+		}
+		c.serveManagedToken(w, r, c.user(r.PathValue("user")), "msi_res_id", "error_description")
+	})
+	mux.HandleFunc("POST /shell/{user}/oauth2/token", func(w http.ResponseWriter, r *http.Request) {
+		defer c.lock()()
+		if r.Header.Get("Metadata") != "true" {
+			w.WriteHeader(http.StatusBadRequest)
 			return
 		}
 		c.serveManagedToken(w, r, c.user(r.PathValue("user")), "msi_res_id", "error_description")

@@ -37,6 +37,8 @@ func nextStep(code string) string {
 		return "log in again"
 	case "53000", "53001", "53003", "530003", "530033":
 		return "a Conditional Access policy applies; if it blocks device codes, use --login interactive or azurecli"
+	case "50049":
+		return "check --authority-host; for a private cloud's, add --disable-instance-discovery"
 	case "65001":
 		return "an administrator of the tenant must consent to this client"
 	case "":

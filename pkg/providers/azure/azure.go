@@ -109,7 +109,10 @@ func newAKS(options Options) (*aks, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &aks{options: options, cloud: cloud, cluster: cluster, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}, nil
+	return &aks{
+		options: options, cloud: cloud, cluster: cluster,
+		log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), session: sessionMemory{busy: make(chan struct{}, 1)},
+	}, nil
 }
 
 func (o *Options) tidy() {

@@ -144,17 +144,27 @@ func (a *aks) azurermCandidates(f family, use switches) (candidates []candidate)
 	if use.pod {
 		candidates = append(candidates, with(f, a.podLogin))
 	}
-	if use.oidc && pipelinesBearer().given() {
+	asked := use.oidc || (!use.noOIDC && variable("ARM_OIDC_REQUEST_URL").given())
+	if asked && pipelinesBearer().given() {
 		f.serviceConnection = cmp.Or(f.serviceConnection, taskFamily().serviceConnection)
 	}
 	if !use.noOIDC {
 		candidates = append(candidates, with(f, a.pipelinesLogin))
 	}
-	if use.oidc || (!use.noOIDC && variable("ARM_OIDC_REQUEST_URL").given()) {
+	if asked {
 		candidates = append(candidates, with(f, a.gitHubLogin))
 	}
 	if use.managed {
 		candidates = append(candidates, func() (*login, error) { return a.managedLogin("ARM_USE_MSI is true", f) })
+	}
+	if f.clientID.given() && !use.noOIDC && a.options.ClientID == "" {
+		// This comes before the AZURE_ variables, which a self-hosted runner's pod may have for an identity of its own.
+		candidates = append(candidates, func() (*login, error) {
+			if _, loggedIn := readCLIProfile().current(); loggedIn && !use.noCLI {
+				return nil, nil
+			}
+			return a.gitHubLogin(f)
+		})
 	}
 	return candidates
 }

@@ -141,6 +141,10 @@ var logins = map[string]func(s scene) []string{
 		s.cloud.LoginManaged(s.Sandbox, "host")
 		return []string{"--identity-resource-id", s.cloud.IdentityResourceID(s.user)}
 	},
+	"cloud-shell": func(s scene) []string {
+		s.set("ARM_USE_MSI", "true", "MSI_ENDPOINT", s.cloud.CloudShellURL(s.user), "ARM_MSI_ENDPOINT", s.cloud.CloudShellURL(s.user))
+		return nil
+	},
 	"virtual-machine": func(s scene) []string {
 		s.set("ARM_USE_MSI", "true", "ARM_MSI_ENDPOINT", s.cloud.MetadataURL(s.user))
 		return nil

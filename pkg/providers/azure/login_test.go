@@ -108,6 +108,11 @@ func TestIdentitiesAreNeverMixed(t *testing.T) {
 			s.loginCLI("carol")
 			s.is("carol")
 		},
+		"a runner's pod does not stand in for the job's client": func(s scene) {
+			logins["pod"](s.as("runner"))
+			logins["github-with-use-oidc-in-hcl"](s)
+			s.is("alice")
+		},
 		"ARM_USE_OIDC=false is obeyed": func(s scene) {
 			s.name("ARM", append(s.cloud.GitHubJob("alice"), "ARM_OIDC_TOKEN", s.assertion(), "ARM_USE_OIDC", "false")...)
 			s.cloud.LoginCLI(s.Sandbox)
@@ -279,6 +284,7 @@ func TestCLIThatMisbehaves(t *testing.T) {
 		"offline":               {script: "echo 'ERROR: Max retries exceeded' >&2; exit 1", code: 15, message: "cannot reach Entra"},
 		"refused":               {script: "echo 'ERROR: AADSTS53003: Blocked.' >&2; exit 1", code: 12, message: "AADSTS53003"},
 		"expired":               {script: "printf 'ERROR: AADSTS700082: Expired.\\nRun:\\naz login\\n' >&2; exit 1", code: 11, message: "AADSTS700082"},
+		"a code further down":   {script: "printf 'ERROR: Failed:\\nAADSTS53003: Blocked.\\n' >&2; exit 1", code: 12, message: "AADSTS53003"},
 		"someone else logs in":  {script: good + `; sed -i.old s/alice/bob/ "$HOME/.azure/azureProfile.json"`, code: 15, message: "account changed"},
 		"a token with a header": {script: `printf %s '{"accessToken":"a\r\nX: MARKER","expires_on":32000000000}'`, code: 15, message: "holds no token"},
 	} {

@@ -3,7 +3,6 @@ package azure
 import (
 	"context"
 	"encoding/json"
-	"sync"
 	"time"
 
 	msalcache "github.com/AzureAD/microsoft-authentication-library-for-go/apps/cache"
@@ -60,24 +59,30 @@ func rememberRefreshTokens(data []byte) {
 
 // sessionMemory is this process's copy of a session, for when the cache is off or cannot be written.
 type sessionMemory struct {
-	mu   sync.Mutex
-	data map[string][]byte
+	// busy is a lock whose wait can be cancelled.
+	busy chan struct{}
+	who  string
+	data []byte
 }
 
 // withSession runs use under the session's lock, so that parallel callers share one prompt, and saves what it leaves.
 func (a *aks) withSession(ctx context.Context, l *login, use func(context.Context, *session) error) error {
 	store, key := a.cacheFor(l, "saved login", sessionFormat)
-	a.session.mu.Lock()
-	defer a.session.mu.Unlock()
+	select {
+	case a.session.busy <- struct{}{}:
+		defer func() { <-a.session.busy }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	return store.Update(ctx, key, func(ctx context.Context, old cache.Entry) (cache.Entry, error) {
 		saved := &session{data: old.Data}
-		if saved.data == nil {
-			saved.data = a.session.data[l.who]
+		if saved.data == nil && a.session.who == l.who {
+			saved.data = a.session.data
 		}
 		if err := use(ctx, saved); err != nil {
 			return cache.Entry{}, err
 		}
-		a.session.data = map[string][]byte{l.who: saved.data}
+		a.session.who, a.session.data = l.who, saved.data
 		return cache.Entry{Data: saved.data, Expiry: time.Now().Add(sessionLife)}, nil
 	})
 }

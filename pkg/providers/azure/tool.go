@@ -56,7 +56,11 @@ func (t tool) explain(err error, stderr string) error {
 		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(stderr, text) })
 	}
 	message := detail(errorLine(stderr))
-	switch code := aadstsCode(stderr); {
+	code := aadstsCode(stderr)
+	if code != aadstsCode(message) {
+		message += " (AADSTS" + code + ")"
+	}
+	switch {
 	case mentions("ConnectionError", "Max retries exceeded", "dial tcp", "timed out"):
 		return credential.Errorf(credential.Unavailable, "%s cannot reach Entra%s", t.name, message).WithHint("check the network and the proxy variables")
 	case mentions(t.loginCommand, "not logged in"):
