@@ -31,6 +31,7 @@ demo: tools
 	@go test ./e2e -count=1 -v -run '^TestDemo$$'
 
 bench: tools
+	scripts/bench-peer.sh
 	go test ./e2e -run '^$$' -bench . -benchtime 1x -timeout 30m
 
 soak: tools

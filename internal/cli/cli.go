@@ -90,9 +90,9 @@ the moment of use, so that none goes stale in a plan, a state file or a kubeconf
 func group(cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.ArbitraryArgs
 	cmd.FParseErrWhitelist.UnknownFlags = true
-	cmd.SuggestionsMinimumDistance = 2
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
+		for distance := 1; len(args) > 0 && distance <= 2; distance++ {
+			cmd.SuggestionsMinimumDistance = distance
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return usageError(cmd, fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0]))
 			}

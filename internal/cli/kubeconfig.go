@@ -100,7 +100,7 @@ func (k *kubeconfigCommand) build(ctx context.Context, cmd *cobra.Command) (conf
 	}
 	label := k.binding.Label()
 	config.Name, config.Command = cmp.Or(k.alias, k.definition.Name+"-"+label), command()
-	if config.Env, err = k.pin(); err != nil {
+	if config.Env, err = within(ctx, k.call, k.pin); err != nil {
 		return config, err
 	}
 	config.Args = k.arguments(cmd, "no-cache", "timeout")
@@ -141,7 +141,7 @@ func (k *kubeconfigCommand) throughBroker(ctx context.Context, cmd *cobra.Comman
 
 // pin turns what the environment says now into flags, so that the result means
 // the same in any shell and folder. It returns the settings that have no flag.
-func (k *kubeconfigCommand) pin() (map[string]string, error) {
+func (k *kubeconfigCommand) pin(context.Context) (map[string]string, error) {
 	var pins source.Pins
 	var err error
 	if k.binding.Pin != nil {

@@ -77,6 +77,9 @@ func (s *Sandbox) With(pairs ...string) *Sandbox {
 	return clone
 }
 
+// For returns the same sandbox, reporting to a subtest.
+func (s *Sandbox) For(t testing.TB) *Sandbox { return &Sandbox{Home: s.Home, Env: s.Env, t: t} }
+
 // Path returns a path under Home.
 func (s *Sandbox) Path(name string) string { return filepath.Join(s.Home, name) }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 )
 
-// Session is a running command whose stdin is a terminal.
+// Session is a running command.
 type Session struct {
 	sandbox        *Sandbox
 	cmd            *exec.Cmd
@@ -28,11 +28,32 @@ func (s *Sandbox) StartInTerminal(name string, args ...string) *Session {
 	Must(s.t, err)
 	defer tty.Close()
 	s.t.Cleanup(func() { _ = keyboard.Close() })
-	session := &Session{sandbox: s, cmd: s.Command(name, args...), keyboard: keyboard}
-	session.cmd.Stdin, session.cmd.Stdout, session.cmd.Stderr = tty, &session.stdout, &session.stderr
-	Must(s.t, session.cmd.Start())
+	cmd := s.Command(name, args...)
+	cmd.Stdin = tty
+	session := s.start(cmd)
+	session.keyboard = keyboard
 	return session
 }
+
+// Start starts a Command with no input.
+func (s *Sandbox) Start(name string, args ...string) *Session {
+	s.t.Helper()
+	return s.start(s.Command(name, args...))
+}
+
+func (s *Sandbox) start(cmd *exec.Cmd) *Session {
+	s.t.Helper()
+	session := &Session{sandbox: s, cmd: cmd}
+	cmd.Stdout, cmd.Stderr = &session.stdout, &session.stderr
+	Must(s.t, cmd.Start())
+	return session
+}
+
+// PID returns the process's id.
+func (s *Session) PID() int { return s.cmd.Process.Pid }
+
+// Stdout returns what has been printed there so far.
+func (s *Session) Stdout() string { return s.stdout.String() }
 
 // Stderr returns what has been printed there so far.
 func (s *Session) Stderr() string { return s.stderr.String() }

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 
@@ -69,7 +71,7 @@ var guardedBinary = sync.OnceValues(func() (string, error) {
 	return Build(filepath.Join("test", "kubetoken"), "./cmd/kubetoken", "-tags=dialguard")
 })
 
-// Build compiles a main package to bin/name, stripped and without cgo.
+// Build compiles a main package to bin/name, stripped, and without cgo unless the race detector needs it.
 func Build(name, pkg string, flags ...string) (string, error) {
 	path := filepath.Join(Root(), "bin", name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -83,6 +85,9 @@ func Build(name, pkg string, flags ...string) (string, error) {
 	defer func() { _ = lock.Unlock() }()
 	cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", path}, flags...), pkg)...)
 	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if slices.Contains(flags, "-race") {
+		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
+	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
@@ -95,4 +100,16 @@ func Must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// RaceBinary is Binary with the race detector, if this test has it too. A race makes it exit with 66.
+func RaceBinary(t testing.TB) string {
+	t.Helper()
+	info, _ := debug.ReadBuildInfo()
+	if !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return Binary(t)
+	}
+	path, err := Build(filepath.Join("race", "kubetoken"), "./cmd/kubetoken", "-tags=dialguard", "-race")
+	Must(t, err)
+	return path
 }

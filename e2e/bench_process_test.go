@@ -1,0 +1,154 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/kubetoken/kubetoken/internal/execcred"
+	"github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/standin/azure"
+	"github.com/kubetoken/kubetoken/internal/standin/secret"
+	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+)
+
+const (
+	issuerDelay = 50 * time.Millisecond
+	benchRounds = 60
+)
+
+// contender is one command in a comparison. The first of each is kubetoken.
+type contender struct {
+	name    string
+	sandbox *testkit.Sandbox
+	command []string
+}
+
+func run(name string, s *testkit.Sandbox, program string, args ...string) contender {
+	return contender{name, s, append([]string{program}, args...)}
+}
+
+func median[T float64 | time.Duration](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func helperProgram(b *testing.B, name string) string {
+	path, err := testkit.Build(filepath.Join("peers", name), "./e2e/testdata/programs/"+name)
+	testkit.Must(b, err)
+	return path
+}
+
+// compare times whole processes in turn, so that all meet the same noise, after
+// one run each to warm caches.
+func compare(b *testing.B, contenders ...contender) {
+	contenders = append(contenders, run("empty Go program", contenders[0].sandbox, helperProgram(b, "empty")))
+	times := make([][]time.Duration, len(contenders))
+	for round := range benchRounds + 1 {
+		for i, c := range contenders {
+			// A client sends its request, and each run is a new client: a repeat would read as a rejection.
+			s := c.sandbox.With(execcred.InfoVariable, execInfo, "CLIENT", strconv.Itoa(round))
+			cmd := s.Command(c.command[0], c.command[1:]...)
+			began := time.Now()
+			result := s.Finish(cmd)
+			if elapsed := time.Since(began); round > 0 {
+				times[i] = append(times[i], elapsed)
+			}
+			result.OK()
+		}
+	}
+	fmt.Printf("\n%s\n", b.Name())
+	peak := helperProgram(b, "peak")
+	for i, c := range contenders {
+		path := c.sandbox.Command(c.command[0]).Path
+		info, err := os.Stat(path)
+		testkit.Must(b, err)
+		kibibytes, err := strconv.ParseFloat(c.sandbox.Run(peak, append([]string{path}, c.command[1:]...)...).OK().Stdout, 64)
+		testkit.Must(b, err)
+		fmt.Printf("  %-32s %7.2f ms %7.2fx %6.1f MB resident %6.1f MB file\n", c.name, median(times[i]).Seconds()*1e3,
+			float64(median(times[i]))/float64(median(times[0])), kibibytes*1024/1e6, float64(info.Size())/1e6)
+	}
+	b.ReportMetric(float64(median(times[0])), "ns/op")
+}
+
+// distantScene has issuers that take as long as a nearby cloud's.
+func distantScene(b *testing.B, source string) *scene {
+	s := newScene(b, source)
+	s.cloud.Publish(clusterName, nowhere, testkit.NewCA())
+	testkit.InterceptAll(s.cloud, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		time.Sleep(issuerDelay)
+		next.ServeHTTP(w, r)
+	})
+	return s
+}
+
+func authenticator() string {
+	return filepath.Join(testkit.Root(), "bin", "peers", "aws-iam-authenticator")
+}
+
+func BenchmarkEKSStaticKeys(b *testing.B) {
+	s := distantScene(b, "eks")
+	compare(b,
+		run("kubetoken", s.Sandbox, "kubetoken", "eks", "--cluster", clusterName, "--region", aws.Region),
+		run("aws-iam-authenticator", s.Sandbox, authenticator(), "token", "-i", clusterName, "--region", aws.Region),
+		run("aws eks get-token", s.Sandbox, "aws", "eks", "get-token", "--cluster-name", clusterName, "--region", aws.Region))
+}
+
+func BenchmarkEKSRoleWarm(b *testing.B) {
+	s := distantScene(b, "eks")
+	compare(b,
+		run("kubetoken", s.Sandbox, "kubetoken", s.args...),
+		run("aws-iam-authenticator --cache", s.Sandbox, authenticator(), "token", "-i", clusterName, "--region", aws.Region, "-r", aws.RoleARN("admin"), "--cache"))
+}
+
+func BenchmarkAKSManagedIdentityWarm(b *testing.B) {
+	s := distantScene(b, "aks")
+	cloud := s.cloud.(*azure.Cloud)
+	host := cloud.Sandbox(b)
+	compare(b,
+		run("kubetoken", host, "kubetoken", cloud.LoginManaged(host, s.user)...),
+		run("kubelogin", host, "kubelogin", "get-token", "--login", "msi", "--server-id", azure.ServerID))
+}
+
+func BenchmarkSecret(b *testing.B) {
+	s := distantScene(b, "secret")
+	compare(b,
+		run("kubetoken", s.Sandbox, "kubetoken", s.args...),
+		run("kubectl get secret", s.Sandbox, "kubectl", "get", "secret", clusterName, "--namespace", secret.Namespace, "-o", "json"))
+}
+
+func BenchmarkOtherWarmCalls(b *testing.B) {
+	var contenders []contender
+	for _, source := range []string{"gke", "gardener", "aks"} {
+		s := distantScene(b, source)
+		contenders = append(contenders, run(source, s.Sandbox, "kubetoken", s.args...))
+	}
+	s := distantScene(b, "eks")
+	compare(b, append(contenders, run("a ticket from a running broker", s.Sandbox, "kubetoken", s.argsWith("--broker")...))...)
+}
+
+func BenchmarkFullCache(b *testing.B) {
+	s := distantScene(b, "eks")
+	full := s.With("KUBETOKEN_HOME", s.Path("full"))
+	testkit.Must(b, os.MkdirAll(s.Path("full/cache"), 0o700))
+	// Entries are made apart and moved in, since each write prunes its whole folder.
+	store := cache.New(s.Path("one"), nil)
+	for i := range 9999 {
+		_, err := store.Get(b.Context(), cache.Key{Source: "eks", Identity: []string{strconv.Itoa(i)}}, func(context.Context) (cache.Entry, error) {
+			return cache.Entry{Data: make([]byte, 1500), Expiry: time.Now().Add(time.Hour)}, nil
+		})
+		testkit.Must(b, err)
+		files, err := os.ReadDir(s.Path("one"))
+		testkit.Must(b, err)
+		for _, file := range files {
+			testkit.Must(b, os.Rename(s.Path("one/"+file.Name()), s.Path("full/cache/"+file.Name())))
+		}
+	}
+	compare(b, run("1 entry", s.Sandbox, "kubetoken", s.args...), run("10,000 entries", full, "kubetoken", s.args...))
+}
