@@ -318,3 +318,12 @@ func FuzzConvert(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkOneLongLine(b *testing.B) {
+	const user = `{"name": "é", "user": {"exec": {"command": "aws", "args": ["eks", "get-token", "--cluster-name", "c"]}}}`
+	data := []byte(`{"users": [` + strings.Repeat(user+", ", 3000) + user + `]}`)
+	for b.Loop() {
+		_, err := converter(nil).Convert(data)
+		testkit.Must(b, err)
+	}
+}

@@ -16,6 +16,8 @@ type layout struct {
 	text string
 	// starts holds each line's offset, and then the text's length.
 	starts []int
+	// The last position found is the way to the next, since a JSON file may be one long line.
+	last struct{ line, column, offset int }
 }
 
 // span is text[from:to].
@@ -28,7 +30,7 @@ func newLayout(text string) layout {
 			starts = append(starts, i+utf8.RuneLen(r))
 		}
 	}
-	return layout{text, append(starts, len(text))}
+	return layout{text: text, starts: append(starts, len(text))}
 }
 
 func lineEnd(text string) string {
@@ -43,29 +45,36 @@ func lineEnd(text string) string {
 }
 
 // line returns line n, counted from 1, without its end.
-func (l layout) line(n int) string {
+func (l *layout) line(n int) string {
 	if n < 1 || n >= len(l.starts) {
 		return ""
 	}
 	return strings.TrimRight(l.text[l.starts[n-1]:l.starts[n]], lineBreaks)
 }
 
-func (l layout) margin(n int) string {
+func (l *layout) margin(n int) string {
 	line := l.line(n)
 	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 }
 
-func (l layout) start(node *yaml.Node) int {
-	offset := l.starts[min(node.Line, len(l.starts))-1]
-	for range node.Column - 1 {
-		_, size := utf8.DecodeRuneInString(l.text[offset:])
-		offset += size
+func (l *layout) start(node *yaml.Node) int {
+	at := &l.last
+	if at.line != node.Line {
+		at.line, at.column, at.offset = node.Line, 1, l.starts[min(node.Line, len(l.starts))-1]
 	}
-	return offset
+	for ; at.column < node.Column; at.column++ {
+		_, size := utf8.DecodeRuneInString(l.text[at.offset:])
+		at.offset += size
+	}
+	for ; at.column > node.Column; at.column-- {
+		_, size := utf8.DecodeLastRuneInString(l.text[:at.offset])
+		at.offset -= size
+	}
+	return at.offset
 }
 
 // inline returns where a flow collection, or a scalar on one line, is written, less its anchor.
-func (l layout) inline(node *yaml.Node) (span, bool) {
+func (l *layout) inline(node *yaml.Node) (span, bool) {
 	from := l.start(node)
 	if node.Anchor != "" {
 		from = len(l.text) - len(strings.TrimLeft(strings.TrimPrefix(l.text[from:], "&"+node.Anchor), " "))
@@ -109,9 +118,9 @@ func bracketedLength(text string) int {
 			if depth--; depth == 0 {
 				return i + 1
 			}
-		case (c == '"' || c == '\'') && strings.Contains(" \t\r\n[{,:", text[i-1:i]):
+		case (c == '"' || c == '\'') && strings.ContainsAny(text[i-1:i], " \t\r\n[{,:"):
 			i += max(quotedLength(text[i:])-1, 0)
-		case c == '#' && strings.Contains(" \t\r\n", text[i-1:i]):
+		case c == '#' && strings.ContainsAny(text[i-1:i], " \t\r\n"):
 			i += max(strings.IndexAny(text[i:], "\r\n"), 0)
 		}
 	}
@@ -127,11 +136,11 @@ type block struct {
 	alone bool
 }
 
-func (l layout) pair(key, value *yaml.Node) block {
+func (l *layout) pair(key, value *yaml.Node) block {
 	return l.block(key.Line, l.start(key), value, value.Kind == yaml.SequenceNode)
 }
 
-func (l layout) item(node *yaml.Node) (block, bool) {
+func (l *layout) item(node *yaml.Node) (block, bool) {
 	for n := node.Line; n > 0 && n < len(l.starts); n-- {
 		if margin := l.margin(n); strings.HasPrefix(l.line(n)[len(margin):], "-") && l.starts[n-1]+len(margin) < l.start(node) {
 			return l.block(n, l.starts[n-1]+len(margin), node, false), true
@@ -140,7 +149,7 @@ func (l layout) item(node *yaml.Node) (block, bool) {
 	return block{}, false
 }
 
-func (l layout) block(first, from int, value *yaml.Node, holdsList bool) block {
+func (l *layout) block(first, from int, value *yaml.Node, holdsList bool) block {
 	indent := from - l.starts[first-1]
 	to := l.starts[first-1] + len(l.line(first))
 	written, _ := l.inline(value)
@@ -161,7 +170,7 @@ func (l layout) block(first, from int, value *yaml.Node, holdsList bool) block {
 }
 
 // comments returns those that are written within s, which holds the nodes.
-func (l layout) comments(s span, nodes ...*yaml.Node) []string {
+func (l *layout) comments(s span, nodes ...*yaml.Node) []string {
 	attached := map[string]bool{}
 	var collect func(nodes []*yaml.Node)
 	collect = func(nodes []*yaml.Node) {
