@@ -49,7 +49,7 @@ func (e *examination) configure(s stray) *Fix {
 			kept = append(kept, c.copySetting(term{field, in}))
 		}
 	}
-	item.Body = append(kept, connection...)
+	item.Body = slices.Concat(kept, connection)
 	return c.replace(s.block.node, item)
 }
 
@@ -101,7 +101,7 @@ func (c *cure) useKubeconfig() {
 	switch paths := slices.DeleteFunc(filepath.SplitList(c.Getenv("KUBECONFIG")), func(path string) bool { return path == "" }); len(paths) {
 	case 0:
 		c.set("config_path", tfblock.String("~/.kube/config"))
-		c.doubt("Check that this kubeconfig's current context is the cluster that you mean, or name one with config_context.")
+		c.doubt("Check that this kubeconfig holds the cluster that you mean. Without config_context, its current context is used.")
 	case 1:
 		c.set("config_path", tfblock.String(paths[0]))
 		c.step(`Or leave the files alone, and set the variable that the provider reads: export KUBE_CONFIG_PATH="$KUBECONFIG"`)

@@ -29,6 +29,9 @@ func parse(f *file) ([]*node, *syntaxError) {
 		return nil, tooDeep(f.position(at))
 	}
 	parsed, diags := hclsyntax.ParseConfig(f.data, f.path, hcl.InitialPos)
+	if diags.HasErrors() && bytes.Contains(f.data, []byte("\r")) && !bytes.Contains(f.data, []byte("\n")) {
+		return nil, &syntaxError{f.position(bytes.IndexByte(f.data, '\r')), "Lines end in CR alone, and Terraform needs LF or CRLF"}
+	}
 	if diags.HasErrors() {
 		return nil, firstError(f, diags)
 	}

@@ -92,6 +92,7 @@ func TestBadInput(t *testing.T) {
 		"a file":        {"main.tf", "", "main.tf", 2, "not a folder"},
 		"too large":     {"main.tf", strings.Repeat("#", 16<<20+1), ".", 16, "larger than the limit"},
 		"UTF-16":        {"main.tf", "\xff\xfea\x00", ".", 1, "UTF-16"},
+		"CR alone":      {"main.tf", "locals {\r}\r", ".", 1, "CR alone"},
 		"Latin-1":       {"main.tf", "locals {\n a = \"caf\xe9\"\n}", ".", 1, "main.tf:2: syntax"},
 		"JSON with BOM": {"main.tf.json", "\ufeff{}", ".", 1, "byte order mark"},
 		"broken tfvars": {"terraform.tfvars", "a = \n", ".", 1, "terraform.tfvars:1: syntax"},

@@ -3,7 +3,6 @@ package doctor_test
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/doctor"
 	"github.com/kubetoken/kubetoken/internal/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/standin/azure"
 	"github.com/kubetoken/kubetoken/internal/standin/gcp"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -22,7 +22,7 @@ import (
 type repair struct {
 	name  string
 	kinds []doctor.Kind
-	// files that are named cloud.tf are removed before OpenTofu runs, since their providers are not installed.
+	// files whose names start with "cloud" are removed before OpenTofu runs, since their providers are not installed.
 	files map[string]string
 	env   []string
 	// symptom is how an apply fails before the fix. It is empty where that
@@ -82,6 +82,16 @@ func repairs() []repair {
 				  location   = "` + gcp.Location + `"
 				  project    = "` + gcp.Project + `"
 				  depends_on = [terraform_data.cluster]
+				}`,
+		},
+	}, {
+		name: "managed-aks", kinds: kinds(doctor.UnknownDuringPlan),
+		files: map[string]string{
+			"main.tf": provider("host = azurerm_kubernetes_cluster.this.kube_config[0].host\n" + execBlock("v1beta1", "kubetoken", `"aks", @AZURE`)),
+			"cloud.tf": `provider "azurerm" { subscription_id = "` + azure.Subscription + `" }
+				resource "azurerm_kubernetes_cluster" "this" {
+				  name                = "prod"
+				  resource_group_name = "` + azure.ResourceGroup + `"
 				}`,
 		},
 	}, {
@@ -145,11 +155,12 @@ func repairs() []repair {
 type scene struct {
 	*testkit.Cluster
 	clouds []testkit.Cloud
+	azure  *azure.Cloud
 }
 
 func startScene(t *testing.T) scene {
-	amazon := aws.New(t)
-	clouds := []testkit.Cloud{amazon, gcp.New(t)}
+	amazon, microsoft := aws.New(t), azure.New(t)
+	clouds := []testkit.Cloud{amazon, gcp.New(t), microsoft}
 	cluster := testkit.StartCluster(t, testkit.ClusterOptions{ReviewToken: func(token string) (string, error) {
 		cred := credential.Credential{Token: token}
 		for _, cloud := range clouds {
@@ -166,7 +177,7 @@ func startScene(t *testing.T) scene {
 		cloud.Publish("prod", cluster.URL, cluster.CA)
 	}
 	cluster.Kubectl("create", "secret", "generic", "target", "--from-literal=token="+cluster.AdminToken)
-	return scene{cluster, clouds}
+	return scene{cluster, clouds, microsoft}
 }
 
 func (c scene) sandbox(t *testing.T, r repair) *testkit.Sandbox {
@@ -183,6 +194,7 @@ func (c scene) sandbox(t *testing.T, r repair) *testkit.Sandbox {
 	s.Write("chart/templates/app.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: release-"+r.name+"}}")
 	words := strings.NewReplacer(
 		"@HOST", "host = \""+c.URL+"\"\n"+ca, "@CA", ca, "@ADDRESS", strings.TrimPrefix(c.URL, "https://"),
+		"@AZURE", fmt.Sprintf(`"--authority-host", %q, "--disable-instance-discovery", "--arm-endpoint", %q`, c.azure.Entra.URL, c.azure.ARM.URL),
 		"@KUBECONFIG", s.Write("kubeconfig", c.TokenKubeconfig(c.AdminToken)),
 		"@CONFIGMAP", fmt.Sprintf("resource \"kubernetes_config_map_v1\" \"app\" {\nmetadata { name = %q }\n}", r.name),
 		"@RELEASE", fmt.Sprintf("resource \"helm_release\" \"app\" {\nname = %q\nchart = %q\n}", r.name, s.Path("chart")),
@@ -211,7 +223,7 @@ func TestOpenTofuAppliesEachFix(t *testing.T) {
 			if !slices.Equal(kinds, r.kinds) {
 				t.Fatalf("found %v, want %v", kinds, r.kinds)
 			}
-			for name := range maps.Keys(r.files) {
+			for name := range r.files {
 				if strings.HasPrefix(filepath.Base(name), "cloud") {
 					testkit.Must(t, os.Remove(s.Path(filepath.Join(folder, name))))
 				}
