@@ -36,6 +36,9 @@ func parseCertificate(data []byte, password string) (bundle certificateBundle, e
 	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(string(textfile.Clean(data))), "")); err == nil {
 		data = decoded
 	}
+	if len(data) == 0 {
+		return bundle, errors.New("it is empty")
+	}
 	// A password from a file or a vault often brings a line end with it.
 	passwords := slices.Compact([]string{password, strings.TrimSpace(password), ""})
 	if text := textfile.Clean(data); bytes.Contains(text, []byte("-----BEGIN ")) {

@@ -117,6 +117,7 @@ func TestCertificatesAsToolsWriteThem(t *testing.T) {
 		"two keys":               {c.pem() + other.keyPEM(), "", 16, "more than one private key"},
 		"another key":            {other.keyPEM() + c.certPEM(), "", 16, "matches none"},
 		"elliptic curve":         {string(ec.Key) + string(ec.Cert), "", 16, "not RSA"},
+		"empty":                  {"\n", "", 16, "it is empty"},
 		"cut short":              {pfx[:len(pfx)/2], password, 16, "neither PEM nor"},
 		"too large":              {c.pem() + strings.Repeat("\n", 1<<20), "", 16, "limit of 1024 KiB"},
 		"not registered":         {other.pem(), "", 12, "AADSTS700027"},

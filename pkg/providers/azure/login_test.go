@@ -1,6 +1,7 @@
 package azure_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,6 +14,8 @@ import (
 
 	standin "github.com/kubetoken/kubetoken/internal/standin/azure"
 	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/pkg/cache"
+	"github.com/kubetoken/kubetoken/pkg/providers/azure"
 )
 
 func answerWith(status int, body string) testkit.Interceptor {
@@ -336,6 +339,19 @@ func TestMetadataServiceIsRetriedWhileItUpdates(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	s.is("alice")
+}
+
+// A program that uses the library lives long enough to meet MSAL's process-wide cache.
+func TestLibraryReplacesARejectedManagedIdentityToken(t *testing.T) {
+	s := newScene(t, standin.New(t), "alice")
+	s.cloud.LoginManaged(s.Sandbox, "alice")
+	s.Enter()
+	source := must(azure.New(azure.Options{Login: "msi", Cache: cache.New(s.Path("cache"), nil)}))
+	serial := func(ctx context.Context) string { return claimsOf(t, must(source.Credential(ctx))).Serial }
+	got := []string{serial(t.Context()), serial(t.Context()), serial(cache.WithRejected(t.Context(), time.Now()))}
+	if first, second := standin.TokenID("alice", 1), standin.TokenID("alice", 2); !slices.Equal(got, []string{first, first, second}) {
+		t.Errorf("the tokens were %q", got)
+	}
 }
 
 func TestKubeloginAcceptsTheStandIn(t *testing.T) {

@@ -121,7 +121,7 @@ func TestEachEntryKeepsItsOwnAccount(t *testing.T) {
 			t.Errorf("%s's token is for tenant %s", e.user, claims.Tenant)
 		}
 	}
-	asErin := append(byCode, "--login-hint", "erin")
+	asErin := []string{"--login", "devicecode", "--login-hint", "erin"}
 	s.logInByCode("bob", asErin...).Exit(11, `logged in is "bob"`)
 	s.aks(asErin...).Exit(11, "no login is saved")
 }
