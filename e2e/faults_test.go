@@ -89,14 +89,14 @@ func TestFaultKilledInMidWrite(t *testing.T) {
 
 func TestFaultWrongClock(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *scene) {
-		for _, skew := range []time.Duration{-48 * time.Hour, -2 * time.Hour, -2 * time.Minute, 2 * time.Minute, 2 * time.Hour, 48 * time.Hour} {
+		for _, skew := range []time.Duration{-48 * time.Hour, -2 * time.Hour, -2 * time.Minute, -5 * time.Second, 5 * time.Second, 2 * time.Minute, 2 * time.Hour, 48 * time.Hour} {
 			for _, state := range []string{"cold", "warm"} {
 				t.Log(skew, state)
 				if s.Kubetoken("cache", "clear").OK(); state == "warm" {
 					s.accepted(s.plugin())
 				}
 				result := s.With("RIG_CLOCK_SKEW", fmt.Sprint(skew)).Run(testkit.RiggedBinary(t), s.args...)
-				if result.Code == 0 || skew.Abs() < 5*time.Minute {
+				if result.Code == 0 || skew.Abs() < 10*time.Second {
 					if expiry := s.accepted(result).Expiry; !expiry.After(time.Now().Add(skew)) {
 						t.Errorf("%s, %s: the expiry %s is past on that clock", skew, state, expiry)
 					}

@@ -40,7 +40,7 @@ func TestBrokerUnderLoad(t *testing.T) {
 	// The API server remembers a good token for ten seconds, so a short run would meet no 401 from it alone.
 	cluster := s.startCluster(clusterName)
 	front := s.strictFront(cluster)
-	served := s.serve(testkit.RaceBinary(t))
+	served := s.serve(testkit.RaceBinary(t), "--ticket-lifetime", "10m")
 	var client atomic.Pointer[brokerClient]
 	client.Store(s.connect("--timeout", "2m"))
 
@@ -51,7 +51,7 @@ func TestBrokerUnderLoad(t *testing.T) {
 	var events, requests atomic.Int64
 	for range watches {
 		c := client.Load()
-		resp, err := c.http.Do(c.request(http.MethodGet, configMaps+"?watch=true", "").WithContext(ctx)) //nolint:bodyclose // its reader closes it
+		resp, err := c.http.Do(c.request(http.MethodGet, configMaps+"?watch=true&resourceVersion=0", "").WithContext(ctx)) //nolint:bodyclose // its reader closes it
 		testkit.Must(t, err)
 		group.Go(func() {
 			defer resp.Body.Close()

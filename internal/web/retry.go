@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -141,6 +142,9 @@ func Unreachable(ctx context.Context, host string, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return credential.Errorf(credential.Unavailable, "cannot reach %s: %w", host, err).
-		WithHint("check the network, the proxy variables and the trusted CAs")
+	failure := credential.Errorf(credential.Unavailable, "cannot reach %s: %w", host, err)
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return failure.WithHint("check this machine's clock")
+	}
+	return failure.WithHint("check the network, the proxy variables and the trusted CAs")
 }
