@@ -157,6 +157,15 @@ func TestTerraformDestroysAfterTheClusterVanished(t *testing.T) {
 	})
 }
 
+// The manual warns of this. If the provider is mended, the warning should go.
+func TestTerraformHelmProviderAloneForgetsAnUnreadableRelease(t *testing.T) {
+	t.Parallel()
+	k := newStack(newScene(t, "eks"), "tofu", clusterName)
+	k.run("apply").OK()
+	k.cloud.SetState(clusterName, testkit.Forbidden)
+	k.run("plan", "-target=module.app.helm_release.app").Exit(0, "helm_release.app will be created")
+}
+
 func TestTerraformKeepsAReleaseThroughARestart(t *testing.T) {
 	eachProgram(t, "eks", func(t *testing.T, k *stack) {
 		k.run("apply").OK()
