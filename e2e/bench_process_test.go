@@ -2,19 +2,20 @@ package e2e
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/execcred"
 	"github.com/kubetoken/kubetoken/internal/standin/aws"
 	"github.com/kubetoken/kubetoken/internal/standin/azure"
-	"github.com/kubetoken/kubetoken/internal/standin/secret"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 )
@@ -81,11 +82,13 @@ func compare(b *testing.B, contenders ...contender) {
 func distantScene(b *testing.B, source string) *scene {
 	s := newScene(b, source)
 	s.cloud.Publish(clusterName, nowhere, testkit.NewCA())
-	testkit.InterceptAll(s.cloud, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		time.Sleep(issuerDelay)
-		next.ServeHTTP(w, r)
-	})
+	testkit.InterceptAll(s.cloud, delayed)
 	return s
+}
+
+func delayed(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	time.Sleep(issuerDelay)
+	next.ServeHTTP(w, r)
 }
 
 func authenticator() string {
@@ -110,17 +113,27 @@ func BenchmarkEKSRoleWarm(b *testing.B) {
 func BenchmarkAKSManagedIdentityWarm(b *testing.B) {
 	s := distantScene(b, "aks")
 	cloud := s.cloud.(*azure.Cloud)
+	cloud.Identity.Intercept(delayed)
 	host := cloud.Sandbox(b)
 	compare(b,
 		run("kubetoken", host, "kubetoken", cloud.LoginManaged(host, s.user)...),
 		run("kubelogin", host, "kubelogin", "get-token", "--login", "msi", "--server-id", azure.ServerID))
 }
 
+// Both read a real API server, since kubectl needs its discovery, which it then caches.
 func BenchmarkSecret(b *testing.B) {
-	s := distantScene(b, "secret")
-	compare(b,
-		run("kubetoken", s.Sandbox, "kubetoken", s.args...),
-		run("kubectl get secret", s.Sandbox, "kubectl", "get", "secret", clusterName, "--namespace", secret.Namespace, "-o", "json"))
+	cluster, s := testkit.StartCluster(b, testkit.ClusterOptions{}), testkit.NewSandbox(b)
+	cluster.Kubectl("create", "secret", "generic", clusterName, "--from-literal=value="+cluster.TokenKubeconfig("target"))
+	front := testkit.NewServerTLS(b, adminProxy(b, cluster), &tls.Config{Certificates: []tls.Certificate{cluster.CA.Server().TLS()}})
+	s.Env["KUBECONFIG"] = s.Write("config", strings.Replace(cluster.TokenKubeconfig("robot"), cluster.URL, front.URL, 1))
+	for name, delay := range map[string]testkit.Interceptor{"50ms": delayed, "no-delay": nil} {
+		front.Intercept(delay)
+		b.Run(name, func(b *testing.B) {
+			compare(b,
+				run("kubetoken", s, "kubetoken", "secret", "--name", clusterName, "--namespace", "default"),
+				run("kubectl get secret", s, "kubectl", "get", "secret", clusterName, "--namespace", "default", "-o", "json"))
+		})
+	}
 }
 
 func BenchmarkOtherWarmCalls(b *testing.B) {

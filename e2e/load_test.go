@@ -107,14 +107,7 @@ func TestBrokerUnderLoad(t *testing.T) {
 // strictFront republishes cluster behind a proxy that checks every token anew. It counts the 401s.
 func (s *scene) strictFront(cluster *testkit.Cluster) *atomic.Int64 {
 	var refused atomic.Int64
-	upstream, err := url.Parse(cluster.URL)
-	testkit.Must(s.t, err)
-	transport := cluster.Client.Transport.(*http.Transport).Clone()
-	transport.ForceAttemptHTTP2 = true
-	proxy := &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(upstream)
-		r.Out.Header.Set("Authorization", "Bearer "+cluster.AdminToken)
-	}}
+	proxy := adminProxy(s.t, cluster)
 	front, _ := s.lightCluster(clusterName)
 	front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 		if _, err := s.cloud.Identify(clusterName, credential.Credential{Token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}); err != nil {
@@ -125,4 +118,15 @@ func (s *scene) strictFront(cluster *testkit.Cluster) *atomic.Int64 {
 		proxy.ServeHTTP(w, r)
 	})
 	return &refused
+}
+
+func adminProxy(t testing.TB, cluster *testkit.Cluster) http.Handler {
+	upstream, err := url.Parse(cluster.URL)
+	testkit.Must(t, err)
+	transport := cluster.Client.Transport.(*http.Transport).Clone()
+	transport.ForceAttemptHTTP2 = true
+	return &httputil.ReverseProxy{Transport: transport, ErrorLog: log.New(io.Discard, "", 0), Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(upstream)
+		r.Out.Header.Set("Authorization", "Bearer "+cluster.AdminToken)
+	}}
 }
