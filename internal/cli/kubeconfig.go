@@ -9,9 +9,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -22,6 +20,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/execcred"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/userpath"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -76,7 +75,7 @@ func (k *kubeconfigCommand) run(cmd *cobra.Command, _ []string) error {
 		_, err := cmd.OutOrStdout().Write(text)
 		return err
 	}
-	path, err := absolute(k.merge)
+	path, err := userpath.Abs(k.merge)
 	if err != nil {
 		return err
 	}
@@ -161,7 +160,7 @@ func (k *kubeconfigCommand) pin(context.Context) (map[string]string, error) {
 			err = errors.Join(err, credential.Errorf(credential.Usage, "--%s is a secret, which is never written to a file", flag.Name).
 				WithHint("leave it out, and set its variable where the client runs"))
 		case source.Has(flag, source.Path):
-			path, pathErr := absolute(flag.Value.String())
+			path, pathErr := userpath.Abs(flag.Value.String())
 			err = errors.Join(err, pathErr, flag.Value.Set(path))
 		}
 	})
@@ -172,15 +171,6 @@ func (k *kubeconfigCommand) pin(context.Context) (map[string]string, error) {
 		}
 	}
 	return env, err
-}
-
-// absolute also expands the ~ that a shell leaves alone in --flag=~/file.
-func absolute(path string) (string, error) {
-	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
-		home, err := os.UserHomeDir()
-		return filepath.Join(home, rest), err
-	}
-	return filepath.Abs(path)
 }
 
 // command is the bare name where PATH finds it, which survives an upgrade and suits another machine.

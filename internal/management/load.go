@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/kubefile"
 	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/internal/userpath"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -40,19 +41,6 @@ type file struct {
 	*kubefile.Config
 }
 
-// ExpandPath makes a path absolute, and reads ~ as the home folder, since no
-// shell does that for an exec plugin's arguments.
-func ExpandPath(path string) (string, error) {
-	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return "", credential.Errorf(credential.NoCredentials, "cannot find %s: %w", path, err).WithHint("give the file's full path")
-		}
-		path = home + rest
-	}
-	return filepath.Abs(path)
-}
-
 func (o Options) paths() ([]string, error) {
 	listed := []string{o.Kubeconfig}
 	if o.Kubeconfig == "" {
@@ -63,7 +51,7 @@ func (o Options) paths() ([]string, error) {
 	}
 	var paths []string
 	for _, path := range listed {
-		path, err := ExpandPath(path)
+		path, err := userpath.Abs(path)
 		if err != nil {
 			return nil, err
 		}

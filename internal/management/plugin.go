@@ -19,11 +19,11 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/kubetoken/kubetoken/internal/child"
 	"github.com/kubetoken/kubetoken/internal/deadline"
 	"github.com/kubetoken/kubetoken/internal/execcred"
 	"github.com/kubetoken/kubetoken/internal/kubefile"
 	"github.com/kubetoken/kubetoken/internal/redact"
-	"github.com/kubetoken/kubetoken/internal/textfile"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -32,7 +32,6 @@ const (
 	chainVariable = "KUBETOKEN_CHAIN"
 	longestChain  = 8
 
-	largestOutput = 1 << 20
 	execExtension = "client.authentication.k8s.io/exec"
 )
 
@@ -110,7 +109,7 @@ func (p *plugin) environment(interactive bool) ([]string, error) {
 	}
 	request.Kind, request.APIVersion, request.Spec.Cluster, request.Spec.Interactive = "ExecCredential", p.APIVersion, p.cluster, interactive
 	info, err := json.Marshal(request)
-	environment := os.Environ()
+	var environment []string
 	for _, variable := range p.Env {
 		environment = append(environment, variable.Name+"="+variable.Value)
 	}
@@ -135,7 +134,7 @@ func (p *plugin) redactSettings() {
 	}
 }
 
-func (p *plugin) run(ctx context.Context, log *slog.Logger) (_ credential.Credential, err error) {
+func (p *plugin) run(ctx context.Context, log *slog.Logger) (credential.Credential, error) {
 	terminal := credential.TerminalFrom(ctx)
 	interactive := terminal != nil && p.InteractiveMode != "Never" && term.IsTerminal(int(os.Stdin.Fd()))
 	if p.InteractiveMode == "Always" && !interactive {
@@ -143,29 +142,22 @@ func (p *plugin) run(ctx context.Context, log *slog.Logger) (_ credential.Creden
 			WithHint("run this from a terminal, or set that user's interactiveMode to IfAvailable")
 	}
 	p.redactSettings()
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	stdout, stderr := &cappedOutput{overflow: stop}, &pluginStderr{terminal: terminal}
-	cmd := exec.CommandContext(running, p.Command, p.Args...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, time.Second
-	if cmd.Env, err = p.environment(interactive); err != nil {
+	env, err := p.environment(interactive)
+	if err != nil {
 		return credential.Credential{}, err
 	}
-	if interactive {
-		cmd.Stdin = os.Stdin
-	}
+	stderr := &pluginStderr{terminal: terminal}
 	log.Debug("running the management cluster's plugin", "command", p.Command, "interactive", interactive)
-	err = cmd.Run()
+	output, err := child.Command{Args: append([]string{p.Command}, p.Args...), Env: env, Interactive: interactive, Stderr: stderr}.Run(ctx)
 	if stderr.told {
 		deadline.Restart(ctx)
 	}
 	switch {
-	case stdout.full:
-		return credential.Credential{}, malformed("its plugin %s printed more than the limit of %d MiB", p.Command, largestOutput>>20)
-	// A browser that the plugin opened may keep its pipes open.
-	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return p.decode(stdout.data)
-	case ctx.Err() != nil:
+	case err == nil:
+		return p.decode(output.Stdout)
+	case errors.Is(err, child.ErrTooMuch):
+		return credential.Credential{}, malformed("its plugin %s %w", p.Command, err)
+	case errors.Is(err, child.ErrLate):
 		return credential.Credential{}, credential.Errorf(credential.Unavailable, "its plugin %s did not finish in time%s", p.Command, stderr.summary()).
 			WithHint("if it waits for a login, log in first with any kubectl command in that context; or raise --timeout")
 	}
@@ -178,7 +170,7 @@ func (p *plugin) run(ctx context.Context, log *slog.Logger) (_ credential.Creden
 
 func (p *plugin) decode(output []byte) (credential.Credential, error) {
 	// A script may answer in YAML, which client-go takes too.
-	if output = bytes.TrimSpace(textfile.Clean(output)); !json.Valid(output) {
+	if output = bytes.TrimSpace(output); !json.Valid(output) {
 		var document map[string]any
 		if kubefile.DecodeYAML(output, &document) == nil {
 			output, _ = json.Marshal(document)
@@ -200,21 +192,6 @@ func (p *plugin) decode(output []byte) (credential.Credential, error) {
 		return credential.Credential{}, err
 	}
 	return cred, nil
-}
-
-type cappedOutput struct {
-	data     []byte
-	full     bool
-	overflow func()
-}
-
-func (c *cappedOutput) Write(p []byte) (int, error) {
-	if c.full = c.full || len(c.data)+len(p) > largestOutput; c.full {
-		c.overflow()
-	} else {
-		c.data = append(c.data, p...)
-	}
-	return len(p), nil
 }
 
 // pluginMemory keeps a plugin's last answer for the process's later calls. A

@@ -29,7 +29,7 @@ func TestCredentialProcessFaultsQuoteNothing(t *testing.T) {
 	w.Program("helper", "echo MARKER; echo MARKER >&2; exit 3")
 	w.eks().Exit(10, "exit status 3").Hides("MARKER")
 	w.Program("helper", "exec yes MARKER")
-	w.eks().Exit(10, "more than 1 MiB").Hides("MARKER")
+	w.eks().Exit(10, "limit of 1 MiB").Hides("MARKER")
 	w.Program("helper", "exec sleep 600")
 	w.eks("--timeout", "1s").Exit(15)
 	for _, command := range []string{"TOKEN=MARKER helper", "~/MARKER"} {

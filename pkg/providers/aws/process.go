@@ -1,21 +1,18 @@
 package aws
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"os/exec"
 	"runtime"
-	"time"
 
+	"github.com/kubetoken/kubetoken/internal/child"
 	"github.com/kubetoken/kubetoken/internal/textfile"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-const largestProcessOutput = 1 << 20
 
 // credentialProcess is run on every call: nothing but its answer says who it would answer as.
 // Its output is never quoted, nor are its arguments, since either may hold a secret.
@@ -50,21 +47,14 @@ func credentialProcess(p profile) (*method, error) {
 
 // runProcess uses no shell, as the AWS CLI uses none.
 func runProcess(ctx context.Context, name string, args []string) ([]byte, error) {
-	var output boundedOutput
-	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Stdout, cmd.WaitDelay = &output, 250*time.Millisecond
-	if credential.TerminalFrom(ctx) != nil {
-		cmd.Stdin = os.Stdin
-	}
-	err := cmd.Run()
+	output, err := child.Command{Args: args, Interactive: credential.TerminalFrom(ctx) != nil, Stderr: io.Discard}.Run(ctx)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
-	case output.overflowed:
-		return nil, credential.Errorf(credential.NoCredentials, "%s printed more than %d MiB", name, largestProcessOutput>>20)
-	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		// A helper may leave behind an agent that holds the pipe open.
-		return output.data.Bytes(), nil
-	case ctx.Err() != nil:
+	case err == nil:
+		return output.Stdout, nil
+	case errors.Is(err, child.ErrTooMuch):
+		return nil, credential.Errorf(credential.NoCredentials, "%s %w", name, err)
+	case errors.Is(err, child.ErrLate):
 		return nil, credential.Errorf(credential.Unavailable, "%s did not finish in time: %w", name, context.Cause(ctx)).
 			WithHint("if it waits for a login, run that command yourself first, or raise --timeout")
 	case exited:
@@ -74,18 +64,6 @@ func runProcess(ctx context.Context, name string, args []string) ([]byte, error)
 	// The outer error repeats the first word, which is a secret in "TOKEN=... program".
 	return nil, credential.Errorf(credential.NoCredentials, "%s cannot be started: %w", name, errors.Unwrap(err)).
 		WithHint("no shell runs it, so ~ and $VARIABLE are not expanded; give the program's full path")
-}
-
-type boundedOutput struct {
-	data       bytes.Buffer
-	overflowed bool
-}
-
-func (b *boundedOutput) Write(p []byte) (int, error) {
-	if b.overflowed = b.data.Len()+len(p) > largestProcessOutput; b.overflowed {
-		return 0, errors.New("too much output")
-	}
-	return b.data.Write(p)
 }
 
 // parseProcessOutput matches names exactly, as the AWS CLI does and a struct would not.

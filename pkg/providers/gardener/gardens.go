@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/kubefile"
-	"github.com/kubetoken/kubetoken/internal/management"
 	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/internal/userpath"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -71,7 +71,7 @@ func readGardenConfig(named string) (path string, data []byte, err error) {
 		paths = gardenConfigPaths()
 	}
 	for _, candidate := range paths {
-		if path, err = management.ExpandPath(candidate); err != nil {
+		if path, err = userpath.Abs(candidate); err != nil {
 			continue
 		}
 		data, err = textfile.ReadRaw(path, largestGardenConfig)

@@ -47,17 +47,17 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	output, err := run(ctx, command, env)
+	output, failure, err := run(ctx, command, env)
 	if err != nil {
 		return "", err
 	}
 
-	answer, err := parseProgramAnswer(output.stdout)
+	answer, err := parseProgramAnswer(output.Stdout)
 	switch {
 	case err == nil && !answer.Success:
 		return "", credential.Errorf(credential.NoCredentials, "%s gave no subject token: %s", command[0], fault{answer.Code, answer.Message}).WithHint(runItHint)
-	case output.failed:
-		return "", credential.Errorf(credential.NoCredentials, "%s failed with %s", command[0], output.status).WithHint(runItHint)
+	case failure != nil:
+		return "", credential.Errorf(credential.NoCredentials, "%s failed with %w", command[0], failure).WithHint(runItHint)
 	case err != nil:
 		return "", credential.Errorf(credential.Malformed, "the output of %s %w", command[0], err).WithHint(runItHint)
 	case answer.Expiry != 0 && answer.Expiry <= time.Now().Unix():

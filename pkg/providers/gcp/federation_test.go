@@ -115,7 +115,7 @@ func TestFederationByExecutable(t *testing.T) {
 		{"echo MARKER >&2; exit 3", 10, "exit status 3"},
 		{"echo MARKER", 16, "not version 1"},
 		{"echo '" + programAnswer("MARKER", -time.Minute) + "'", 10, "expired"},
-		{"exec yes MARKER", 15, "limit of 1024 KiB"},
+		{"exec yes MARKER", 15, "limit of 1 MiB"},
 	} {
 		s.Program("issue", c.script)
 		s.fails(c.code, saying(c.want)).Hides("MARKER")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/internal/userpath"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -44,7 +45,9 @@ func findCredentials(mode string) (origin, bool) {
 		if text := strings.TrimSpace(string(textfile.Clean([]byte(given.value)))); strings.HasPrefix(text, "{") {
 			return origin{variable: given.from, inline: text}, true
 		}
-		return origin{variable: given.from, path: expandHome(given.value)}, true
+		// Without a home folder, reading the path says that it is missing.
+		path, _ := userpath.Expand(given.value)
+		return origin{variable: given.from, path: path}, true
 	}
 	for _, dir := range dirs {
 		if dir == "" {
@@ -74,14 +77,6 @@ func defaultConfigDir() string {
 		return ""
 	}
 	return filepath.Join(home, ".config", "gcloud")
-}
-
-// expandHome does for a variable in an exec block what no shell is there to do.
-func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && len(path) > 1 && path[0] == '~' && os.IsPathSeparator(path[1]) {
-		return filepath.Join(home, path[2:])
-	}
-	return path
 }
 
 // isPath is false for a value that could be a key, mangled or encoded, and so must not be shown.

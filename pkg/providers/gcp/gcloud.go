@@ -119,12 +119,12 @@ func property(ini, name string) string {
 }
 
 func askGcloud(ctx context.Context, command []string, who string) (credential.Credential, error) {
-	output, err := run(ctx, command, []string{"CLOUDSDK_CORE_DISABLE_PROMPTS=1"})
+	output, failure, err := run(ctx, command, []string{"CLOUDSDK_CORE_DISABLE_PROMPTS=1"})
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	if output.failed {
-		return credential.Credential{}, gcloudFailure(output, who)
+	if failure != nil {
+		return credential.Credential{}, gcloudFailure(string(output.Stderr), failure.Error(), who)
 	}
 	var answer struct {
 		Credential struct {
@@ -132,7 +132,7 @@ func askGcloud(ctx context.Context, command []string, who string) (credential.Cr
 			Expiry time.Time `json:"token_expiry"`
 		} `json:"credential"`
 	}
-	if json.Unmarshal(output.stdout, &answer) != nil || answer.Credential.Token == "" {
+	if json.Unmarshal(output.Stdout, &answer) != nil || answer.Credential.Token == "" {
 		return credential.Credential{}, credential.Errorf(credential.Unavailable, "gcloud printed no access token for %s", who).
 			WithHint("run `gcloud config config-helper --format=json` to see what it prints")
 	}
@@ -140,8 +140,8 @@ func askGcloud(ctx context.Context, command []string, who string) (credential.Cr
 }
 
 // gcloudFailure goes by gcloud's words, since it exits with 1 whatever the cause.
-func gcloudFailure(out output, who string) error {
-	stderr, reason := string(out.stderr), out.status
+func gcloudFailure(stderr, status, who string) error {
+	reason := status
 	// Warnings, and HTTP logs where those are on, come before this line.
 	if _, message, found := strings.Cut("\n"+stderr, "\nERROR: "); found {
 		stderr = message
