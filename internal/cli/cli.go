@@ -26,7 +26,7 @@ var errReported = errors.New("already reported")
 
 // Main runs one command and returns its exit code.
 func Main(args []string) int {
-	root := newRoot()
+	root := NewRoot()
 	cmd, err := execute(root, args)
 	if err != nil && !errors.Is(err, errReported) {
 		report(cmd, err)
@@ -47,7 +47,8 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 	return root.ExecuteC()
 }
 
-func newRoot() *cobra.Command {
+// NewRoot returns the whole tree of commands.
+func NewRoot() *cobra.Command {
 	// Explorer-launch detection scans every process on Windows, at each start.
 	cobra.MousetrapHelpText = ""
 	root := group(&cobra.Command{
