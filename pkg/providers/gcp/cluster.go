@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -67,6 +68,10 @@ func quotaProject(clusterProject string) (string, error) {
 func lookupFailure(f fault, name clusterName, who string) error {
 	switch f.code {
 	case "NOT_FOUND":
+		// Google says the same of an unknown method, or of a caller's account that is gone.
+		if !strings.Contains(f.message, "/clusters/"+name.cluster) {
+			break
+		}
 		return credential.Errorf(credential.NotFound, "cluster %s does not exist: %s", name, f).
 			WithHint("check the project and the location; a zonal cluster is not found by its region")
 	case "INVALID_ARGUMENT":

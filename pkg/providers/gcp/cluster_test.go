@@ -82,7 +82,11 @@ func TestAbsentDeniedAndProvisioningAreToldApart(t *testing.T) {
 
 func TestOnlyGoogleCanSayThatAClusterIsAbsent(t *testing.T) {
 	s := newClusterScene(t)
-	for _, body := range []string{"", "<html>Not Found", `{"error": "not_found"}`, `{"error": "NOT_FOUND"}`, `{"error": {"code": 404}}`, `{"message": "no route"}`} {
+	for _, body := range []string{
+		"", "<html>Not Found", `{"error": "not_found"}`, `{"error": "NOT_FOUND"}`, `{"error": {"code": 404}}`, `{"message": "no route"}`,
+		`{"error": {"code": 404, "status": "NOT_FOUND", "message": "Method not found."}}`,
+		`{"error": {"code": 404, "status": "NOT_FOUND", "message": "Requested entity was not found."}}`,
+	} {
 		s.cloud.Container.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			w.WriteHeader(http.StatusNotFound)
 			_, _ = w.Write([]byte(body))

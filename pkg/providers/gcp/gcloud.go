@@ -147,18 +147,25 @@ func gcloudFailure(stderr, status, who string) error {
 		stderr = message
 		reason, _, _ = strings.Cut(strings.TrimPrefix(message, "(gcloud.config.config-helper) "), "\n")
 	}
+	// A login through another identity provider that has ended gets no first line of its own.
+	if reason == "Please run:" {
+		reason = "the login has ended"
+	}
 	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(stderr, phrase) })
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(strings.ToLower(stderr), phrase) })
 	}
 	kind, hint := credential.NoCredentials, "run `gcloud auth login`, or see `gcloud auth list`"
 	switch {
-	case says("Max retries exceeded", "ConnectionError", "TransportError", "Unable to find the server", "timed out"):
+	case says("max retries exceeded", "connectionerror", "transporterror", "connection aborted", "unable to find the server", "timed out"):
 		kind, hint = credential.Unavailable, "check the network and gcloud's proxy settings"
-	case says("Failed to impersonate", "PERMISSION_DENIED"):
+	// gcloud words these as a failed impersonation or refresh, and adds Google's answer.
+	case says("unavailable", "resource_exhausted", "internal_failure"):
+		kind, hint = credential.Unavailable, "try again later"
+	case says("failed to impersonate", "permission_denied"):
 		kind, hint = credential.Denied, "check that the account has roles/iam.serviceAccountTokenCreator on the service account"
-	case says("Invalid JWT", "account not found"):
+	case says("invalid jwt", "account not found", "activate-service-account"):
 		kind, hint = credential.Denied, "check that the service account's key is still enabled"
-	case says("Reauthentication", "invalid_grant", "problem refreshing"):
+	case says("reauthenticat", "invalid_grant", "problem refreshing"):
 		kind, hint = credential.LoginRequired, "run `gcloud auth login`"
 	}
 	return credential.Errorf(kind, "gcloud gave no token for %s: %s", who, oneLine(reason)).WithHint("%s", hint)
