@@ -2,6 +2,7 @@ package management
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 //
 // A plugin's settings do not say who is logged in to it, so the plugin is run.
 // Its tokens are renewed all the time, and count by whom they name where that
-// can be read; any other credential counts whole.
+// can be read; any other credential counts whole. A name in a token is only a
+// claim until the cluster has accepted that token: see Proof.
 func (s *Session) Identity(ctx context.Context) ([]string, error) {
 	if err := s.login(ctx); err != nil {
 		return nil, err
@@ -27,6 +29,13 @@ func (s *Session) Identity(ctx context.Context) ([]string, error) {
 		token, s.basic, string(s.cred.ClientCertificate), string(s.cred.ClientKey),
 		fmt.Sprintf("%q %q %q %q", user.As, user.AsUID, user.AsGroups, user.AsUserExtra),
 	}, nil
+}
+
+// Proof is a digest of the token that Identity was taken from. It proves that
+// identity only once the cluster has accepted a request with the same Proof.
+func (s *Session) Proof() []byte {
+	sum := sha256.Sum256([]byte(s.cred.Token))
+	return sum[:]
 }
 
 // Known reports whether Identity tells callers apart. Behind `kubectl proxy` it does not.

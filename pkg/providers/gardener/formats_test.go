@@ -9,8 +9,8 @@ import (
 )
 
 func TestStoredFormatChangesOnlyWithItsVersion(t *testing.T) {
-	data, err := json.Marshal(stored{Certificate: []byte("c"), Key: []byte("k"), Authority: []byte("a")})
-	if got := storedVersion + " " + string(data); err != nil || got != `1 {"certificate":"Yw==","key":"aw==","authority":"YQ=="}` {
+	data, err := json.Marshal(stored{Certificate: []byte("c"), Key: []byte("k"), Authority: []byte("a"), Proof: []byte("p")})
+	if got := storedVersion + " " + string(data); err != nil || got != `2 {"certificate":"Yw==","key":"aw==","authority":"YQ==","proof":"cA=="}` {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

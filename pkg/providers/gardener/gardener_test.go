@@ -3,6 +3,7 @@ package gardener_test
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"os"
@@ -115,8 +116,10 @@ echo '{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta
 	logIn("ann", "")
 	first, cold := s.requireHolder(s.mint(), "ann", "admins"), s.requests()
 	logIn("ann", "")
-	if !same(first, s.mint().Credential()) || s.requests() != cold {
-		t.Error("a renewed token of the same person got a new certificate")
+	for range 2 {
+		if !same(first, s.mint().Credential()) || s.requests() != cold+1 {
+			t.Errorf("a renewed token of the same person must keep its certificate, for one request: %q", s.garden.Server.Requests())
+		}
 	}
 	logIn("bob", "")
 	s.requireHolder(s.mint(), "bob", "admins")
@@ -126,6 +129,40 @@ echo '{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta
 	s.requireHolder(s.mint(), "dave", "admins")
 	logIn("carol", "")
 	s.requireHolder(s.mint(), "carol", "admins")
+}
+
+func TestNamingSomeoneInATokenDoesNotGetTheirCertificate(t *testing.T) {
+	jwt := secret.JWT(`{"iss":"sso","sub":"ann"}`)
+	for name, token := range map[string]func(signature string) string{
+		"JWT": func(signature string) string { return jwt + signature },
+		"EKS": func(signature string) string {
+			return "k8s-aws-v1." + base64.RawURLEncoding.EncodeToString([]byte("https://sts.example/?X-Amz-Credential=AKIAANN%2Fsts&X-Amz-Signature="+signature))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.Write("management-ann.yaml", s.garden.Kubeconfig(plugin("cat", s.Path("answer"))))
+			signed := func(signature string) testkit.Result {
+				s.Write("answer", `{"kind":"ExecCredential","apiVersion":"client.authentication.k8s.io/v1beta1","status":{"token":"`+token(signature)+`"}}`)
+				return s.Kubetoken("gardener", "--shoot", "prod", "--namespace", standin.Namespace)
+			}
+			s.garden.Accept(token("first"), "ann")
+			s.garden.Accept(token("second"), "ann")
+			s.garden.Forbid("ann", "shoots")
+			first := signed("first").Credential()
+			signed("wrong").Exit(12, "rejected")
+			if !same(first, signed("second").Credential()) {
+				t.Error("a caller who may not read the shoot got a new certificate")
+			}
+			signed("wrong").Exit(12, "rejected")
+
+			// A proxy may drop a token that it does not like, and pass the request on.
+			s.garden.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				kubeapi.Fail(w, http.StatusForbidden, "Forbidden", `User "system:anonymous" cannot get resource "shoots"`)
+			})
+			signed("wrong").Exit(12, "system:anonymous")
+		})
+	}
 }
 
 func TestUnknownCallerIsNotCached(t *testing.T) {

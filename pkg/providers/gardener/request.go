@@ -32,7 +32,7 @@ func (c *call) request(ctx context.Context) (grant, error) {
 	if err != nil {
 		return grant{}, err
 	}
-	shoot := management.Request{Group: apiGroup, Version: apiVersion, Namespace: namespace, Resource: "shoots", Name: c.Shoot}
+	shoot := c.shoot(namespace)
 	if err := c.requireRunning(ctx, shoot); err != nil {
 		return grant{}, err
 	}
@@ -45,6 +45,23 @@ func (c *call) request(ctx context.Context) (grant, error) {
 }
 
 func forbidden(err error) bool { return management.StatusOf(err).Code == http.StatusForbidden }
+
+// authenticate makes the first request of a cold call. A refusal by RBAC will do, since a bad token gets a 401.
+func (c *call) authenticate(ctx context.Context) (err error) {
+	if c.Project != "" {
+		_, err = c.namespace(ctx)
+	} else {
+		err = management.Do(ctx, c.garden, c.shoot(c.Namespace), &struct{}{})
+	}
+	if forbidden(err) && !strings.Contains(management.StatusOf(err).Message, "system:anonymous") {
+		return nil
+	}
+	return err
+}
+
+func (c *call) shoot(namespace string) management.Request {
+	return management.Request{Group: apiGroup, Version: apiVersion, Namespace: namespace, Resource: "shoots", Name: c.Shoot, Kind: "Shoot"}
+}
 
 // namespace asks, since garden-<project> is only a habit.
 func (c *call) namespace(ctx context.Context) (string, error) {

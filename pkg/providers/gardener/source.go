@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/kubetoken/kubetoken/internal/management"
 	"github.com/kubetoken/kubetoken/pkg/cache"
@@ -19,9 +20,11 @@ type stored struct {
 	Key         []byte `json:"key"`
 	// Authority is the shoot's CA when the certificate was issued.
 	Authority []byte `json:"authority"`
+	// Proof stands for the token that the garden accepted then.
+	Proof []byte `json:"proof"`
 }
 
-const storedVersion = "1"
+const storedVersion = "2"
 
 // call is one use of the garden.
 type call struct {
@@ -57,12 +60,18 @@ func (s *shootSource) start(ctx context.Context) (_ *call, err error) {
 	return c, nil
 }
 
-// entry is one that is never stored if the garden's plugin, run again after a rejection, answered as someone else.
+// sameCaller is false if the garden's plugin, run again after a rejection, answered as someone else.
+func (c *call) sameCaller(ctx context.Context) bool {
+	who, err := c.garden.Identity(ctx)
+	return err == nil && slices.Equal(who, c.who)
+}
+
+// entry is one that is never stored if the caller has changed.
 func (c *call) entry(ctx context.Context, g grant) (cache.Entry, error) {
-	if who, err := c.garden.Identity(ctx); err != nil || !slices.Equal(who, c.who) {
-		return cache.Entry{}, err
+	if !c.sameCaller(ctx) {
+		return cache.Entry{}, nil
 	}
-	data, err := json.Marshal(stored{Certificate: g.cred.ClientCertificate, Key: g.cred.ClientKey, Authority: g.authority()})
+	data, err := json.Marshal(stored{Certificate: g.cred.ClientCertificate, Key: g.cred.ClientKey, Authority: g.authority(), Proof: c.garden.Proof()})
 	return cache.Entry{Data: data, Expiry: g.cred.Expiry}, err
 }
 
@@ -83,11 +92,37 @@ func (s *shootSource) Credential(ctx context.Context) (credential.Credential, er
 		return granted.cred, err
 	}
 	var kept stored
-	if json.Unmarshal(entry.Data, &kept) != nil {
+	readable := json.Unmarshal(entry.Data, &kept) == nil
+	if readable && !bytes.Equal(kept.Proof, c.garden.Proof()) {
+		if err := c.prove(ctx, entry.Expiry); err != nil {
+			return credential.Credential{}, err
+		}
+	}
+	if !readable || !c.sameCaller(ctx) {
 		granted, err = c.request(ctx)
 		return granted.cred, err
 	}
 	return credential.Credential{ClientCertificate: kept.Certificate, ClientKey: kept.Key, Expiry: entry.Expiry}, nil
+}
+
+// prove has the garden accept a token, once, before the certificate of whom it
+// names is handed out: anyone can write a name into a token. The answer is kept
+// in an entry of its own, to leave the certificate's time of storing alone.
+func (c *call) prove(ctx context.Context, until time.Time) error {
+	key := cache.Key{Source: c.key.Source, Label: "last garden login for " + c.key.Label, Identity: append([]string{"proof"}, c.key.Identity...)}
+	err := c.Cache.Update(ctx, key, func(ctx context.Context, last cache.Entry) (cache.Entry, error) {
+		if bytes.Equal(last.Data, c.garden.Proof()) {
+			return cache.Entry{}, errUnchanged
+		}
+		if err := c.authenticate(ctx); err != nil || !c.sameCaller(ctx) {
+			return cache.Entry{}, err
+		}
+		return cache.Entry{Data: c.garden.Proof(), Expiry: until}, nil
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
 }
 
 // errUnchanged leaves an entry as it is, with the time of storing by which a rejection is judged.

@@ -27,7 +27,6 @@ type shootState struct {
 // requireRunning reads the shoot, because the garden issues certificates for one
 // that is asleep too. A caller who may not read it goes on without the check.
 func (c *call) requireRunning(ctx context.Context, r management.Request) error {
-	r.Kind = "Shoot"
 	var shoot shootState
 	err := management.Do(ctx, c.garden, r, &shoot)
 	if forbidden(err) {
