@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/kubetoken/kubetoken/internal/execcred"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 // A ticket is a registration's id, an expiry and a nonce, signed with a key that
 // dies with the broker. Nothing is kept per ticket, so any number may be live.
 const (
-	ticketPrefix = "kubetoken-ticket."
+	ticketPrefix = execcred.TicketPrefix
 	idSize       = 16
 	signedSize   = idSize + 8 + 16
 )

@@ -15,6 +15,8 @@ const (
 	V1           = group + "v1"
 	V1beta1      = group + "v1beta1"
 	InfoVariable = "KUBERNETES_EXEC_INFO"
+	// TicketPrefix starts a token that only the broker accepts.
+	TicketPrefix = "kubetoken-ticket."
 
 	group = "client.authentication.k8s.io/"
 )

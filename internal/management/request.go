@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -149,7 +148,7 @@ func (s *Session) explain(r Request, code int, status Status) error {
 	refused := code == http.StatusUnauthorized || (code == http.StatusForbidden && status.Kind != "")
 	brokerSays, viaBroker := strings.CutPrefix(status.Message, ownPrefix)
 	switch {
-	case viaBroker && s.plugin != nil && slices.Contains(s.plugin.Args, "--broker"):
+	case viaBroker && s.Brokered():
 		// The broker answers 502 for a lasting fault, which must not be waited out a second time.
 		kinds := map[int]credential.Kind{http.StatusUnauthorized: credential.Denied, http.StatusBadGateway: credential.NoCredentials}
 		return credential.Errorf(cmp.Or(kinds[code], credential.Unavailable), "%s, through the broker: %s", s.target.name, brokerSays)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/execcred"
 	"github.com/kubetoken/kubetoken/internal/inline"
 	"github.com/kubetoken/kubetoken/internal/kubefile"
 	"github.com/kubetoken/kubetoken/internal/redact"
@@ -55,6 +56,9 @@ func (s *Session) Namespace() string { return s.target.namespace }
 
 // Cluster says where the management cluster itself is.
 func (s *Session) Cluster() credential.Cluster { return s.cluster }
+
+// Brokered reports, after a request, whether Cluster is only the address of kubetoken's broker.
+func (s *Session) Brokered() bool { return strings.HasPrefix(s.cred.Token, execcred.TicketPrefix) }
 
 // String names the cluster in messages.
 func (s *Session) String() string { return s.target.name + " at " + s.cluster.Server }

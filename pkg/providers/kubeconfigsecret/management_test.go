@@ -220,6 +220,30 @@ func TestLoopThroughTheBrokerStops(t *testing.T) {
 	s.mint().Exit(10, "through the broker", "leads back to this same call")
 }
 
+func TestTheBrokerIsNotTakenForTheManagementCluster(t *testing.T) {
+	t.Parallel()
+	s, outer := published(t), secret.New(t)
+	robot := s.cloud.Token("robot")
+	args := outer.Login(s.Sandbox, "outer", "management")
+	outer.Put("management", data{"config": s.cloud.Kubeconfig("{token: " + robot + "}")})
+	s.Env["KUBETOKEN_BROKER_ADDR"] = "127.0.0.1:" + testkit.FreePort(t)
+	t.Cleanup(func() { s.Kubetoken("broker", "stop") })
+	s.Kubetoken("broker", "init").OK()
+	s.Env["KUBECONFIG"] = s.Write("config", kubeapi.Kubeconfig("management", "https://"+s.Env["KUBETOKEN_BROKER_ADDR"], []byte(s.Read(".kube/kubetoken/ca.crt")),
+		plugin("kubetoken", append(args, "--kubeconfig", s.Env["KUBECONFIG"], "--broker=true", "--if-missing", "empty")...)))
+	s.cloud.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		fmt.Fprintf(w, `{"kind":"Secret","type":"kubernetes.io/service-account-token","data":{"token":%s}}`, testkit.JSON([]byte(robot)))
+	})
+	s.mint().OK()
+	s.generate().Exit(2, "--server")
+
+	// The broker's 404 is about the management cluster, and says nothing of the target.
+	outer.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		kubeapi.NotFound(w, "secrets", "management")
+	})
+	s.mint().Exit(15, "through the broker")
+}
+
 func TestPinsSurviveAnotherEnvironment(t *testing.T) {
 	t.Parallel()
 	s := published(t)

@@ -120,8 +120,9 @@ func (s *secretSource) read(ctx context.Context) (candidate, error) {
 	}
 	s.options.Logger.Debug("credential found", "in", where, "expires", found.cred.Expiry)
 	// The management cluster itself fills a Secret of this type, with a token of its own.
+	// The address of `kubectl proxy` or of the broker would not take that token.
 	if object.Type == "kubernetes.io/service-account-token" && errors.Is(found.clusterErr, inline.ErrNoServer) {
-		if own := session.Cluster(); strings.HasPrefix(own.Server, "https:") {
+		if own := session.Cluster(); strings.HasPrefix(own.Server, "https:") && !session.Brokered() {
 			own.TLSServerName = cmp.Or(s.options.TLSServerName, own.TLSServerName)
 			found.cluster, found.clusterErr = own, nil
 		}
