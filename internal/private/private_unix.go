@@ -11,6 +11,8 @@ import (
 
 func mkdir(dir string) error { return os.Mkdir(dir, 0o700) }
 
+func rename(from, to string) error { return os.Rename(from, to) }
+
 // O_NONBLOCK keeps a FIFO in the file's place from blocking the open.
 func open(path string, flag int) (*os.File, error) {
 	return os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)

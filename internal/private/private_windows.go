@@ -1,10 +1,13 @@
 package private
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -82,6 +85,29 @@ func open(path string, flag int) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
+// rename works within one folder. os.Rename cannot replace a file that anyone has
+// open. A Root can, unless the reader does not share deletion; such a reader, a
+// virus scanner for one, gets a second to finish.
+func rename(from, to string) error {
+	dir, err := os.OpenRoot(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for range 50 {
+		err := dir.Rename(filepath.Base(from), filepath.Base(to))
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, windows.ERROR_SHARING_VIOLATION) && !errors.Is(err, windows.ERROR_ACCESS_DENIED) {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	// A file server may know only this kind.
+	return os.Rename(from, to)
+}
+
 // CheckDir fails unless dir is a real folder that only this user can change.
 func CheckDir(dir string) error {
 	f, err := open(dir, os.O_RDONLY)
@@ -120,12 +146,19 @@ func check(f *os.File, wantType uint32) error {
 		if err := windows.GetAce(list, i, &entry); err != nil {
 			return err
 		}
-		applies := entry.Header.AceType == windows.ACCESS_ALLOWED_ACE_TYPE && entry.Header.AceFlags&windows.INHERIT_ONLY_ACE == 0
-		if applies && !trusted((*windows.SID)(unsafe.Pointer(&entry.SidStart))) {
+		if admitsOthers(entry) {
 			return fmt.Errorf("%s is open to other users", f.Name())
 		}
 	}
 	return nil
+}
+
+// admitsOthers counts the rarer kinds of entry, such as conditional ones, as open.
+func admitsOthers(entry *windows.ACCESS_ALLOWED_ACE) bool {
+	if entry.Header.AceType == windows.ACCESS_DENIED_ACE_TYPE || entry.Header.AceFlags&windows.INHERIT_ONLY_ACE != 0 {
+		return false
+	}
+	return entry.Header.AceType != windows.ACCESS_ALLOWED_ACE_TYPE || !trusted((*windows.SID)(unsafe.Pointer(&entry.SidStart)))
 }
 
 // trusted admits the system and its administrators, who, like root, can read anything anyway.

@@ -35,7 +35,7 @@ type Call struct {
 
 // Current identifies the call by its parent, arguments and environment.
 func Current(home string, args []string) Call {
-	parent := os.Getppid()
+	parent := parentID()
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %q %q", parent, startTime(parent), args, slices.Sorted(slices.Values(os.Environ()))))
 	return Call{home: home, digest: sum[:digestSize]}
 }

@@ -1,0 +1,7 @@
+//go:build !windows
+
+package rerun
+
+import "os"
+
+func parentID() int { return os.Getppid() }
