@@ -43,3 +43,18 @@ fuzz:
 
 clean:
 	rm -rf bin dist
+
+.PHONY: dist check-dist lint-release api
+
+dist: tools
+	scripts/dist.sh $(PLATFORMS)
+
+check-dist: tools
+	scripts/check-dist.sh $(PLATFORMS)
+
+lint-release: tools
+	actionlint
+
+# Rewrites the listings in api/. A line that changes or goes is a break.
+api:
+	go test ./api -count=1 -update

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Writes what ships beside the binary into the given folder: completions and licence notices.
+set -eu
+cd "$(dirname "$0")/.."
+mkdir -p "$1/completions"
+scripts/notices.sh >"$1/THIRD_PARTY_NOTICES"
+GOOS='' GOARCH='' go build -ldflags='-s -w' -o "$1/" ./cmd/kubetoken
+for shell in bash zsh fish; do
+	"$1/kubetoken" completion $shell >"$1/completions/kubetoken.$shell"
+done
+"$1/kubetoken" completion powershell >"$1/completions/kubetoken.ps1"
