@@ -16,18 +16,17 @@ import (
 
 // waitForTurn locks the folder itself, which leaves no file behind and ends with
 // the process. Where a file system has no such locks, FILE.lock stands alone.
-func waitForTurn(ctx context.Context, dir string) (end func(), ok bool) {
+func waitForTurn(ctx context.Context, dir string) (end func(), exclusive bool) {
 	f, err := os.Open(dir)
 	if err != nil {
-		return func() {}, true
+		return func() {}, false
 	}
-	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		if !deadline.Sleep(ctx, lockPoll) {
-			_ = f.Close()
-			return nil, false
+	for {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) || !deadline.Sleep(ctx, lockPoll) {
+			return func() { _ = f.Close() }, err == nil
 		}
 	}
-	return func() { _ = f.Close() }, true
 }
 
 func setAccess(f *os.File, mode fs.FileMode, like fs.FileInfo) error {

@@ -8,7 +8,7 @@ import (
 )
 
 // waitForTurn has nothing to do: Windows does not remove a lock file that its holder has open.
-func waitForTurn(context.Context, string) (end func(), ok bool) { return func() {}, true }
+func waitForTurn(context.Context, string) (end func(), exclusive bool) { return func() {}, true }
 
 // setAccess leaves the file with the access that its folder hands down.
 func setAccess(*os.File, fs.FileMode, fs.FileInfo) error { return nil }

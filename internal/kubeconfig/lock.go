@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,21 +17,28 @@ import (
 const (
 	lockPoll    = 10 * time.Millisecond
 	longestWait = 2 * time.Minute
-	// kubectl holds its lock for milliseconds, so one this old has lost its holder.
-	abandonedAfter = 10 * time.Second
+	// kubectl holds its lock for milliseconds, and waits for no one's.
+	longestWaitForOthers = 10 * time.Second
 )
 
 // lock takes kubectl's lock, a file named FILE.lock, for target and for the link
-// that leads to it. Such a file outlives a killed holder, so an old one is
-// removed; waitForTurn keeps two callers from doing that at once.
+// that leads to it. Such a file outlives a killed holder, and its age proves
+// nothing. So the only one ever removed is that of a kubetoken on this machine,
+// which would still have its turn if it lived.
 func lock(ctx context.Context, path, target string) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	endTurn, ok := waitForTurn(ctx, filepath.Dir(target))
-	if !ok {
+	endTurn, exclusive := waitForTurn(ctx, filepath.Dir(target))
+	if ctx.Err() != nil {
+		endTurn()
 		return nil, busy(target)
 	}
-	release, err := lockAsKubectl(ctx, target)
+	// Without a turn, nothing could show that this holder has died.
+	var signature []byte
+	if host, err := os.Hostname(); err == nil && exclusive {
+		signature = []byte("kubetoken on " + host + "\n")
+	}
+	release, err := lockAsKubectl(ctx, target, signature)
 	if err != nil {
 		endTurn()
 		return nil, err
@@ -39,11 +47,11 @@ func lock(ctx context.Context, path, target string) (unlock func(), err error) {
 	if info, statErr := os.Lstat(path); statErr != nil || info.Mode()&fs.ModeSymlink == 0 {
 		return unlock, nil //nolint:nilerr // a missing file is no link
 	}
-	releaseLink, err := lockAsKubectl(ctx, path)
+	releaseLink, err := lockAsKubectl(ctx, path, signature)
 	switch {
 	case err == nil:
 		return func() { releaseLink(); release(); endTurn() }, nil
-	case ctx.Err() != nil:
+	case credential.KindOf(err) == credential.Unavailable:
 		unlock()
 		return nil, err
 	}
@@ -51,26 +59,21 @@ func lock(ctx context.Context, path, target string) (unlock func(), err error) {
 	return unlock, nil
 }
 
-func lockAsKubectl(ctx context.Context, path string) (release func(), err error) {
+func lockAsKubectl(ctx context.Context, path string, signature []byte) (release func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, longestWaitForOthers)
+	defer cancel()
 	name := path + ".lock"
-	var holder fs.FileInfo
-	var firstSeen time.Time
 	for {
 		f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err == nil {
+			_, _ = f.Write(signature)
 			return func() { _ = f.Close(); _ = os.Remove(name) }, nil
 		}
 		if !errors.Is(err, fs.ErrExist) {
 			return nil, fmt.Errorf("cannot lock %s: %w", path, err)
 		}
-		if info, err := os.Lstat(name); err == nil {
-			// Its age is also measured here, because a file server's clock may run ahead.
-			if holder == nil || !holder.ModTime().Equal(info.ModTime()) {
-				holder, firstSeen = info, time.Now()
-			}
-			if max(time.Since(info.ModTime()), time.Since(firstSeen)) > abandonedAfter && os.Remove(name) == nil {
-				continue
-			}
+		if holder, _ := Read(name); signature != nil && bytes.Equal(holder, signature) && os.Remove(name) == nil {
+			continue
 		}
 		if !deadline.Sleep(ctx, lockPoll) {
 			return nil, busy(path)

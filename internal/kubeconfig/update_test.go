@@ -136,14 +136,20 @@ func TestKubectlAndUpdateExcludeEachOther(t *testing.T) {
 
 	for _, locked := range []string{link, target} {
 		testkit.Must(t, os.WriteFile(locked+".lock", nil, 0))
-		future := time.Now().Add(time.Hour)
-		testkit.Must(t, os.Chtimes(locked+".lock", future, future))
+		// A slow holder's lock looks like this, and so does any on a file server whose clock is behind.
+		past := time.Now().Add(-time.Hour)
+		testkit.Must(t, os.Chtimes(locked+".lock", past, past))
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		if err := Update(ctx, link, appending("#")); credential.KindOf(err) != credential.Unavailable {
 			t.Errorf("while kubectl holds %s: %v", locked, err)
 		}
 		cancel()
 		testkit.Must(t, os.Remove(locked+".lock"))
+	}
+
+	testkit.Must(t, os.WriteFile(target+".lock", []byte("kubetoken on another machine\n"), 0o600))
+	if err := Update(t.Context(), target, appending("#")); !strings.Contains(credential.HintOf(err), "remove "+target+".lock") {
+		t.Errorf("while another machine holds the lock: %v", err)
 	}
 }
 
