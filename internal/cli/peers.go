@@ -13,6 +13,10 @@ import (
 func nativeArguments(args []string) ([]string, error) {
 	translation, err := compat.Translate("kubetoken", args, os.Getenv)
 	if errors.Is(err, compat.ErrNotPeer) {
+		if os.Getenv("KUBERNETES_EXEC_INFO") != "" && compat.MayBeGKEPlugin(args) {
+			return nil, credential.Errorf(credential.Usage, "the exec plugin's arguments name no source, such as eks, aks or gke").
+				WithHint("if it ran %s before, run `kubetoken convert --write`, or start its args with: gke --login gcloud", compat.GKEPlugin)
+		}
 		return args, nil
 	}
 	if err != nil {

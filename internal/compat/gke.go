@@ -1,8 +1,13 @@
 package compat
 
+import "strings"
+
+// GKEPlugin is the one peer that is usually run without arguments, so that kubetoken cannot tell it by them.
+const GKEPlugin = "gke-gcloud-auth-plugin"
+
 func gkePlugin() peer {
 	return peer{
-		name: "gke-gcloud-auth-plugin", programs: []string{"gke-gcloud-auth-plugin"}, commands: [][]string{{}},
+		name: GKEPlugin, programs: []string{GKEPlugin}, commands: [][]string{{}},
 		translate: translateGKEPlugin,
 		syntax: func() syntax {
 			return syntax{
@@ -33,4 +38,14 @@ func translateGKEPlugin(flags values, _ func(string) string) (Translation, error
 	}
 	t.add("login", "adc")
 	return t, nil
+}
+
+// MayBeGKEPlugin is true of arguments that name no source or peer, and that the plugin would take.
+// That proves too little to act on: the cluster would be sent a Google token, whoever runs it.
+func MayBeGKEPlugin(args []string) bool {
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		return false
+	}
+	_, err := Translate(GKEPlugin, args, nil)
+	return err == nil
 }

@@ -135,11 +135,18 @@ func (w world) testGKE(t *testing.T) {
 		s := testkit.NewSandbox(t)
 		w.gcp.Login(s, "robot", "prod")
 		w.gcp.InstallGcloud(s).Login(".config/gcloud", "default", "person")
-		w.write(s, "", "command: gke-gcloud-auth-plugin\nprovideClusterInfo: true\nargs: "+args)
-		s.Kubetoken("convert", "--kubeconfig", "config", "--write").OK()
+		w.write(s, "", "command: gke-gcloud-auth-plugin\nprovideClusterInfo: true\ninstallHint: Install gke-gcloud-auth-plugin\nargs: "+args)
+		s.Write("renamed", strings.Replace(s.Read("config"), "command: gke-gcloud-auth-plugin", "command: kubetoken", 1))
+		if args == "null" {
+			s.Run("kubectl", "--kubeconfig", "renamed", "get", "--raw", "/api").Exit(1, "`kubetoken convert --write`")
+			s.Write("unmarked", strings.Replace(s.Read("renamed"), "gke-gcloud-auth-plugin", "it", 1))
+			s.Kubetoken("convert", "--kubeconfig", "unmarked").Exit(0, "put that command back", "Nothing to convert")
+		}
+		s.With("KUBECONFIG", "config:renamed").Kubetoken("convert", "--write").OK()
 		// The plugin reads neither of Terraform's variables.
 		s = s.With("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", gcp.Email("terraform"), "GOOGLE_OAUTH_ACCESS_TOKEN", w.gcp.AccessToken("terraform"))
 		requireUser(t, s, "config", gcp.Email(user))
+		requireUser(t, s, "renamed", gcp.Email(user))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
@@ -60,7 +61,7 @@ func (c Converter) Convert(data []byte) (Result, error) {
 		switch {
 		case user.Exec == nil && user.AuthProvider != "":
 			result.Left = append(result.Left, Left{user, authProviderReason(user.AuthProvider)})
-		case user.Exec == nil || user.Exec.Command == c.Command || compat.Program(user.Exec.Command) == "kubetoken":
+		case user.Exec == nil || (c.runsKubetoken(*user.Exec) && !halfMoved(*user.Exec)):
 		default:
 			if moved, err := c.move(user); err != nil {
 				result.Left = append(result.Left, Left{user, err})
@@ -74,8 +75,25 @@ func (c Converter) Convert(data []byte) (Result, error) {
 	return result, err
 }
 
+func (c Converter) runsKubetoken(exec kubeconfig.Exec) bool {
+	return exec.Command == c.Command || compat.Program(exec.Command) == "kubetoken"
+}
+
+// halfMoved is true where only the command was changed, which is not enough for GKE.
+func halfMoved(exec kubeconfig.Exec) bool {
+	_, err := compat.Translate("kubetoken", exec.Args, func(string) string { return "" })
+	return errors.Is(err, compat.ErrNotPeer) && compat.MayBeGKEPlugin(exec.Args)
+}
+
 func (c Converter) move(user kubeconfig.User) (Moved, error) {
 	from := *user.Exec
+	if c.runsKubetoken(from) {
+		// gcloud writes both marks.
+		if !strings.Contains(from.InstallHint, compat.GKEPlugin) && !strings.HasPrefix(user.Name, "gke_") {
+			return Moved{}, fmt.Errorf("its arguments name no source; if it ran %s, put that command back and convert again", compat.GKEPlugin)
+		}
+		from.Command = compat.GKEPlugin
+	}
 	if from.Malformed {
 		return Moved{}, errors.New("its exec needs a command, args as a list of strings, and env as a list of names and values")
 	}
