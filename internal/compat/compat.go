@@ -84,6 +84,18 @@ func Translate(command string, args []string, getenv func(string) string) (Trans
 	return Translation{}, ErrNotPeer
 }
 
+// IsPeer reports whether kubetoken stands in for the program, whatever its arguments. kubectl has other uses.
+func IsPeer(program string) bool {
+	return program != "kubectl" && slices.ContainsFunc(peers(), func(p peer) bool { return slices.Contains(p.programs, program) })
+}
+
+const placeholderPrefix = "placeholder-"
+
+// Placeholder stands for a value that is not known yet. A translation passes it on unchecked, to a flag that checks it.
+func Placeholder(index int) string { return fmt.Sprintf("%s%d-x", placeholderPrefix, index) }
+
+func isPlaceholder(value string) bool { return strings.HasPrefix(value, placeholderPrefix) }
+
 // isTelltale spares a native call the building of every peer's syntax.
 func isTelltale(arg string) bool {
 	return arg == "get-token" || arg == "token" || arg == "get-client-certificate" ||

@@ -38,16 +38,16 @@ func translateGardenlogin(flags values, getenv func(string) string) (Translation
 		t.KeepArgs = t.KeepArgs || given == "" && file.get(name) != ""
 		return cmp.Or(given, file.get(name))
 	}
-	seconds, err := strconv.ParseUint(cmp.Or(setting("expiration-seconds"), "900"), 10, 32)
-	if err != nil {
+	seconds := cmp.Or(setting("expiration-seconds"), "900")
+	if _, err := strconv.ParseUint(seconds, 10, 32); err != nil && !isPlaceholder(seconds) {
 		return t, usagef("--expiration-seconds takes a whole number")
 	}
 	access := cmp.Or(setting("access-level"), "auto")
-	if !listed("auto admin viewer", access) {
+	if !listed("auto admin viewer", access) && !isPlaceholder(access) {
 		return t, usagef("--access-level must be auto, admin or viewer")
 	}
 	t.add("shoot", setting("name"), "namespace", setting("namespace"), "garden", setting("garden-cluster-identity"),
-		"garden-config", flags["config"], "access", access, "duration", strconv.FormatUint(seconds, 10)+"s")
+		"garden-config", flags["config"], "access", access, "duration", seconds+"s")
 	return t, nil
 }
 

@@ -151,7 +151,7 @@ func (t *Translation) addApplication(settings values) error {
 	switch cloud := cmp.Or(settings["environment"], "AzurePublicCloud"); {
 	case settings.on("authority-host"):
 		t.add("authority-host", settings["authority-host"])
-	case listed(clouds, strings.ToLower(cloud)):
+	case listed(clouds, strings.ToLower(cloud)), isPlaceholder(cloud):
 		t.add("environment", cloud)
 	default:
 		return usagef("--environment names no cloud that kubelogin knows, and it would silently use the public one").

@@ -90,34 +90,27 @@ func (c *cure) pluginFor(o origin) *plugin {
 	switch o.sourceName() {
 	case "eks":
 		p.locate(o)
-		p.addFlag("profile", provider.get("profile"))
-		p.assumeRoles(provider)
-		p.addVariable("AWS_ACCESS_KEY_ID", provider.get("access_key"))
-		p.addVariable("AWS_SECRET_ACCESS_KEY", provider.get("secret_key"))
-		p.addVariable("AWS_SESSION_TOKEN", provider.get("token"))
-		identity, _ := provider.section("assume_role_with_web_identity")
-		p.addVariable("AWS_ROLE_ARN", identity.get("role_arn"))
-		p.addVariable("AWS_WEB_IDENTITY_TOKEN_FILE", identity.get("web_identity_token_file"))
+		p.logInToAWS(provider)
 	case "aks":
 		p.locate(o)
 		p.logInToAzure(provider)
-		if c.usesLocalAccount(o) {
+		if c.usesAdmin() {
 			p.addText("--admin")
 		}
 	case "gke":
-		p.addFlag("impersonate-service-account", firstSet(o.get("target_service_account"), provider.get("impersonate_service_account")))
-		p.addVariable("GOOGLE_CREDENTIALS", provider.get("credentials"))
+		p.logInToGoogle(o.term)
 	case "secret":
 		c.readSecret(p, o, provider)
 	}
 	return p
 }
 
-// usesLocalAccount tells an AKS login by certificate from one through Entra ID.
-func (c *cure) usesLocalAccount(cluster origin) bool {
-	entra, known := cluster.section("azure_active_directory_role_based_access_control")
-	return slices.Contains(cluster.path, "kube_admin_config") || (cluster.name == managed && known && entra.absent()) ||
-		(c.exec.absent() && !c.settings.get("client_certificate").empty())
+// usesAdmin is false of kube_config, which is the cluster user's even where that is a certificate.
+func (c *cure) usesAdmin() bool {
+	cluster := firstSet(c.settings.get("client_certificate"), c.settings.get("token"), c.settings.get("password")).traceTo(aksCluster)
+	return slices.ContainsFunc(cluster.path, func(name string) bool {
+		return strings.HasPrefix(name, "kube_admin_config") || strings.HasPrefix(name, "admin_")
+	})
 }
 
 // locate adds the flags that find the cluster, where the call lacks them.
@@ -137,19 +130,46 @@ func (p *plugin) locate(o origin) {
 			p.requireFlag("cluster", o.clusterName())
 			p.requireFlag("resource-group", o.get("resource_group_name"))
 			p.addFlag("subscription", provider.get("subscription_id"))
+			if p.variable("ARM_SUBSCRIPTION_ID") == unset {
+				// The cluster is looked up there.
+				p.dropVariable("ARM_SUBSCRIPTION_ID")
+				p.dropVariable("AZURE_SUBSCRIPTION_ID")
+				p.step("If az is logged in to several accounts, kubetoken takes the one with the cluster's subscription, where kubelogin took the default one.")
+			}
 		}
 	case "gke":
 		if !p.has("cluster") {
 			p.requireFlag("cluster", o.clusterName())
-			p.requireFlag("location", firstSet(o.get("location"), o.get("region"), provider.get("zone"), provider.get("region")))
+			p.requireLocation(o, provider)
 			p.addFlag("project", firstSet(o.get("project"), o.get("project_id"), provider.get("project")))
 		}
 		for _, endpoint := range []string{"private", "dns"} {
-			if !p.has("endpoint") && slices.ContainsFunc(o.path, func(name string) bool { return strings.HasPrefix(name, endpoint+"_endpoint") }) {
+			if !p.has("endpoint") && o.usesEndpoint(endpoint) {
 				p.addText("--endpoint", endpoint)
 			}
 		}
+	case "gardener":
+		p.requireFlag("shoot", term{})
 	}
+}
+
+// requireLocation knows that the registry's module puts a cluster that is not regional in the first of its zones.
+func (p *plugin) requireLocation(o origin, provider term) {
+	if regional, known := o.get("regional").truth(); known && !regional && !p.has("location") {
+		p.addText("--location")
+		if zones, _ := o.get("zones").elements(); len(zones) > 0 {
+			p.add(p.quote(zones[0], "location"))
+		} else {
+			p.add("element(" + p.quote(o.get("zones"), "zones") + ", 0)")
+		}
+	}
+	p.requireFlag("location", firstSet(o.get("location"), o.get("region"), provider.get("zone"), provider.get("region")))
+}
+
+// usesEndpoint goes by the attribute that is read, or by the argument or output of the registry's module.
+func (o origin) usesEndpoint(kind string) bool {
+	chosen, _ := o.get("deploy_using_" + kind + "_endpoint").truth()
+	return chosen || slices.ContainsFunc(o.path, func(name string) bool { return strings.HasPrefix(name, kind+"_endpoint") || name == "endpoint_"+kind })
 }
 
 // roles returns the aws provider's chain of roles.
@@ -158,11 +178,24 @@ func (t term) roles() []term {
 	return slices.DeleteFunc(roles, func(role term) bool { return role.get("role_arn").empty() })
 }
 
-func (p *plugin) assumeRoles(provider term) {
-	roles := provider.roles()
-	if len(roles) == 0 {
-		return
+func (p *plugin) logInToAWS(provider term) {
+	if p.variable("AWS_PROFILE") == "" {
+		p.addFlag("profile", provider.get("profile"))
 	}
+	p.addVariable("AWS_ACCESS_KEY_ID", provider.get("access_key"))
+	p.addVariable("AWS_SECRET_ACCESS_KEY", provider.get("secret_key"))
+	p.addVariable("AWS_SESSION_TOKEN", provider.get("token"))
+	p.addOnlyFile("AWS_CONFIG_FILE", provider.get("shared_config_files"))
+	p.addOnlyFile("AWS_SHARED_CREDENTIALS_FILE", provider.get("shared_credentials_files"))
+	identity, _ := provider.section("assume_role_with_web_identity")
+	p.addVariable("AWS_ROLE_ARN", identity.get("role_arn"))
+	p.addVariable("AWS_ROLE_SESSION_NAME", identity.get("session_name"))
+	if !identity.get("web_identity_token").empty() {
+		p.doubt("kubetoken reads a web identity token from a file: save it in one, and name that in AWS_WEB_IDENTITY_TOKEN_FILE.")
+	}
+	p.addVariable("AWS_WEB_IDENTITY_TOKEN_FILE", identity.get("web_identity_token_file"))
+
+	roles := provider.roles()
 	for _, role := range roles {
 		p.addText("--role-arn")
 		p.add(p.quote(role.get("role_arn"), "role-arn"))
@@ -176,6 +209,55 @@ func (p *plugin) assumeRoles(provider term) {
 	}
 }
 
+// addOnlyFile is for a list of files, of which the variable can name one.
+func (p *plugin) addOnlyFile(name string, list term) {
+	if files, _ := list.elements(); len(files) == 1 {
+		p.setVariable(name, "pathexpand("+p.quote(files[0], name)+")")
+	} else if !list.empty() {
+		p.setVariable(name, blank(name))
+	}
+}
+
+// logInToGoogle follows a provider whose access_token is another provider's impersonation back to the first caller.
+func (p *plugin) logInToGoogle(reader term) {
+	var accounts []term
+	for range longestChain {
+		provider := reader.cloudProvider()
+		accounts = slices.Concat(
+			impersonated(provider, "impersonate_service_account_delegates", "impersonate_service_account"),
+			impersonated(reader, "delegates", "target_service_account"), accounts)
+		next := provider.get("access_token").traceTo(accountToken, googleToken)
+		if reader = next.term; next.absent() {
+			p.addVariable("GOOGLE_OAUTH_ACCESS_TOKEN", provider.get("access_token"))
+			p.addVariable("GOOGLE_CREDENTIALS", provider.get("credentials"))
+			break
+		}
+	}
+	var chain []string
+	for _, account := range accounts {
+		if name := account.literal(); name != "" && printable(account.text()) {
+			chain = append(chain, strings.TrimPrefix(name, "projects/-/serviceAccounts/"))
+		} else {
+			chain = append(chain, p.placeholder(p.quote(account, "service-account")))
+		}
+	}
+	if len(chain) > 0 {
+		p.addText("--impersonate-service-account", strings.Join(chain, ","))
+	}
+}
+
+// impersonated lists a block's delegates and then its target. An absent term stands for delegates that cannot be told.
+func impersonated(block term, delegates, target string) []term {
+	if block.get(target).empty() {
+		return nil
+	}
+	accounts, listed := block.get(delegates).elements()
+	if !listed && !block.get(delegates).empty() {
+		accounts = []term{{}}
+	}
+	return append(accounts, block.get(target))
+}
+
 func (p *plugin) logInToAzure(provider term) {
 	if managed, _ := provider.get("use_msi").truth(); managed {
 		p.addText("--login", "msi")
@@ -186,7 +268,10 @@ func (p *plugin) logInToAzure(provider term) {
 	p.addFlag("client-certificate", provider.get("client_certificate_path"))
 	p.addFlag("federated-token-file", provider.get("oidc_token_file_path"))
 	p.addVariable("ARM_USE_OIDC", provider.get("use_oidc"))
-	p.addVariable("ARM_CLIENT_SECRET", provider.get("client_secret"))
+	p.addVariable("ARM_USE_AKS_WORKLOAD_IDENTITY", provider.get("use_aks_workload_identity"))
+	for _, name := range []string{"client_id_file_path", "client_secret", "client_secret_file_path", "client_certificate", "oidc_token", "ado_pipeline_service_connection_id"} {
+		p.addVariable("ARM_"+strings.ToUpper(name), provider.get(name))
+	}
 	p.addVariable("ARM_CLIENT_CERTIFICATE_PASSWORD", provider.get("client_certificate_password"))
 }
 

@@ -58,8 +58,10 @@ func (c *cure) findCluster() {
 	if len(clusters) == 1 && c.plugin == nil {
 		c.plugin = c.pluginFor(clusters[0])
 	}
-	if len(clusters) == 1 && c.plugin.goNative(c.Kubetoken) && c.plugin.source() == clusters[0].sourceName() {
-		c.pointAtBroker(clusters[0])
+	if len(clusters) == 1 && c.goNative() && c.plugin.source() == clusters[0].sourceName() {
+		if c.pointAtBroker(clusters[0]); clusters[0].makesCluster() {
+			c.keepOrder(clusters[0])
+		}
 	} else {
 		c.useKubeconfig()
 	}

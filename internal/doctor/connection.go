@@ -53,7 +53,7 @@ func (e *examination) checkConnections() {
 
 // examineBlock returns nil for another provider's block, and for one whose settings cannot be told.
 func (e *examination) examineBlock(block term) *cure {
-	c := &cure{examination: e, draft: draft{in: block.in}, block: block, kind: block.in.providerType(block.labels[0])}
+	c := &cure{examination: e, draft: draft{in: block.in, place: block.whole}, block: block, kind: block.in.providerType(block.labels[0])}
 	settings, ok := block.connectionSettings()
 	if !isClusterProvider(c.kind) || !ok || settings.absent() {
 		return nil
@@ -111,10 +111,8 @@ func (c *cure) checkCredentials() {
 		c.retire(found)
 		c.plugin = c.pluginFor(found)
 	}
-	if c.plugin != nil && c.Getenv("KUBE_TOKEN") != "" {
-		if c.step("Unset KUBE_TOKEN where Terraform runs."); !c.exec.absent() {
-			c.fault(ExecDisabled, c.exec, "KUBE_TOKEN is set in the environment, and wins over exec: the plugin never runs.")
-		}
+	if !c.exec.absent() && c.Getenv("KUBE_TOKEN") != "" {
+		c.fault(ExecDisabled, c.exec, "KUBE_TOKEN is set in the environment, and wins over exec: the plugin never runs.")
 	}
 }
 
@@ -176,6 +174,12 @@ func (c *cure) checkScheme() {
 }
 
 func (c *cure) finish() *Fix {
+	if c.plugin != nil && c.plugin.missing != "" {
+		c.doubt("Install %s where Terraform runs, or give command its full path.", c.plugin.missing)
+	}
+	if c.plugin != nil && c.Getenv("KUBE_TOKEN") != "" {
+		c.step("Unset KUBE_TOKEN where Terraform runs.")
+	}
 	if !c.rewritten {
 		return c.fix("Do this:", "")
 	}

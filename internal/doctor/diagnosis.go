@@ -38,7 +38,7 @@ const (
 // Diagnosis is what is wrong with one folder.
 type Diagnosis struct {
 	// Files counts the configuration files that were read.
-	Files    int       `json:"files"`
+	Files    int       `json:"-"`
 	Findings []Finding `json:"findings"`
 	// Notes say what was not checked. They are not faults.
 	Notes []string `json:"notes"`

@@ -22,6 +22,8 @@ const (
 // draft carries expressions from the configuration into a fix for the module in.
 type draft struct {
 	in *module
+	// place is the block that the fix replaces, if there is one.
+	place hcl.Range
 	// hidden are the values that stay in the file and out of the report.
 	hidden []*node
 	steps  []string
@@ -118,7 +120,7 @@ func (d *draft) liftWithin(t term, tr *tracer) (string, bool) {
 	if tr.budget -= 10; t.absent() || t.expr == nil || tr.budget < 0 {
 		return "", false
 	}
-	if t.in == d.in && !t.waitsForCluster() {
+	if t.in == d.in && !t.waitsForCluster() && (t.whole.Overlaps(d.place) || !t.variesByInstance()) {
 		return strings.ReplaceAll(t.text(), "\r\n", "\n"), true
 	}
 	if choice, ok := t.expr.(*hclsyntax.ConditionalExpr); ok {
@@ -182,6 +184,28 @@ func (t term) waitsForCluster() bool {
 	return waits
 }
 
+// variesByInstance is true of an expression that means nothing outside its own block.
+func (t term) variesByInstance() bool {
+	return slices.ContainsFunc(t.expr.Variables(), func(reference hcl.Traversal) bool {
+		return reference.RootName() == "each" || reference.RootName() == "count"
+	})
+}
+
+// onlyItem sees through the ways in which modules unwrap x.y[*].name, for a resource with a count.
+func (t term) onlyItem() term {
+	switch expr := t.expr.(type) {
+	case *hclsyntax.FunctionCallExpr:
+		if len(expr.Args) > 0 && slices.Contains([]string{"concat", "coalescelist"}, expr.Name) {
+			return t.sub(expr.Args[0]).onlyItem()
+		}
+	case *hclsyntax.SplatExpr:
+		if each, ok := expr.Each.(*hclsyntax.RelativeTraversalExpr); ok {
+			return t.in.behind(slices.Concat(t.address(), []string{anyKey}, steps(each.Traversal)))
+		}
+	}
+	return term{}
+}
+
 // behind returns the expression that a reference stands for, one step back.
 func (t term) behind() term {
 	switch expr := t.expr.(type) {
@@ -191,18 +215,20 @@ func (t term) behind() term {
 		return t.sub(expr.Expression)
 	case *hclsyntax.ScopeTraversalExpr:
 		return t.in.behind(steps(expr.Traversal))
+	case *hclsyntax.RelativeTraversalExpr:
+		if slices.Equal(steps(expr.Traversal), []string{anyKey}) {
+			return t.sub(expr.Source).onlyItem()
+		}
 	case *hclsyntax.FunctionCallExpr:
-		// Modules write try(x.y[0].name, "") and one(x.y[*].name) for a resource with a count.
-		if len(expr.Args) == 0 {
-			break
-		}
-		first := t.sub(expr.Args[0])
-		if _, ok := newTracer().find(first, nil, func(origin) bool { return true }); ok && expr.Name == "try" {
-			return first
-		}
-		if splat, ok := first.expr.(*hclsyntax.SplatExpr); ok && expr.Name == "one" {
-			if each, ok := splat.Each.(*hclsyntax.RelativeTraversalExpr); ok {
-				return t.in.behind(slices.Concat(first.address(), []string{anyKey}, steps(each.Traversal)))
+		switch {
+		case len(expr.Args) == 0:
+		case expr.Name == "one", expr.Name == "element":
+			return t.sub(expr.Args[0]).onlyItem()
+		case expr.Name == "join":
+			return t.sub(expr.Args[len(expr.Args)-1]).onlyItem()
+		case expr.Name == "try":
+			if _, ok := newTracer().find(t.sub(expr.Args[0]), nil, func(origin) bool { return true }); ok {
+				return t.sub(expr.Args[0])
 			}
 		}
 	}

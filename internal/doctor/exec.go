@@ -34,24 +34,24 @@ func (c *cure) checkCommand() {
 		c.note("%s (%s) is not on this machine. Runs are remote, so it must be on the workers.", name, place(at.whole))
 		return
 	}
-	p := c.plugin
-	switch _, err := p.translation(); {
+	switch {
 	case hasSpace:
 		c.fault(CommandNotFound, at, "The command %q and what follows it are taken as one program's name, and there is no such program.", name)
 		c.splitCommand(at.literal())
 	case strings.HasPrefix(command, "~"):
 		c.fault(CommandNotFound, at, "No shell expands the ~ in %s, so the plugin cannot start.", name)
-		p.command, c.rewritten = "pathexpand("+p.command+")", true
-	case p.native || p.program == "kubetoken" || err == nil:
-		c.fault(CommandNotFound, at, "%s is not %s, so the plugin cannot start.", name, whereMissing(command))
-		// kubetoken reads a peer's arguments as they are.
-		if translation, _ := p.translation(); translation.KeepArgs || !p.goNative(c.Kubetoken) {
-			p.program = "kubetoken"
-		}
-		p.command, c.rewritten = tfblock.String(c.Kubetoken), true
+		c.plugin.command, c.rewritten = "pathexpand("+c.plugin.command+")", true
 	default:
 		c.fault(CommandNotFound, at, "%s is not %s, so the plugin cannot start.", name, whereMissing(command))
-		c.step("Install %s where Terraform runs, or give command its full path.", name)
+		c.replaceCommand(name)
+	}
+}
+
+func (c *cure) replaceCommand(name string) {
+	if c.takeOver() {
+		c.rewritten = true
+	} else {
+		c.plugin.missing = name
 	}
 }
 
@@ -66,8 +66,8 @@ func (c *cure) splitCommand(command string) {
 	for _, word := range words[1:] {
 		p.readArgument(c.in.expression(string(tfblock.String(word))))
 	}
-	if p.args = append(p.args, rest...); !c.Finds(words[0]) && !p.goNative(c.Kubetoken) {
-		c.doubt("Install %s where Terraform runs, or give command its full path.", words[0])
+	if p.args = append(p.args, rest...); !c.Finds(words[0]) {
+		c.replaceCommand(words[0])
 	}
 }
 
@@ -158,7 +158,7 @@ func (c *cure) variableFor(variable string) tfblock.Expr {
 // checkRole keeps quiet where the plugin has an identity of its own, which may be the right one.
 func (c *cure) checkRole() {
 	p := c.plugin
-	translation, err := p.translation()
+	translation, err := p.translationAs(p.program, c.Getenv)
 	isEKS := (p.native && p.source() == "eks") || (err == nil && translation.Args[0] == "eks")
 	if !isEKS || p.otherEnv != "" || p.has("role-arn") || slices.Contains(translation.Args, "--role-arn") {
 		return
@@ -180,11 +180,8 @@ func (c *cure) checkRole() {
 	}
 	c.fault(RoleNotAssumed, c.exec, "The aws provider assumes a role (%s), which a plugin cannot see. The plugin signs as the caller instead, and a cluster that knows only the role answers Unauthorized.",
 		place(roles[0].whole))
-	if c.rewritten = true; p.goNative(c.Kubetoken) {
-		if profile == "" {
-			p.addFlag("profile", provider.get("profile"))
-		}
-		p.assumeRoles(provider)
+	if c.rewritten = true; c.goNative() {
+		p.logInToAWS(provider)
 	}
 }
 

@@ -1,9 +1,6 @@
 package doctor
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +25,8 @@ type plugin struct {
 	otherArgs, otherEnv tfblock.Expr
 	// parts are the expressions for which words hold placeholders.
 	parts []tfblock.Expr
+	// missing is the command, if it must still be installed.
+	missing string
 }
 
 // word is one argument.
@@ -74,15 +73,13 @@ func (d *draft) readPlugin(exec term) *plugin {
 func isPlainVariable(name string) bool {
 	return slices.ContainsFunc([]string{
 		"PROFILE", "REGION", "PROJECT", "TENANT_ID", "CLIENT_ID", "SUBSCRIPTION_ID", "LOGIN_METHOD", "ROLE_ARN",
-		"TOKEN_FILE", "CONFIG_FILE", "CREDENTIALS_FILE", "PATH", "HOME", "KUBECONFIG", "USE_OIDC", "KUBETOKEN_BROKER",
+		"TOKEN_FILE", "CONFIG_FILE", "CREDENTIALS_FILE", "PATH", "HOME", "KUBECONFIG", "USE_OIDC", "WORKLOAD_IDENTITY", "CONNECTION_ID", "SESSION_NAME", "KUBETOKEN_BROKER",
 	}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
 // isKnownProgram is true where a secret among the arguments always follows a flag that says so.
 func (p *plugin) isKnownProgram() bool {
-	return slices.Contains([]string{
-		"kubetoken", "aws", "aws2", "aws-iam-authenticator", "kubelogin", "gke-gcloud-auth-plugin", "gardenlogin", "kubectl-gardenlogin",
-	}, p.program)
+	return p.program == "kubetoken" || compat.IsPeer(p.program)
 }
 
 func isSecretFlag(arg string) bool {
@@ -98,6 +95,9 @@ func (p *plugin) readArgument(arg term) {
 		previous = p.args[len(p.args)-1].text
 	}
 	text := arg.literal()
+	if p.program == "kubectl" && previous == "" && text == "gardenlogin" {
+		p.program = "kubectl-gardenlogin"
+	}
 	flag, _, joined := strings.Cut(arg.beginning(), "=")
 	bareFlag := strings.HasPrefix(text, "--") && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz-_") == ""
 	hide := (isSecretFlag(previous) && !strings.Contains(previous, "=")) || (joined && isSecretFlag(flag)) || strings.Contains(text, " ") || (!p.isKnownProgram() && !bareFlag)
@@ -127,18 +127,16 @@ func (p *plugin) readArgument(arg term) {
 // placeholder looks like a plain name, so that it passes a translation unchanged.
 func (p *plugin) placeholder(expr tfblock.Expr) string {
 	p.parts = append(p.parts, expr)
-	return placeholderText(len(p.parts) - 1)
+	return compat.Placeholder(len(p.parts) - 1)
 }
-
-func placeholderText(index int) string { return fmt.Sprintf("placeholder-%d-x", index) }
 
 func (p *plugin) expand(text string) tfblock.Expr {
 	quoted := string(tfblock.String(text))
 	for i, part := range p.parts {
-		if text == placeholderText(i) {
+		if text == compat.Placeholder(i) {
 			return part
 		}
-		quoted = strings.ReplaceAll(quoted, placeholderText(i), "${"+string(part)+"}")
+		quoted = strings.ReplaceAll(quoted, compat.Placeholder(i), "${"+string(part)+"}")
 	}
 	return tfblock.Expr(quoted)
 }
@@ -214,50 +212,6 @@ func (p *plugin) setVariable(name string, value tfblock.Expr) {
 	}
 }
 
-// translation reads the call as a peer's. Only the block's own variables count,
-// since those of this shell are no part of the configuration.
-func (p *plugin) translation() (compat.Translation, error) {
-	if p.otherArgs != "" {
-		return compat.Translation{}, compat.ErrNotPeer
-	}
-	var args []string
-	for _, w := range p.args {
-		args = append(args, w.text)
-	}
-	return compat.Translate(p.program, args, func(name string) string {
-		value := p.variable(name)
-		if text := p.in.expression(string(value)).literal(); text != "" || value == "" {
-			return text
-		}
-		return p.placeholder(value)
-	})
-}
-
-// goNative turns a peer's call into kubetoken's, and reports whether the call is now native.
-func (p *plugin) goNative(kubetoken string) bool {
-	if p.native {
-		return true
-	}
-	translation, err := p.translation()
-	if err != nil {
-		if !errors.Is(err, compat.ErrNotPeer) {
-			p.doubt("kubetoken cannot take over the present call. %v.", err)
-		}
-		return false
-	}
-	p.command, p.program, p.native, p.args = tfblock.String(kubetoken), "kubetoken", true, nil
-	p.addText(translation.Args...)
-	for _, name := range slices.Sorted(maps.Keys(translation.Env)) {
-		if value := translation.Env[name]; value != "" {
-			p.setVariable(name, p.expand(value))
-		}
-	}
-	if translation.KeepArgs {
-		p.step("For %s a variable beats a flag, and for kubetoken a flag beats a variable. Check that the flags name the identity that you mean.", translation.Peer)
-	}
-	return true
-}
-
 func (p *plugin) body() tfblock.Body {
 	exec := tfblock.Exec{APIVersion: p.apiVersion, Command: p.command}
 	for _, w := range p.args {
@@ -267,7 +221,7 @@ func (p *plugin) body() tfblock.Body {
 	if p.otherEnv != "" {
 		env = tfblock.Item{Name: "env", Value: p.otherEnv}
 		if len(p.env) > 0 {
-			p.doubt("Add the identity's variables to env: %s.", p.env[0].Name)
+			p.doubt("Add this to env: %s", strings.ReplaceAll(strings.TrimSpace(p.env.String()), "\n", ", "))
 		}
 	}
 	return append(exec.Body(), tfblock.Item{Name: "args", Value: p.otherArgs}, env)

@@ -46,18 +46,27 @@ type CacheState struct {
 	Error   string `json:"error,omitempty"`
 }
 
-// BrokerState is what `kubetoken broker status` shows.
+// BrokerState lists the running brokers.
 type BrokerState struct {
-	broker.Status
-	Error string `json:"error,omitempty"`
+	// CA is the path of the CA file, if it exists.
+	CA      string          `json:"ca,omitempty"`
+	Running []RunningBroker `json:"running"`
+	Error   string          `json:"error,omitempty"`
+}
+
+// RunningBroker is one broker, with the label of each cluster that it serves.
+type RunningBroker struct {
+	Addr     string   `json:"addr"`
+	PID      int      `json:"pid"`
+	Clusters []string `json:"clusters"`
 }
 
 // NewReport never fails: a part that cannot be read says so in its place.
 func NewReport(ctx context.Context, diagnosis Diagnosis) Report {
-	report := Report{Version: reportVersion, Diagnosis: diagnosis, Failures: []Failure{}}
+	report := Report{Version: reportVersion, Diagnosis: diagnosis, Failures: []Failure{}, Broker: BrokerState{Running: []RunningBroker{}}}
 	home, err := private.Home()
 	if err != nil {
-		report.Cache.Error, report.Broker.Error, report.Broker.Brokers = describe(err), describe(err), []broker.Instance{}
+		report.Cache.Error, report.Broker.Error = describe(err), describe(err)
 		return report
 	}
 	report.Failures = recentFailures(failurelog.Read(home))
@@ -67,12 +76,14 @@ func NewReport(ctx context.Context, diagnosis Diagnosis) Report {
 	report.Cache = CacheState{dir, len(entries), describe(err)}
 
 	status, err := broker.Inspect(ctx, home)
+	report.Broker.CA, report.Broker.Error = status.CA, describe(err)
 	for _, instance := range status.Brokers {
-		for i, label := range instance.Clusters {
-			instance.Clusters[i] = redact.String(label)
+		running := RunningBroker{instance.Addr, instance.PID, []string{}}
+		for _, label := range instance.Clusters {
+			running.Clusters = append(running.Clusters, redact.String(label))
 		}
+		report.Broker.Running = append(report.Broker.Running, running)
 	}
-	report.Broker = BrokerState{status, describe(err)}
 	return report
 }
 

@@ -37,7 +37,7 @@ func TestShowsFailuresCacheAndBroker(t *testing.T) {
 	s.Kubetoken("doctor", folder).Hides("long ago").Hides(cloud.Secrets()...).
 		Exit(0, "kubetoken eks: exit 12, the issuer refused this identity (2 times)", "Cache: 1 entry", "Broker: running at "+addr)
 	report := examine(t, s)
-	if len(report.Failures) != 1 || report.Failures[0].Code != 12 || report.Cache.Entries != 1 || !report.Broker.Running {
+	if len(report.Failures) != 1 || report.Failures[0].Code != 12 || report.Cache.Entries != 1 || len(report.Broker.Running) != 1 {
 		t.Fatalf("got %+v", report)
 	}
 }

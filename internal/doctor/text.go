@@ -69,13 +69,13 @@ func (r Report) writeState(b *strings.Builder) {
 	} else {
 		fmt.Fprintf(b, "Cache: %s in %s\n", counted(r.Cache.Entries, "entry", "entries"), r.Cache.Dir)
 	}
-	for _, instance := range r.Broker.Brokers {
+	for _, instance := range r.Broker.Running {
 		fmt.Fprintf(b, "Broker: running at %s (pid %d) for: %s\n", instance.Addr, instance.PID, strings.Join(instance.Clusters, ", "))
 	}
 	switch {
 	case r.Broker.Error != "":
 		fmt.Fprintf(b, "Broker: %s\n", r.Broker.Error)
-	case r.Broker.Running:
+	case len(r.Broker.Running) > 0:
 	case r.Broker.CA == "":
 		b.WriteString("Broker: not running, and without a CA file, which `kubetoken broker init` writes\n")
 	default:

@@ -136,8 +136,12 @@ func repairs() []repair {
 		name: "command-with-arguments", kinds: kinds(doctor.CommandNotFound),
 		files: main(provider("@HOST\n" + execBlock("v1beta1", "aws eks get-token", `"--cluster-name", "prod"`))),
 	}, {
-		name: "missing-gke-plugin", kinds: kinds(doctor.CommandNotFound),
-		files: main(provider("@HOST\n" + execBlock("v1beta1", "gke-gcloud-auth-plugin", `"--use_application_default_credentials"`))),
+		// The plugin ignores this variable, so the fix must too.
+		name: "missing-gke-plugin", kinds: kinds(doctor.UnknownDuringPlan, doctor.CommandNotFound), env: []string{"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", gcp.Email("refused")},
+		files: map[string]string{
+			"main.tf":  provider("host = google_container_cluster.this.endpoint\n" + execBlock("v1beta1", "gke-gcloud-auth-plugin", `"--use_application_default_credentials"`)),
+			"cloud.tf": fmt.Sprintf("resource \"google_container_cluster\" \"this\" {\nname = \"prod\"\nlocation = %q\nproject = %q\n}", gcp.Location, gcp.Project),
+		},
 	}, {
 		name: "variable", kinds: kinds(doctor.UnexpandedVariable), symptom: "exit code 2",
 		files: main(provider("@HOST\n" + execBlock("v1beta1", "kubetoken", `"eks", "--cluster", "$CLUSTER"`))),
@@ -164,7 +168,7 @@ func startScene(t *testing.T) scene {
 	cluster := testkit.StartCluster(t, testkit.ClusterOptions{ReviewToken: func(token string) (string, error) {
 		cred := credential.Credential{Token: token}
 		for _, cloud := range clouds {
-			if user, err := cloud.Identify("prod", cred); err == nil {
+			if user, err := cloud.Identify("prod", cred); err == nil && !strings.HasPrefix(user, "refused") {
 				return user, nil
 			}
 		}

@@ -47,26 +47,52 @@ func (c *cure) useBroker(found origin) bool {
 	if cluster := c.cluster(); !cluster.absent() {
 		found = cluster
 	}
-	if (c.plugin == nil || !c.plugin.goNative(c.Kubetoken)) && found.sourceName() != "" {
-		if c.plugin != nil || c.opaque {
-			c.doubt("The new exec block has the cloud provider's identity. Check that the old one had no other.")
+	if (c.plugin == nil || !c.goNative()) && found.sourceName() != "" {
+		if c.plugin != nil || c.opaque || c.hasOwnCredential() {
+			c.doubt("The new exec block has the cloud provider's identity. Check that the old settings had no other.")
 		}
 		c.plugin = c.pluginFor(found)
 	}
 	if c.plugin == nil || !c.plugin.native {
 		c.plugin = nil
 		c.dropDirectSettings()
-		c.drop("host", "cluster_ca_certificate", "exec")
+		c.drop("host", "cluster_ca_certificate", "exec", "load_config_file")
 		c.set("config_path", blank("kubeconfig"))
 		c.step("The broker finds EKS, AKS, GKE and Gardener clusters, and those whose kubeconfig is in a Secret. " +
 			"For any other, create the cluster in a root module of its own, have it write a kubeconfig, and apply that module first.")
 		return true
 	}
+	c.keepOrder(found)
 	if found.sourceName() != c.plugin.source() {
 		found = origin{}
 	}
 	c.pointAtBroker(found)
 	return true
+}
+
+// hasOwnCredential is true of a token or certificate that no cloud's resource gives.
+func (c *cure) hasOwnCredential() bool {
+	return slices.ContainsFunc([]string{"token", "client_certificate"}, func(name string) bool {
+		_, fromCloud := newTracer().find(c.settings.get(name), nil, func(o origin) bool { return o.sourceName() != "" })
+		return !fromCloud && !c.settings.get(name).empty()
+	})
+}
+
+// keepOrder makes up for the reference through which the provider's resources waited for the cluster.
+func (c *cure) keepOrder(cluster origin) {
+	first := cluster.term
+	if first.name == data || first.name == ephemeral {
+		clusters := c.clusters()
+		if len(clusters) != 1 || !clusters[0].makesCluster() {
+			c.step("Give this provider's resources and module calls a depends_on for whatever creates the cluster, since a fixed host does not wait for it.")
+			return
+		}
+		first = clusters[0].term
+	}
+	for first.in != c.in && first.in.parent != nil {
+		first = first.in.caller()
+	}
+	c.step("Give this provider's resources and module calls a depends_on for %s, since a fixed host does not wait for the cluster.", first.title())
 }
 
 // dropDirectSettings removes what served the old host alone.
