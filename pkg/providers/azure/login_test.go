@@ -281,7 +281,7 @@ func TestCLIThatMisbehaves(t *testing.T) {
 		"before version 2.54":   {script: `echo '{"accessToken":"opaque","expiresOn":"2999-01-02 03:04:05.000000"}'`, message: "2999-01-02T0"},
 		"a child that lingers":  {script: "sleep 3 & " + good},
 		"no token":              {script: "echo '{}'", code: 15, message: "holds no token"},
-		"endless":               {script: "exec yes MARKER", code: 15, message: "more than 1 MiB"},
+		"endless":               {script: "exec yes MARKER", code: 15, message: "limit of 1 MiB"},
 		"hangs":                 {script: "exec sleep 60", timeout: "1s", code: 15},
 		"crashes":               {script: "echo 'Traceback MARKER' >&2; exit 3", code: 10, message: "exit status 3"},
 		"offline":               {script: "echo 'ERROR: Max retries exceeded' >&2; exit 1", code: 15, message: "cannot reach Entra"},

@@ -5,18 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/internal/child"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-const largestOutput = 1 << 20
 
 // tool is az or azd. They are run here because azidentity runs them through a shell and keeps output without limit.
 type tool struct{ name, configVariable, loginCommand string }
@@ -28,26 +24,22 @@ func (t tool) run(ctx context.Context, args []string) ([]byte, error) {
 		return nil, credential.Errorf(credential.NoCredentials, "%s is not on PATH", t.name).
 			WithHint("install it and run `%s`, set the ARM_ variables that the azurerm provider takes, or choose another --login", t.loginCommand)
 	}
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	stdout, stderr := &boundedOutput{full: stop}, &boundedOutput{full: stop}
-	cmd := exec.CommandContext(running, path, args...)
 	// The working folder may be anyone's checkout, and both tools read settings from it.
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = filepath.Dir(path), stdout, stderr, 200*time.Millisecond
+	command := child.Command{Args: append([]string{path}, args...), Dir: filepath.Dir(path)}
 	if variable(t.configVariable).given() {
-		cmd.Env = append(os.Environ(), t.configVariable+"="+configFolder(t.configVariable, ""))
+		command.Env = []string{t.configVariable + "=" + configFolder(t.configVariable, "")}
 	}
-	err = cmd.Run()
+	output, err := command.Run(ctx)
 	switch {
-	case ctx.Err() != nil:
+	case errors.Is(err, child.ErrLate):
 		return nil, credential.Errorf(credential.Unavailable, "%s did not answer in time", t.name).WithHint("raise --timeout")
-	case running.Err() != nil:
-		return nil, credential.Errorf(credential.Unavailable, "%s printed more than %d MiB", t.name, largestOutput>>20)
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay): // az leaves a telemetry process that holds the pipes
-		return nil, t.explain(err, string(textfile.Clean(stderr.data.Bytes())))
+	case errors.Is(err, child.ErrTooMuch):
+		return nil, credential.Errorf(credential.Unavailable, "%s %w", t.name, err)
+	case err != nil:
+		return nil, t.explain(err, string(output.Stderr))
 	}
 	// Wrappers and old versions print notices before the JSON.
-	out := textfile.Clean(stdout.data.Bytes())
+	out := output.Stdout
 	return out[max(bytes.IndexByte(out, '{'), 0):], nil
 }
 
@@ -89,18 +81,4 @@ func errorLine(stderr string) string {
 		}
 	}
 	return ""
-}
-
-// boundedOutput calls full, and drops the rest, once it holds largestOutput.
-type boundedOutput struct {
-	data bytes.Buffer
-	full func()
-}
-
-func (b *boundedOutput) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > largestOutput {
-		b.full()
-		return 0, errors.New("too much output")
-	}
-	return b.data.Write(p)
 }
