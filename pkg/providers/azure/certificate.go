@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/kubetoken/kubetoken/internal/textfile"
@@ -27,7 +26,7 @@ type certificateBundle struct {
 // parseCertificate reads PEM or PKCS#12, either of which may be in base64, as Key Vault and CI variables hold them.
 // azidentity's own parser reads neither OpenSSL 3's PKCS#12 nor an encrypted PEM key.
 func parseCertificate(data []byte, password string) (bundle certificateBundle, err error) {
-	// Both decryption libraries panic on some damaged lengths.
+	// The PKCS#12 library can panic on some damaged lengths.
 	defer func() {
 		if recover() != nil {
 			err = errors.New("the encrypted key is damaged")
@@ -81,6 +80,9 @@ func parsePKCS12(data []byte, passwords []string) (certificateBundle, error) {
 	if certificate, err := x509.ParseCertificate(data); err == nil {
 		return certificateBundle{certificates: []*x509.Certificate{certificate}}, nil
 	}
+	if err := checkRounds(data); err != nil {
+		return certificateBundle{}, err
+	}
 	for _, password := range passwords {
 		key, first, rest, err := pkcs12.DecodeChain(data, password)
 		switch {
@@ -133,17 +135,15 @@ func parseKey(block *pem.Block, passwords []string) (crypto.PrivateKey, error) {
 		return parsePlainKey(block.Bytes)
 	}
 	for _, password := range passwords {
-		if modern {
-			// The library decrypts in place.
-			if key, err := pkcs8.ParsePKCS8PrivateKey(bytes.Clone(block.Bytes), []byte(password)); err == nil {
-				return key, nil
-			} else if strings.Contains(err.Error(), "supported") {
-				return nil, credential.Errorf(credential.Malformed, "%w", err).WithHint("encrypt the key again with `openssl pkcs8 -topk8 -v2 aes256`")
-			}
-		} else if der, err := x509.DecryptPEMBlock(block, []byte(password)); err == nil {
-			if key, err := parsePlainKey(der); err == nil {
-				return key, nil
-			}
+		var der []byte
+		var err error
+		if !modern {
+			der, _ = x509.DecryptPEMBlock(block, []byte(password))
+		} else if der, err = decryptPKCS8(block.Bytes, password); err != nil {
+			return nil, err
+		}
+		if key, err := parsePlainKey(der); err == nil {
+			return key, nil
 		}
 	}
 	return nil, errPassword(passwords)

@@ -5,9 +5,11 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/pem"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -60,6 +62,38 @@ func (c clientCertificate) base64PFX(password string) string {
 	return base64.StdEncoding.EncodeToString(must(pkcs12.Modern2023.Encode(c.key, c.cert, nil, password)))
 }
 
+// withCost returns an encrypted key, of no content, whose PBKDF2 or scrypt parameters are a salt and these numbers.
+func withCost(derivation asn1.ObjectIdentifier, numbers ...int) string {
+	type algorithm struct {
+		ID         asn1.ObjectIdentifier
+		Parameters any
+	}
+	parameters := []any{make([]byte, 8)}
+	for _, n := range numbers {
+		parameters = append(parameters, n)
+	}
+	aes256 := algorithm{asn1.ObjectIdentifier{2, 16, 840, 1, 101, 3, 4, 1, 42}, make([]byte, 16)}
+	pbes2 := algorithm{asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 13}, []any{algorithm{derivation, parameters}, aes256}}
+	return string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: must(asn1.Marshal([]any{pbes2, make([]byte, 32)}))}))
+}
+
+// slowPFX has as many rounds as four bytes can say.
+func (c clientCertificate) slowPFX(password string) string {
+	pfx := must(pkcs12.Modern2023.Encode(c.key, c.cert, nil, password))
+	var parts struct {
+		Version int
+		Content asn1.RawValue
+		MAC     struct {
+			Digest     asn1.RawValue
+			Salt       []byte
+			Iterations int
+		}
+	}
+	must(asn1.Unmarshal(pfx, &parts))
+	parts.MAC.Iterations = math.MaxInt32
+	return string(must(asn1.Marshal(parts)))
+}
+
 func asUTF16(text string) string {
 	return string(must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))))
 }
@@ -99,6 +133,9 @@ func TestCertificatesAsToolsWriteThem(t *testing.T) {
 		"PKCS#1":                     {content: c.certPEM() + openssl("rsa -in key.pem -traditional")},
 		"encrypted PKCS#8":           {content: encryptedKey + c.certPEM(), password: password},
 		"3DES PKCS#8, as req writes": {content: openssl("pkey -in key.pem -des3 -passout env:PASSWORD") + c.certPEM(), password: password},
+		"PKCS#8 with SHA-512":        {content: openssl("pkcs8 -topk8 -in key.pem -v2 aes128 -v2prf hmacWithSHA512 -passout env:PASSWORD") + c.certPEM(), password: password},
+		"PKCS#8 with SHA-1":          {content: openssl("pkcs8 -topk8 -in key.pem -v2 aes192 -v2prf hmacWithSHA1 -passout env:PASSWORD") + c.certPEM(), password: password},
+		"PKCS#8, empty password":     {content: openssl("pkcs8 -topk8 -in key.pem -passout pass:") + c.certPEM()},
 		"encrypted PKCS#1":           {content: openssl("rsa -in key.pem -traditional -aes256 -passout env:PASSWORD") + c.certPEM(), password: password},
 		"PEM with an idle password":  {content: c.pem(), password: password},
 		"byte order marks and CRLF":  {content: strings.ReplaceAll("\ufeff"+c.keyPEM()+"\ufeff"+c.certPEM(), "\n", "\r\n")},
@@ -120,6 +157,9 @@ func TestCertificatesAsToolsWriteThem(t *testing.T) {
 		"empty":                  {"\n", "", 16, "it is empty"},
 		"cut short":              {pfx[:len(pfx)/2], password, 16, "neither PEM nor"},
 		"too large":              {c.pem() + strings.Repeat("\n", 1<<20), "", 16, "limit of 1024 KiB"},
+		"endless PKCS#12":        {c.slowPFX(password), password, 16, "million rounds"},
+		"endless PKCS#8":         {withCost(asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 5, 12}, math.MaxInt32), password, 16, "million rounds"},
+		"scrypt of a terabyte":   {withCost(asn1.ObjectIdentifier{1, 3, 6, 1, 4, 1, 11591, 4, 11}, 1<<20, 1<<13, 1), password, 16, "openssl pkcs8"},
 		"not registered":         {other.pem(), "", 12, "AADSTS700027"},
 	} {
 		t.Run(name, func(t *testing.T) {

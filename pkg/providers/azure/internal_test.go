@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/hex"
 	"encoding/pem"
 	"net/http"
 	"net/url"
@@ -198,5 +199,21 @@ func FuzzAnswers(f *testing.F) {
 			t.Error("an account has no identity")
 		}
 		_, _, _ = errorLine(string(body)), aadstsCode(string(body)), pluginAudience(body)
+	})
+}
+
+func FuzzEncryptedKey(f *testing.F) {
+	// PBES2 with one round of PBKDF2, and one block of AES-128.
+	seed, err := hex.DecodeString("3058304406092a864886f70d01050d3037301606092a864886f70d01050c3009040473616c74020101301d0609" +
+		"608648016503040102041000000000000000000000000000000000041000000000000000000000000000000000")
+	testkit.Must(f, err)
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, der []byte) {
+		if countRounds(der, 0) > 4096 {
+			t.Skip("too slow")
+		}
+		if plain, err := decryptPKCS8(der, "password"); err == nil && len(plain) >= len(der) {
+			t.Errorf("%d bytes came of %d", len(plain), len(der))
+		}
 	})
 }
