@@ -41,6 +41,9 @@ type tokenAnswer struct {
 	RefreshToken string `json:"refresh_token,omitempty"`
 	IDToken      string `json:"id_token,omitempty"`
 	ClientInfo   string `json:"client_info,omitempty"`
+	Scope        string `json:"scope,omitempty"`
+	// Family is set for Microsoft's clients that share refresh tokens, which MSAL then files apart.
+	Family string `json:"foci,omitempty"`
 }
 
 func (c *Cloud) entraRoutes() http.Handler {

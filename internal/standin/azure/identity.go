@@ -27,6 +27,12 @@ func (c *Cloud) CloudShellURL(user string) string {
 	return c.Identity.URL + "/shell/" + user + "/oauth2/token"
 }
 
+// MachineLearningHost returns the variables, as NAME, VALUE pairs, of an Azure ML compute whose default identity is user.
+func (c *Cloud) MachineLearningHost(user string) []string {
+	defer c.lock()()
+	return []string{"MSI_ENDPOINT", c.Identity.URL + "/ml/token", "MSI_SECRET", c.user(user).hostKey, "DEFAULT_IDENTITY_CLIENT_ID", ClientID(user)}
+}
+
 // IdentityResourceID returns the resource ID of user's user-assigned identity, which every machine has.
 func (c *Cloud) IdentityResourceID(user string) string {
 	defer c.lock()()
@@ -44,6 +50,15 @@ func (c *Cloud) identityRoutes() http.Handler {
 		host := c.findUser(func(u *user) bool { return u.hostKey == r.Header.Get("X-IDENTITY-HEADER") })
 		if host == nil || r.FormValue("api-version") != "2019-08-01" {
 			testkit.WriteJSON(w, http.StatusUnauthorized, map[string]string{"message": "The header or the version is wrong."})
+			return
+		}
+		c.serveManagedToken(w, r, host, "mi_res_id", "message")
+	})
+	mux.HandleFunc("GET /ml/token", func(w http.ResponseWriter, r *http.Request) {
+		defer c.lock()()
+		host := c.findUser(func(u *user) bool { return u.hostKey == r.Header.Get("Secret") })
+		if host == nil || r.FormValue("api-version") != "2017-09-01" || r.FormValue("clientid") != ClientID(host.name) {
+			testkit.WriteJSON(w, http.StatusUnauthorized, map[string]string{"message": "The header, the version or the client is wrong."})
 			return
 		}
 		c.serveManagedToken(w, r, host, "mi_res_id", "message")

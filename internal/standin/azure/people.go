@@ -146,6 +146,11 @@ func (c *Cloud) redeemGrant(r *http.Request) (tokenAnswer, *refusal) {
 	delete(c.grants, code)
 	answer.IDToken = sign(c.claims(g.user, tenant, g.client), entraKey())
 	answer.ClientInfo = base64.RawURLEncoding.EncodeToString([]byte(testkit.JSON(map[string]string{"uid": ClientID(g.user.name), "utid": Tenant})))
+	resource, _ := resourceOf(scope)
+	answer.Scope = resource + "/user_impersonation " + resource + "/.default"
+	if g.client == cliClient {
+		answer.Family = "1"
+	}
 	if strings.Contains(scope, "offline_access") {
 		answer.RefreshToken = c.newGrant(&grant{client: g.client, user: g.user})
 	}

@@ -20,14 +20,14 @@ func (a *aks) developerCLILogin(reason string) (*login, error) {
 	account := developerCLIAccount()
 	l := &login{method: "Azure Developer CLI", reason: reason, who: "its current account"}
 	if account != nil {
-		l.identity = append([]string{l.method, tenant.value}, account...)
+		l.identity = append([]string{l.method, tenant.value, lastLogin(developerCLIFolder(), "auth.json"), lastCLILogin()}, account...)
 	}
 	l.fetch = func(ctx context.Context, resource string) (credential.Credential, error) {
 		args := []string{"auth", "token", "--output", "json", "--no-prompt", "--scope", resource + defaultScope}
 		if tenant.given() {
 			args = append(args, "--tenant-id", tenant.value)
 		}
-		out, err := tool{name: "azd", configVariable: "AZD_CONFIG_DIR", loginCommand: "azd auth login"}.run(ctx, args)
+		out, err := tool{name: "azd", configVariable: "AZD_CONFIG_DIR", loginCommand: "azd auth login", scope: resource + defaultScope}.run(ctx, args)
 		if err != nil {
 			return credential.Credential{}, err
 		}
@@ -44,12 +44,14 @@ func (a *aks) developerCLILogin(reason string) (*login, error) {
 	return l, nil
 }
 
+func developerCLIFolder() string { return configFolder("AZD_CONFIG_DIR", ".azd") }
+
 // developerCLIAccount returns all that decides whose token azd gives, or nil if that is out of sight.
 func developerCLIAccount() []string {
 	if variable("AZD_AUTH_ENDPOINT").given() {
 		return nil
 	}
-	dir := configFolder("AZD_CONFIG_DIR", ".azd")
+	dir := developerCLIFolder()
 	auth, config := readConfig(dir, "auth.json"), readConfig(dir, "config.json")
 	host, _ := os.Hostname()
 	account := []string{dir, host, string(auth), string(config), os.Getenv("AZURE_SUBSCRIPTION_ID")}

@@ -18,10 +18,10 @@ func (a *aks) cliLogin(reason string) (*login, error) {
 	}
 	l := &login{method: "Azure CLI", reason: reason, who: cmp.Or(account.User.Name, "its current account"), account: account}
 	if identity := account.identity(); identity != nil {
-		l.identity = slices.Concat([]string{l.method}, identity, selector)
+		l.identity = slices.Concat([]string{l.method, lastCLILogin()}, identity, selector)
 	}
 	l.fetch = func(ctx context.Context, resource string) (credential.Credential, error) {
-		az := tool{name: "az", configVariable: "AZURE_CONFIG_DIR", loginCommand: "az login"}
+		az := tool{name: "az", configVariable: "AZURE_CONFIG_DIR", loginCommand: "az login", scope: resource + defaultScope}
 		out, err := az.run(ctx, append([]string{"account", "get-access-token", "--output", "json", "--resource", resource}, selector...))
 		if err != nil {
 			return credential.Credential{}, err

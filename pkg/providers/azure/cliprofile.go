@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubetoken/kubetoken/internal/textfile"
 )
@@ -56,6 +57,18 @@ func readConfig(dir, name string) []byte {
 	data, _ := textfile.Read(filepath.Join(dir, name), largestProfile)
 	return data
 }
+
+// lastLogin marks when a tool last wrote its list of accounts, which it does at each login and not for a token.
+// People log in again to get a token with a new group or role.
+func lastLogin(dir, name string) string {
+	info, err := os.Stat(filepath.Join(dir, name))
+	if err != nil {
+		return ""
+	}
+	return info.ModTime().UTC().Format(time.RFC3339Nano)
+}
+
+func lastCLILogin() string { return lastLogin(cliFolder(), "azureProfile.json") }
 
 func readCLIProfile() cliProfile {
 	profile := parseCLIProfile(readConfig(cliFolder(), "azureProfile.json"))

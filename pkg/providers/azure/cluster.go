@@ -78,10 +78,15 @@ func (m *managedCluster) credential(ctx context.Context) (credential.Credential,
 			return m.localCredential(ctx)
 		}
 	}
-	if !isWord(serverID, "-._:/") {
-		return credential.Credential{}, credential.Errorf(credential.Unavailable, "Resource Manager gave a server ID that is no application's")
-	}
 	return m.token(ctx, m.login, cmp.Or(m.options.ServerID, serverID))
+}
+
+// checkServerID keeps Resource Manager's text from changing a scope or az's command line.
+func checkServerID(serverID string) error {
+	if !isWord(serverID, "-._:/") {
+		return credential.Errorf(credential.Unavailable, "Resource Manager gave a server ID that is no application's")
+	}
+	return nil
 }
 
 // audience returns "" for a cluster without Entra integration.
@@ -91,7 +96,7 @@ func (m *managedCluster) audience(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if entra := properties.AADProfile; entra != nil {
-		return cmp.Or(entra.ServerAppID, aksServerID), nil
+		return cmp.Or(entra.ServerAppID, aksServerID), checkServerID(entra.ServerAppID)
 	}
 	if err := m.list(ctx); err != nil {
 		return "", err
@@ -221,5 +226,5 @@ func (m *managedCluster) list(ctx context.Context) error {
 		return errBadListing(err)
 	}
 	m.listedAudience = pluginAudience(kubeconfig)
-	return nil
+	return checkServerID(m.listedAudience)
 }

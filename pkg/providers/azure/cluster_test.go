@@ -186,3 +186,22 @@ func TestGeneratedKubeconfigKeepsWhatTheEnvironmentGave(t *testing.T) {
 	s.set("ARM_ENVIRONMENT", "AzureChinaCloud")
 	s.kubeconfig(append(args, "--broker")...).Exit(0, "china")
 }
+
+func TestGeneratedKubeconfigKeepsAPersonsTenant(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, standin.New(t), "alice")
+	s.set("ARM_TENANT_ID", standin.OtherTenant)
+	for _, login := range []string{"devicecode", "interactive", "azd"} {
+		s.kubeconfig(append(s.cloud.ClusterArgs("prod"), "--broker", "--login", login)...).Exit(0, standin.OtherTenant)
+	}
+	// An application's tenant stays with its client and proof, in the variables.
+	s.kubeconfig(append(s.cloud.ClusterArgs("prod"), "--broker")...).OK().Hides(standin.OtherTenant)
+}
+
+func TestBadServerIDIsNotRemembered(t *testing.T) {
+	t.Parallel()
+	s, args := withCluster(t, standin.Cluster{ServerID: "a&b"})
+	s.aks(args...).Exit(15, "server ID")
+	s.put(standin.Cluster{})
+	s.is("alice", args...)
+}

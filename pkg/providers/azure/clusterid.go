@@ -74,7 +74,7 @@ func (id clusterID) complete(account cliAccount) (clusterID, error) {
 		id.subscription = account.Subscription
 	}
 	if !isGUID(id.subscription) {
-		return clusterID{}, credential.Errorf(credential.Usage, "--cluster needs a subscription's ID").WithHint("give --subscription, or set ARM_SUBSCRIPTION_ID")
+		return clusterID{}, credential.Errorf(credential.Usage, "--cluster needs a subscription's ID").WithHint("give --subscription, set ARM_SUBSCRIPTION_ID, or run `az login`")
 	}
 	return id, nil
 }

@@ -96,7 +96,7 @@ func bindUnsupported(flags *pflag.FlagSet) func() error {
 	}
 }
 
-// pins keeps a generated kubeconfig on today's cloud, subscription and CLI folder.
+// pins keeps a generated kubeconfig on today's cloud, subscription, CLI folder and, for a person, tenant.
 func pins(o Options) (source.Pins, error) {
 	a, err := newAKS(o)
 	if err != nil {
@@ -116,6 +116,12 @@ func pins(o Options) (source.Pins, error) {
 		}
 		if id, err := a.cluster.complete(account); err == nil {
 			pinned.Flags["subscription"] = id.subscription
+		}
+	}
+	if login := a.options.Login; login == modeDeviceCode || login == modeBrowser || login == modeDeveloperCLI {
+		tenant := inheritedTenant()
+		if checkID(tenant) == nil {
+			pinned.Flags["tenant-id"] = tenant.value
 		}
 	}
 	for _, name := range []string{"AZURE_CONFIG_DIR", "AZD_CONFIG_DIR"} {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -40,6 +41,9 @@ func newConversation(client *http.Client) *conversation {
 
 func (c *conversation) Do(req *http.Request) (*http.Response, error) {
 	c.host, c.last, c.err = req.URL.Host, web.Answer{}, nil
+	if err := rememberGrants(req); err != nil {
+		return nil, err
+	}
 	resp, err := c.client.Do(req)
 	if err != nil {
 		c.err = web.Unreachable(req.Context(), c.host, err)
@@ -50,6 +54,18 @@ func (c *conversation) Do(req *http.Request) (*http.Response, error) {
 	c.last = web.Answer{Status: resp.StatusCode, Body: body}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, err
+}
+
+// rememberGrants marks the secrets that only MSAL handles, since a refusal may quote the request.
+func rememberGrants(req *http.Request) error {
+	if req.Body == nil {
+		return nil
+	}
+	body, err := io.ReadAll(req.Body)
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	form, _ := url.ParseQuery(string(body))
+	redact.Add(form.Get("refresh_token"), form.Get("code"), form.Get("code_verifier"))
+	return err
 }
 
 // CloseIdleConnections completes the interface that MSAL takes.
@@ -112,8 +128,16 @@ func errStrangeAnswer(host string, status int) error {
 		WithHint("check the endpoint, and whether a proxy or a captive portal is in the way")
 }
 
-// detail returns ": " and the first line of a service's message, fit to show, or "" if there is none.
+// detail returns ": " and a service's message, or "" if there is none.
 func detail(message string) string {
+	if line := firstLine(message); line != "" {
+		return ": " + line
+	}
+	return ""
+}
+
+// firstLine makes a service's message fit to show.
+func firstLine(message string) string {
 	const longest = 400
 	// Redaction comes first, since it would miss a secret that is cut in two.
 	line, _, _ := strings.Cut(strings.TrimSpace(redact.String(message)), "\n")
@@ -121,8 +145,5 @@ func detail(message string) string {
 	if len(line) > longest {
 		line = strings.ToValidUTF8(line[:longest], "") + "..."
 	}
-	if line == "" {
-		return ""
-	}
-	return ": " + line
+	return line
 }

@@ -141,6 +141,10 @@ var logins = map[string]func(s scene) []string{
 		s.cloud.LoginManaged(s.Sandbox, "host")
 		return []string{"--identity-resource-id", s.cloud.IdentityResourceID(s.user)}
 	},
+	"azure-ml": func(s scene) []string {
+		s.set(s.cloud.MachineLearningHost(s.user)...)
+		return []string{"--login", "msi"}
+	},
 	"cloud-shell": func(s scene) []string {
 		s.set("ARM_USE_MSI", "true", "MSI_ENDPOINT", s.cloud.CloudShellURL(s.user), "ARM_MSI_ENDPOINT", s.cloud.CloudShellURL(s.user))
 		return nil

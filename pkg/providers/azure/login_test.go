@@ -3,7 +3,6 @@ package azure_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -17,13 +16,6 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/providers/azure"
 )
-
-func answerWith(status int, body string) testkit.Interceptor {
-	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}
-}
 
 func (s scene) as(user string) scene {
 	s.user = user
@@ -287,6 +279,8 @@ func TestCLIThatMisbehaves(t *testing.T) {
 		"offline":               {script: "echo 'ERROR: Max retries exceeded' >&2; exit 1", code: 15, message: "cannot reach Entra"},
 		"refused":               {script: "echo 'ERROR: AADSTS53003: Blocked.' >&2; exit 1", code: 12, message: "AADSTS53003"},
 		"expired":               {script: "printf 'ERROR: AADSTS700082: Expired.\\nRun:\\naz login\\n' >&2; exit 1", code: 11, message: "AADSTS700082"},
+		"a second factor":       {script: "printf 'ERROR: AADSTS50076: No.\\naz login\\n' >&2; exit 1", code: 11, message: "`az login --scope " + standin.ServerID + "/.default`"},
+		"an old OIDC token":     {script: "printf 'ERROR: AADSTS700024: Old.\\naz login\\n' >&2; exit 1", code: 12, message: "ARM_USE_OIDC=true"},
 		"a code further down":   {script: "printf 'ERROR: Failed:\\nAADSTS53003: Blocked.\\n' >&2; exit 1", code: 12, message: "AADSTS53003"},
 		"someone else logs in":  {script: good + `; sed -i.old s/alice/bob/ "$HOME/.azure/azureProfile.json"`, code: 15, message: "account changed"},
 		"a token with a header": {script: `printf %s '{"accessToken":"a\r\nX: MARKER","expires_on":32000000000}'`, code: 15, message: "holds no token"},
@@ -301,30 +295,6 @@ func TestCLIThatMisbehaves(t *testing.T) {
 	}
 }
 
-func TestStrangeAnswersAreUnavailable(t *testing.T) {
-	t.Parallel()
-	for _, login := range []string{"github", "azure-devops", "app-service", "virtual-machine"} {
-		t.Run(login, func(t *testing.T) {
-			t.Parallel()
-			s := newScene(t, standin.New(t), "alice")
-			args := logins[login](s)
-			intercept := func(f testkit.Interceptor) {
-				s.cloud.CI.Intercept(f)
-				s.cloud.Identity.Intercept(f)
-			}
-			for _, f := range []testkit.Interceptor{
-				answerWith(200, "<html>MARKER"), answerWith(403, "<html>MARKER"), answerWith(302, "MARKER"), answerWith(500, `{"message":"MARKER"}`),
-				answerWith(200, `{"expires_in":"3600"}`), answerWith(200, `{"access_token":"MARKER"}`),
-			} {
-				intercept(f)
-				s.aks(args...).Exit(15).Hides("MARKER")
-			}
-			intercept(nil)
-			s.is("alice", args...)
-		})
-	}
-}
-
 func TestMetadataServiceIsRetriedWhileItUpdates(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, standin.New(t), "alice")
@@ -332,13 +302,46 @@ func TestMetadataServiceIsRetriedWhileItUpdates(t *testing.T) {
 	s.set("ARM_MSI_API_VERSION", "2019-08-01")
 	var calls atomic.Int32
 	s.cloud.Identity.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if calls.Add(1) <= 2 || r.FormValue("api-version") != "2019-08-01" {
+		if calls.Add(1) <= 6 || r.FormValue("api-version") != "2019-08-01" {
 			w.WriteHeader(http.StatusGone)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
-	s.is("alice")
+	s.is("alice", "--timeout", "2m")
+}
+
+func TestCloudShellsRefusalIsShown(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, standin.New(t), "alice")
+	logins["cloud-shell"](s)
+	s.cloud.Identity.Intercept(answerWith(400, `{"error":{"code":"AudienceNotSupported","message":"No such audience."}}`))
+	s.aks().Exit(12, "No such audience.")
+}
+
+// People log in again to get a token with a new group or role, whose lack is a 403 and so no rejection.
+func TestLoggingInAgainGivesTheNewToken(t *testing.T) {
+	t.Parallel()
+	for _, login := range []string{"az", "azd"} {
+		s := newScene(t, standin.New(t), "alice")
+		before := s.is("alice", logins[login](s)...).Serial
+		if after := s.is("alice", logins[login](s)...).Serial; after == before {
+			t.Errorf("%s: the token is still that of the last login", login)
+		}
+	}
+}
+
+func TestRejectedTokenThatTheCLIRepeatsIsAskedForOnlyTwice(t *testing.T) {
+	s := newScene(t, standin.New(t), "alice")
+	s.loginCLI("alice")
+	s.Enter()
+	source := must(azure.New(azure.Options{Cache: cache.New(s.Path("cache"), nil)}))
+	for range 6 {
+		must(source.Credential(cache.WithRejected(t.Context(), time.Now())))
+	}
+	if calls := standin.ProgramCalls(s.Sandbox); len(calls) != 3 {
+		t.Errorf("az ran %d times, want once and two refreshes", len(calls))
+	}
 }
 
 // A program that uses the library lives long enough to meet MSAL's process-wide cache.
@@ -414,6 +417,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{"", "--admin", 2, "need --cluster"},
 		{"", "--cluster prod", 2, "needs --resource-group"},
 		{"ARM_CLIENT_SECRET=x", "--cluster prod --resource-group g", 2, "ARM_SUBSCRIPTION_ID"},
+		{"", "--cluster prod --resource-group g", 2, "`az login`"},
 		{"", "--cluster prod?x --resource-group g", 2, "cluster's name"},
 		{"", "--cluster prod --resource-group ..", 2, "group's name"},
 		{"", "--cluster g/prod", 2, "resource ID"},

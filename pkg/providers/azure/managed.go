@@ -21,8 +21,9 @@ import (
 const (
 	instanceMetadataURL     = "http://169.254.169.254/metadata/identity/oauth2/token"
 	instanceMetadataVersion = "2018-02-01"
-	// The service answers 404 or 410 while it is being updated.
-	attemptsWhileUpdating = 6
+	// The service answers 404 or 410 while it is being updated, and 410 for up to 70 seconds.
+	attemptsWhenNotFound = 6
+	attemptsWhenGone     = 40
 )
 
 // managedIdentity is system-assigned when both fields are empty.
@@ -106,6 +107,7 @@ func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource str
 	}
 	// Claims are not sent. They make MSAL pass over its process-wide cache, which may hold a rejected token.
 	token, err := sdk.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{resource + defaultScope}, Claims: "{}"})
+	kind, _ := managedidentity.GetSource()
 	switch {
 	case err == nil:
 		return credential.Credential{Token: token.Token, Expiry: token.ExpiresOn}, nil
@@ -113,7 +115,7 @@ func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource str
 		return credential.Credential{}, host.err
 	case host.host == "":
 		return credential.Credential{}, credential.Errorf(credential.Usage, "IDENTITY_ENDPOINT or MSI_ENDPOINT is not a usable URL")
-	case host.last.Status == http.StatusUnauthorized && os.Getenv("IMDS_ENDPOINT") != "":
+	case host.last.Status == http.StatusUnauthorized && kind == managedidentity.AzureArc:
 		return credential.Credential{}, credential.Errorf(credential.Denied, "the Azure Arc agent's challenge could not be met").
 			WithHint("this user must be in the himds group, or be an administrator")
 	}
@@ -140,8 +142,8 @@ func (id managedIdentity) askMetadata(ctx context.Context, endpoint url.URL, res
 		if err != nil {
 			return credential.Credential{}, credential.Errorf(credential.Unavailable, "%w", err).WithHint("a managed identity exists only on a machine in Azure")
 		}
-		updating := answer.Status == http.StatusNotFound || answer.Status == http.StatusGone
-		if !updating || attempt == attemptsWhileUpdating || !deadline.Sleep(ctx, web.Backoff(attempt)) {
+		updating := (answer.Status == http.StatusNotFound && attempt < attemptsWhenNotFound) || (answer.Status == http.StatusGone && attempt < attemptsWhenGone)
+		if pause := web.Backoff(attempt); !updating || pause > deadline.Remaining(ctx, pause) || !deadline.Sleep(ctx, pause) {
 			return parseMetadataToken(endpoint.Host, answer)
 		}
 	}
@@ -168,10 +170,10 @@ func parseMetadataToken(host string, answer web.Answer) (credential.Credential, 
 func errManagedIdentity(host string, answer web.Answer) error {
 	var body struct {
 		Description string `json:"error_description"`
-		Message     string `json:"message"`
 	}
 	_ = json.Unmarshal(answer.Body, &body)
-	message := cmp.Or(body.Description, body.Message)
+	// App Service and Cloud Shell write errors as Resource Manager does.
+	message := cmp.Or(body.Description, parseARMError(answer.Body).Message)
 	if !isRefusal(answer.Status) || answer.Status == http.StatusNotFound || answer.Status == http.StatusGone || message == "" {
 		return errStrangeAnswer(host, answer.Status)
 	}

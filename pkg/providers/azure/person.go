@@ -126,11 +126,11 @@ func (p person) byDeviceCode(ctx context.Context, with prompter) (public.AuthRes
 		return public.AuthResult{}, with.entra.explain(ctx)
 	}
 	redact.Add(code.Result.DeviceCode)
-	message := cmp.Or(code.Result.Message, "To log in, open "+code.Result.VerificationURL+" and enter the code "+code.Result.UserCode+".")
+	message := firstLine(cmp.Or(code.Result.Message, "To log in, open "+code.Result.VerificationURL+" and enter the code "+code.Result.UserCode+"."))
 	if p.options.LoginHint != "" {
 		message += " Log in as " + p.options.LoginHint + "."
 	}
-	with.terminal.Tell(redact.String(message))
+	with.terminal.Tell(message)
 
 	result, err := code.AuthenticationResult(ctx)
 	if err == nil {

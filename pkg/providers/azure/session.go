@@ -7,7 +7,6 @@ import (
 
 	msalcache "github.com/AzureAD/microsoft-authentication-library-for-go/apps/cache"
 
-	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 )
 
@@ -25,7 +24,6 @@ func (s *session) Replace(_ context.Context, into msalcache.Unmarshaler, _ msalc
 	if s.data == nil {
 		return nil
 	}
-	rememberRefreshTokens(s.data)
 	if into.Unmarshal(s.data) != nil {
 		s.data = nil
 	}
@@ -45,16 +43,6 @@ func (s *session) Export(_ context.Context, from msalcache.Marshaler, _ msalcach
 	delete(sections, "AccessToken")
 	s.data, err = json.Marshal(sections)
 	return err
-}
-
-func rememberRefreshTokens(data []byte) {
-	var sections struct {
-		RefreshToken map[string]struct{ Secret string }
-	}
-	_ = json.Unmarshal(data, &sections)
-	for _, token := range sections.RefreshToken {
-		redact.Add(token.Secret)
-	}
 }
 
 // sessionMemory is this process's copy of a session, for when the cache is off or cannot be written.

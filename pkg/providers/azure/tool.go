@@ -15,7 +15,7 @@ import (
 )
 
 // tool is az or azd. They are run here because azidentity runs them through a shell and keeps output without limit.
-type tool struct{ name, configVariable, loginCommand string }
+type tool struct{ name, configVariable, loginCommand, scope string }
 
 // run returns the tool's output. On Windows az is a batch file, so args must hold nothing that cmd.exe reads.
 func (t tool) run(ctx context.Context, args []string) ([]byte, error) {
@@ -55,6 +55,12 @@ func (t tool) explain(err error, stderr string) error {
 	switch {
 	case mentions("ConnectionError", "Max retries exceeded", "dial tcp", "timed out"):
 		return credential.Errorf(credential.Unavailable, "%s cannot reach Entra%s", t.name, message).WithHint("check the network and the proxy variables")
+	case code == "700024":
+		return credential.Errorf(credential.Denied, "%s logged in with an OIDC token that has expired%s", t.name, message).
+			WithHint("set ARM_USE_OIDC=true, ARM_CLIENT_ID and ARM_TENANT_ID and give no --login, so that kubetoken asks the pipeline for a new one")
+	case code != "" && mentions(t.loginCommand):
+		// A policy may apply to this resource alone, and then a plain login does not meet it.
+		return credential.Errorf(credential.LoginRequired, "%s needs a login%s", t.name, message).WithHint("run `%s --scope %s`", t.loginCommand, t.scope)
 	case mentions(t.loginCommand, "not logged in"):
 		return credential.Errorf(credential.LoginRequired, "%s needs a login%s", t.name, message).WithHint("run `%s`", t.loginCommand)
 	case code != "":
