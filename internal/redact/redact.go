@@ -45,7 +45,7 @@ func Add(secrets ...string) {
 var shapes = sync.OnceValue(func() []*regexp.Regexp {
 	return []*regexp.Regexp{
 		regexp.MustCompile(`(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		regexp.MustCompile(`()(?:k8s-aws-v1\.|ya29\.)[\w.-]+`),
+		regexp.MustCompile(`()(?:k8s-aws-v1|ya29|kubetoken-ticket)\.[\w.-]+`),
 		regexp.MustCompile(`()eyJ[\w-]{6,}\.[\w-]+\.[\w-]*`),
 		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{16,}`),
 		regexp.MustCompile(`(://)[^/\s@]*:[^/\s]*(@)`),
@@ -58,13 +58,21 @@ var shapes = sync.OnceValue(func() []*regexp.Regexp {
 // anything shaped like a token or key. It also drops control characters, so
 // that a server's text cannot steer the terminal.
 func String(text string) string {
+	// First, or dropping them would join up a secret that they had hidden, as in UTF-16.
+	text = withoutControls(text)
 	for _, secret := range secrets() {
-		text = strings.ReplaceAll(text, secret, mask)
+		if plain := withoutControls(secret); len(plain) >= shortestSecret {
+			text = strings.ReplaceAll(text, plain, mask)
+		}
 		text = strings.ReplaceAll(text, url.QueryEscape(secret), mask)
 	}
 	for _, shape := range shapes() {
 		text = shape.ReplaceAllString(text, "${1}"+mask+"${2}")
 	}
+	return text
+}
+
+func withoutControls(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			return -1
@@ -79,7 +87,7 @@ func secrets() []string {
 	all := slices.Clone(known.secrets)
 	known.Unlock()
 	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); SecretName(name) {
+		if name, value, _ := strings.Cut(variable, "="); SecretName(name) && !isOwnWord(value) {
 			all = append(all, value)
 		}
 	}
@@ -89,6 +97,12 @@ func secrets() []string {
 	all = slices.DeleteFunc(all, func(s string) bool { return len(s) < shortestSecret })
 	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
 	return all
+}
+
+// isOwnWord spares DB_PASSWORD=secret and KUBETOKEN=kubetoken: masking a word of
+// kubetoken's own messages would spoil them, and give the value away by its place.
+func isOwnWord(value string) bool {
+	return slices.Contains([]string{"kubetoken", "secret", "password", "cluster", "default"}, strings.ToLower(value))
 }
 
 // SecretName reports whether a variable of this name usually holds a secret.
