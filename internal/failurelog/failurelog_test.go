@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -35,4 +36,24 @@ func TestLogIsBounded(t *testing.T) {
 	if size := len(testkit.JSON(entries)); size > 140<<10 || len(entries) < 30 || entries[len(entries)-1].Message != "last" {
 		t.Errorf("%d entries in %d bytes", len(entries), size)
 	}
+}
+
+// Whatever the log held, and whatever the message, the next failure can be read back.
+func FuzzAppend(f *testing.F) {
+	f.Add([]byte(`{"version":1,"ti`), "two\nlines")
+	f.Add([]byte("null\n[]\r\n{\"version\":2}\x00"), "a"+strings.Repeat("ü", longestText))
+	f.Add([]byte{}, "\xff\"}\n{\"version\":1}")
+	f.Fuzz(func(t *testing.T, old []byte, message string) {
+		home := t.TempDir()
+		testkit.Must(t, os.WriteFile(filepath.Join(home, currentName), old, 0o600))
+		before := len(Read(home))
+		Append(home, "kubetoken eks", credential.Errorf(credential.Denied, "%s", message))
+		entries := Read(home)
+		if len(entries) != before+1 {
+			t.Fatalf("%d entries became %d", before, len(entries))
+		}
+		if last := entries[before]; last.Code != 12 || !utf8.ValidString(last.Message) || len(last.Message) > longestText+len("…") {
+			t.Errorf("got %+v", last)
+		}
+	})
 }
