@@ -62,12 +62,12 @@ func lookupFlag(flags *pflag.FlagSet, name string) *pflag.Flag {
 }
 
 func checkValue(flag *pflag.Flag, value string) error {
+	if source.Has(flag, source.Secret) {
+		redact.Add(value)
+	}
 	if isVariableReference(value) {
 		return credential.Errorf(credential.Usage, "--%s is the literal text %q: no shell expands variables in an exec plugin's arguments", flag.Name, value).
 			WithHint("leave the flag out if kubetoken reads that variable itself, or pass the value")
-	}
-	if source.Has(flag, source.Secret) {
-		redact.Add(value)
 	}
 	return nil
 }
