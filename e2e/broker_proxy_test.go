@@ -124,6 +124,17 @@ func TestBrokerFollowsANewLoginInTheSameEnvironment(t *testing.T) {
 	}
 }
 
+// Both clusters take the same token, so no 401 would show that the name now means another.
+func TestBrokerLocatesAgainAfterEachPluginCall(t *testing.T) {
+	s, old := lightScene(t)
+	s.connect().get("/api").arrived()
+	s.lightCluster(clusterName)
+	s.connect().do(http.MethodPost, "/write", "body").arrived()
+	if got := old.Requests(); len(got) != 1 {
+		t.Errorf("the old cluster saw %q", got)
+	}
+}
+
 func TestBrokerMintsAgainOnA401AndRepeatsOnce(t *testing.T) {
 	s, cluster := lightScene(t)
 	client := s.connect()
@@ -201,6 +212,68 @@ func TestBrokerWaitsForAStartingServerOnly(t *testing.T) {
 				t.Errorf("got %d after %q", got.status, cluster.Requests()[before:])
 			}
 		})
+	}
+}
+
+func TestBrokerPassesOnAForbiddenUpgrade(t *testing.T) {
+	s, cluster := lightScene(t)
+	cluster.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/readyz" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		http.Error(w, "meant", http.StatusForbidden)
+	})
+	client := s.connect()
+	req := client.request(http.MethodGet, "/exec", "")
+	req.Header.Set("Connection", "Upgrade")
+	req.Header.Set("Upgrade", "websocket")
+	if got := client.send(req); got.status != http.StatusForbidden || len(cluster.Requests()) > 3 {
+		t.Errorf("got %d after %q", got.status, cluster.Requests())
+	}
+}
+
+func TestBrokerRotatesACertificateUnderAnOpenWatch(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "gardener")
+	ca, events := testkit.NewCA(), make(chan string)
+	cluster := testkit.NewServerTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/watch" {
+			testkit.WriteJSON(w, http.StatusOK, seen{User: r.TLS.PeerCertificates[0].SerialNumber.String()})
+			return
+		}
+		for {
+			_ = http.NewResponseController(w).Flush()
+			select {
+			case event := <-events:
+				_, _ = io.WriteString(w, event)
+			case <-r.Context().Done():
+				return
+			}
+		}
+	}), &tls.Config{Certificates: []tls.Certificate{ca.Server().TLS()}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: ca.Pool()})
+	s.cloud.Publish(clusterName, cluster.URL, ca)
+
+	client := s.connect("--no-cache")
+	watch, err := client.http.Do(client.request(http.MethodGet, "/watch", ""))
+	testkit.Must(t, err)
+	defer watch.Body.Close()
+	serials := []string{client.get("/api").arrived().User}
+	for range 3 {
+		serial := s.connect("--no-cache").get("/api").arrived().User
+		if slices.Contains(serials, serial) {
+			t.Fatal("a new request went out under an old certificate")
+		}
+		serials = append(serials, serial)
+		go func() {
+			select {
+			case events <- "event":
+			case <-t.Context().Done():
+			}
+		}()
+		if _, err := io.ReadFull(watch.Body, make([]byte, len("event"))); err != nil {
+			t.Fatalf("the rotation ended the watch: %v", err)
+		}
 	}
 }
 

@@ -30,13 +30,13 @@ const (
 var errLeaving = errors.New("it is shutting down")
 
 // Register returns a ticket for call, as a credential, and starts the broker if
-// none is running. minted, which may be nil, saves the broker its first mint.
-func Register(ctx context.Context, home, addr string, call Call, minted *credential.Credential) (credential.Credential, error) {
+// none is running.
+func Register(ctx context.Context, home, addr string, call Call, found Findings) (credential.Credential, error) {
 	id, err := ensureIdentity(ctx, home)
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	request := registerRequest{Call: call, Build: buildID(), Credential: minted}
+	request := registerRequest{Call: call, Build: buildID(), Findings: found}
 	var giveUp time.Time
 	for {
 		response, err := control[registerResponse](ctx, id, addr, registerPath, &request)

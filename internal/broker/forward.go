@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -31,14 +32,19 @@ func (r *registration) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, giveUp := req.Context(), time.Now().Add(r.call.Timeout)
 	// kubectl exec is a GET, and starts a process.
 	read := (req.Method == http.MethodGet || req.Method == http.MethodHead) && !isUpgrade(req)
-	reminted := false
+	var reminted, serverReady bool
+	var lastFault error
 	for attempt := 1; ; attempt++ {
 		pause := min(web.Backoff(attempt), time.Second)
 		mayWait := func() bool { return body.replayable() && time.Now().Add(pause).Before(giveUp) }
 
-		via, err := r.route(ctx)
+		via, err := r.route(ctx, giveUp)
+		if errors.Is(err, errOverdue) {
+			return nil, cmp.Or(lastFault, err)
+		}
 		if err != nil {
-			if passing(err) && mayWait() && deadline.Sleep(ctx, pause) {
+			if _, waited := errors.AsType[outageError](err); passing(err) && !waited && mayWait() && deadline.Sleep(ctx, pause) {
+				lastFault = err
 				continue
 			}
 			return nil, err
@@ -57,6 +63,7 @@ func (r *registration) RoundTrip(req *http.Request) (*http.Response, error) {
 			if !mayWait() {
 				return nil, err
 			}
+			lastFault, serverReady = err, false
 		case resp.StatusCode == http.StatusUnauthorized:
 			_ = resp.Body.Close()
 			if reminted {
@@ -70,7 +77,13 @@ func (r *registration) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, credential.Errorf(credential.Unavailable, "%s: the credential went stale during a request too large to repeat", r.call.Label).
 				WithHint("send it again")
 		case (resp.StatusCode == http.StatusForbidden || read && resp.StatusCode >= http.StatusInternalServerError) &&
-			mayWait() && via.wasStarting(ctx, resp.StatusCode, sent):
+			!serverReady && mayWait():
+			// Once the server is seen ready, the next answer stands. An upgrade dials
+			// anew each time, and would otherwise always seem to meet a new server.
+			var starting bool
+			if starting, serverReady = via.wasStarting(ctx, resp.StatusCode, sent); !starting {
+				return resp, nil
+			}
 			_ = resp.Body.Close()
 		default:
 			return resp, nil

@@ -61,12 +61,19 @@ type Call struct {
 	EmptyIfMissing bool `json:"emptyIfMissing"`
 }
 
+// Findings are what a plugin call learned at a terminal, where it could prompt and the broker cannot.
+type Findings struct {
+	Credential *credential.Credential `json:"credential,omitempty"`
+	Target     *apiserver.Target      `json:"target,omitempty"`
+	// Outage is a passing fault that the call has already waited out its timeout for.
+	Outage *Failure `json:"outage,omitempty"`
+}
+
 type registerRequest struct {
 	Call Call `json:"call"`
 	// Build lets an idle broker make way for another build of kubetoken.
 	Build string `json:"build"`
-	// Credential is set when the plugin minted, as it does where it can prompt.
-	Credential *credential.Credential `json:"credential,omitempty"`
+	Findings
 }
 
 type registerResponse struct {

@@ -16,8 +16,10 @@ import (
 const (
 	// A cluster can be replaced while the old one still answers.
 	targetLife = time.Minute
-	// However many requests fail, the cloud is asked again only this often.
+	// However many requests ride out a passing fault, the cloud is asked again only this often.
 	askAgainAfter = 500 * time.Millisecond
+	// A child that ran out of time gets this long to say what it was waiting for.
+	answerGrace = 5 * time.Second
 )
 
 // registration turns one Call into routes. Requests share one refresh at a time.
@@ -29,11 +31,16 @@ type registration struct {
 	flight  *flight
 	// epoch counts plugin calls and rejections, so that a refresh can tell that one overtook it.
 	epoch int
-	// given is a credential that a plugin call minted and no route uses yet.
-	given *credential.Credential
+	// given is what the last plugin call found and no route uses yet.
+	given gift
 	needs needs
 	// The last rejection that was acted on, and the last refresh that met a passing fault.
 	rejectedAt, failedAt time.Time
+}
+
+type gift struct {
+	Findings
+	at time.Time
 }
 
 // needs says what is wrong with the current route.
@@ -62,15 +69,23 @@ type missingError struct{ error }
 
 func (e missingError) Unwrap() error { return e.error }
 
+// outageError marks a fault that the plugin call has waited for, so that its request does not wait again.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() error { return e.error }
+
+var errOverdue = errors.New("the cloud gave no answer")
+
 func newRegistration(call Call) *registration { return &registration{call: call} }
 
 // renew follows each plugin call. Equal arguments and variables can stand for
-// another identity by now, after a new login, so the credential is minted again.
-func (r *registration) renew(given *credential.Credential) {
+// another identity or cluster by now, after a new login or a change of the default
+// project, and both clusters may accept the same token. So both are asked for again.
+func (r *registration) renew(found Findings) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.epoch++
-	r.given, r.needs.credential = given, true
+	r.given, r.needs.target, r.needs.credential = gift{found, time.Now()}, true, true
 }
 
 // unreachable reports a dial or certificate failure.
@@ -89,7 +104,7 @@ func (r *registration) rejected(used *route) {
 	if used.minted.After(r.rejectedAt) {
 		r.epoch++
 		r.rejectedAt = time.Now()
-		r.given, r.needs = nil, needs{target: true, credential: true, rejected: used.minted}
+		r.given, r.needs = gift{}, needs{target: true, credential: true, rejected: used.minted}
 	}
 }
 
@@ -101,8 +116,9 @@ func (r *registration) close() {
 	}
 }
 
-// route returns where to send a request, and with what.
-func (r *registration) route(ctx context.Context) (*route, error) {
+// route returns where to send a request, and with what. A refresh can take several
+// timeouts, one for each question, so the request stops waiting soon after giveUp.
+func (r *registration) route(ctx context.Context, giveUp time.Time) (*route, error) {
 	r.mu.Lock()
 	arrived := r.epoch
 	for {
@@ -118,6 +134,9 @@ func (r *registration) route(ctx context.Context) (*route, error) {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
+		case <-time.After(max(time.Until(giveUp), 0) + answerGrace):
+			return nil, credential.Errorf(credential.Unavailable, "%s: %w within %s", r.call.Label, errOverdue, r.call.Timeout).
+				WithHint("raise --timeout, or see with `kubetoken wait --debug` which step waits")
 		case <-f.done:
 		}
 		if f.epoch >= arrived {
@@ -131,7 +150,7 @@ func (r *registration) route(ctx context.Context) (*route, error) {
 func (r *registration) takeOff() {
 	f := &flight{done: make(chan struct{}), epoch: r.epoch}
 	old, wanted, given, pause := r.current, r.needs, r.given, askAgainAfter-time.Since(r.failedAt)
-	r.flight, r.needs, r.given = f, needs{}, nil
+	r.flight, r.needs, r.given = f, needs{}, gift{}
 	go func() {
 		time.Sleep(pause)
 		f.route, f.err = r.refresh(old, wanted, given)
@@ -141,7 +160,7 @@ func (r *registration) takeOff() {
 	}()
 }
 
-func (r *registration) land(f *flight, old *route, wanted needs, given *credential.Credential) {
+func (r *registration) land(f *flight, old *route, wanted needs, given gift) {
 	defer close(f.done)
 	r.flight = nil
 	if f.err != nil {
@@ -150,7 +169,7 @@ func (r *registration) land(f *flight, old *route, wanted needs, given *credenti
 			r.needs.rejected = wanted.rejected
 		}
 		if f.epoch == r.epoch {
-			r.given = given
+			r.given, r.given.Outage = given, nil
 		}
 		if passing(f.err) {
 			r.failedAt = time.Now()
@@ -163,7 +182,10 @@ func (r *registration) land(f *flight, old *route, wanted needs, given *credenti
 	r.current = f.route
 }
 
-func (r *registration) refresh(old *route, wanted needs, given *credential.Credential) (*route, error) {
+func (r *registration) refresh(old *route, wanted needs, given gift) (*route, error) {
+	if time.Since(given.at) > targetLife {
+		given.Target, given.Outage = nil, nil
+	}
 	var next route
 	var target apiserver.Target
 	if old != nil {
@@ -171,10 +193,10 @@ func (r *registration) refresh(old *route, wanted needs, given *credential.Crede
 	}
 	located := old == nil || wanted.target || time.Since(old.located) > targetLife
 	if located {
-		answer, err := r.ask(Question{Locate: true})
+		found, err := r.locate(given)
 		switch kind := credential.KindOf(err); {
 		case err == nil:
-			target = answer.Target
+			target = found
 		case kind == credential.NotFound:
 			return nil, missingError{err}
 		case kind != credential.Unavailable || old == nil:
@@ -184,19 +206,16 @@ func (r *registration) refresh(old *route, wanted needs, given *credential.Crede
 		next.located = time.Now()
 	}
 
-	switch {
-	case given != nil && wanted.rejected.IsZero() && time.Now().Before(given.Expiry):
-		next.cred, next.minted = *given, time.Now()
-	case old == nil || wanted.credential || !old.leadsTo(target) || !time.Now().Before(old.cred.Expiry):
-		answer, err := r.ask(Question{Rejected: wanted.rejected})
+	if old == nil || wanted.credential || !old.leadsTo(target) || !time.Now().Before(old.cred.Expiry) {
+		cred, err := r.mint(given, wanted.rejected)
 		if credential.KindOf(err) == credential.NotFound && !located {
 			wanted.target = true
-			return r.refresh(old, wanted, nil)
+			return r.refresh(old, wanted, gift{})
 		}
 		if err != nil {
 			return nil, err
 		}
-		next.cred, next.minted = answer.Credential, time.Now()
+		next.cred, next.minted = cred, time.Now()
 	}
 
 	if old != nil && old.leadsTo(target) && bytes.Equal(old.cred.ClientCertificate, next.cred.ClientCertificate) {
@@ -205,6 +224,34 @@ func (r *registration) refresh(old *route, wanted needs, given *credential.Crede
 	var err error
 	next.upstream, err = newUpstream(target, next.cred, r.call.Timeout)
 	return &next, err
+}
+
+func (r *registration) locate(given gift) (apiserver.Target, error) {
+	switch {
+	case given.Target != nil:
+		return *given.Target, nil
+	case given.Outage != nil:
+		return apiserver.Target{}, outageError{given.Outage.err()}
+	}
+	answer, err := r.ask(Question{Locate: true})
+	return answer.Target, err
+}
+
+func (r *registration) mint(given gift, rejected time.Time) (credential.Credential, error) {
+	usable := given.Credential != nil && time.Now().Before(given.Credential.Expiry)
+	switch {
+	case usable && rejected.IsZero():
+		return *given.Credential, nil
+	case given.Credential == nil && given.Outage != nil:
+		return credential.Credential{}, outageError{given.Outage.err()}
+	}
+	// The plugin call knew of no rejection, so its credential may be the rejected one.
+	// Where only a person can mint, it is still the best there is.
+	answer, err := r.ask(Question{Rejected: rejected})
+	if usable && credential.KindOf(err) == credential.LoginRequired {
+		return *given.Credential, nil
+	}
+	return answer.Credential, err
 }
 
 // ask runs the registered program. The cloud SDKs read process-wide variables,
@@ -216,7 +263,7 @@ func (r *registration) ask(question Question) (Answer, error) {
 		return Answer{}, err
 	}
 	// The child keeps the deadline itself, and then says what it was waiting for.
-	ctx, cancel := context.WithTimeout(context.Background(), r.call.Timeout+10*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), r.call.Timeout+2*answerGrace)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.call.Executable, "broker", AnswerCommand)
 	cmd.Env, cmd.Dir, cmd.Stdin, cmd.WaitDelay = append([]string{}, r.call.Env...), r.call.Dir, bytes.NewReader(input), time.Second

@@ -87,7 +87,7 @@ func (r *registry) register(request registerRequest) (ticket string, expiry time
 	if validUntil.After(e.validUntil) {
 		e.validUntil = validUntil
 	}
-	e.renew(request.Credential)
+	e.renew(request.Findings)
 
 	signed := make([]byte, signedSize)
 	copy(signed, id[:])

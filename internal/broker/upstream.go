@@ -63,28 +63,29 @@ func (u *upstream) leadsTo(other apiserver.Target) bool {
 func (u *upstream) close() { u.pooled.CloseIdleConnections() }
 
 // wasStarting reports whether a 403 or 5xx, for a request sent at the given
-// time, came from a server that was not ready, and so is worth another try. A
-// broken aggregated API also answers 503, and must not hold up every discovery.
-func (r *route) wasStarting(ctx context.Context, status int, sent time.Time) bool {
+// time, came from a server that was not ready, and so is worth another try, and
+// whether it is ready now. A broken aggregated API also answers 503, and must not
+// hold up every discovery.
+func (r *route) wasStarting(ctx context.Context, status int, sent time.Time) (starting, readyNow bool) {
 	dialled := r.dialled.Load()
 	recent := sent.UnixNano()-dialled < int64(startUpWindow)
 	if settled := r.settled.Load(); settled > dialled {
 		if sent.UnixNano() < settled {
-			return true
+			return true, true
 		}
 		recent = false
 	}
 	if status == http.StatusForbidden && !recent {
-		return false
+		return false, true
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	ready, err := apiserver.Probe(ctx, r.pooled, r.server, "/readyz", r.cred.Token)
 	if err != nil || ready >= http.StatusInternalServerError || (recent && ready == http.StatusForbidden) {
-		return true
+		return true, false
 	}
 	if recent {
 		r.settled.Store(time.Now().UnixNano())
 	}
-	return recent
+	return recent, true
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/broker"
 	"github.com/kubetoken/kubetoken/internal/deadline"
 	"github.com/kubetoken/kubetoken/internal/execcred"
+	"github.com/kubetoken/kubetoken/internal/percall"
 	"github.com/kubetoken/kubetoken/internal/private"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -38,6 +40,8 @@ type call struct {
 	debug   bool
 	timeout time.Duration
 	info    execcred.Info
+	// prompted says that a person was asked to log in.
+	prompted atomic.Bool
 
 	broker       bool
 	brokerAddr   string
@@ -86,6 +90,16 @@ func (c *call) prepare(cmd *cobra.Command) (err error) {
 	}
 	c.info, err = execcred.ParseInfo(os.Getenv(execcred.InfoVariable))
 	return err
+}
+
+// needsBroker refuses a typed flag that would do nothing. Variables pass, since they reach
+// every call of a run, and so does --broker=false, with which a configuration switches it off.
+func (c *call) needsBroker(cmd *cobra.Command, name, instead string) error {
+	flag := cmd.Flags().Lookup(name)
+	if c.broker || cmd.Flags().Changed("broker") || !flag.Changed || flag.Value.String() == flag.DefValue {
+		return nil
+	}
+	return credential.Errorf(credential.Usage, "--%s does nothing without --broker", name).WithHint("add --broker, or %s", instead)
 }
 
 func variableFor(flag string) string {
@@ -153,7 +167,7 @@ func (c *call) open() (credential.Source, error) {
 func (c *call) start(parent context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := deadline.Start(parent, timeout)
 	if allowed := c.info.Spec.Interactive; (allowed == nil || *allowed) && stdinIsTerminal() {
-		ctx = credential.WithTerminal(ctx, terminal{ctx})
+		ctx = credential.WithTerminal(percall.With(ctx), terminal{ctx, &c.prompted})
 	}
 	return ctx, cancel
 }

@@ -57,6 +57,9 @@ func (k *kubeconfigCommand) run(cmd *cobra.Command, _ []string) error {
 	if k.merge != "" && k.output != "kubeconfig" {
 		return usageError(cmd, errors.New("--merge takes a kubeconfig, not -o terraform"))
 	}
+	if err := k.needsBroker(cmd, "if-missing", "leave it out"); err != nil {
+		return err
+	}
 	ctx, cancel := k.start(cmd.Context(), k.timeout)
 	defer cancel()
 	config, err := k.build(ctx, cmd)

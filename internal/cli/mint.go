@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,12 @@ func (m *mintCommand) run(cmd *cobra.Command, _ []string) error {
 			return err
 		}
 		return m.print(version, ticket)
+	}
+	if err := cmp.Or(
+		m.needsBroker(cmd, "if-missing", "leave it out"),
+		m.needsBroker(cmd, "cluster-proxy", "set the client's own proxy: proxy-url in a kubeconfig, proxy_url in Terraform"),
+	); err != nil {
+		return err
 	}
 	src, err := m.open()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/term"
 
@@ -16,14 +17,19 @@ import (
 func stdinIsTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
 
 // terminal prompts on stderr, since stdout is the credential, and stretches the call's deadline.
-type terminal struct{ call context.Context }
+type terminal struct {
+	call     context.Context
+	prompted *atomic.Bool
+}
 
 func (t terminal) Tell(message string) {
+	t.prompted.Store(true)
 	deadline.AllowLogin(t.call)
 	fmt.Fprintln(os.Stderr, message)
 }
 
 func (t terminal) Ask(ctx context.Context, prompt string) (string, error) {
+	t.prompted.Store(true)
 	deadline.AllowLogin(t.call)
 	defer deadline.Restart(t.call)
 	fmt.Fprint(os.Stderr, prompt)

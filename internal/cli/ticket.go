@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/apiserver"
 	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/deadline"
 	"github.com/kubetoken/kubetoken/internal/failurelog"
 	"github.com/kubetoken/kubetoken/internal/private"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -28,7 +30,7 @@ func (c *call) ticket(cmd *cobra.Command) (credential.Credential, error) {
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	minted, err := c.logIn(cmd.Context(), src)
+	found, err := c.logIn(cmd.Context(), src)
 	if err != nil {
 		return credential.Credential{}, err
 	}
@@ -42,26 +44,36 @@ func (c *call) ticket(cmd *cobra.Command) (credential.Credential, error) {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 	defer cancel()
-	return broker.Register(ctx, home, c.brokerAddr, registered, minted)
+	return broker.Register(ctx, home, c.brokerAddr, registered, found)
 }
 
-// logIn mints now if there is a terminal, which the broker lacks. Other failures
-// are left for the broker to meet, since its messages reach Terraform's user.
-func (c *call) logIn(parent context.Context, src credential.Source) (*credential.Credential, error) {
+// logIn mints and locates now if there is a terminal, which the broker lacks: either
+// may need a person. Most failures are left for the broker to meet, since its
+// messages reach Terraform's user.
+func (c *call) logIn(parent context.Context, src credential.Source) (found broker.Findings, err error) {
 	ctx, cancel := c.start(parent, c.timeout)
 	defer cancel()
 	if err := c.requireCluster(ctx, src); err != nil || credential.TerminalFrom(ctx) == nil {
-		return nil, err
+		return found, err
 	}
 	cred, err := c.mint(ctx, src)
-	switch credential.KindOf(err) {
-	case 0:
-		return &cred, nil
-	case credential.LoginRequired, credential.Usage:
-		return nil, err
-	default:
-		return nil, nil
+	if err == nil {
+		found.Credential = &cred
+		var target apiserver.Target
+		if target, err = c.target(ctx, src); err == nil {
+			found.Target = &target
+		}
 	}
+	switch kind := credential.KindOf(err); {
+	case kind == credential.LoginRequired || kind == credential.Usage:
+		return found, err
+	// With no login saved, the broker could only say that it has no terminal.
+	case c.prompted.Load() && (kind == credential.Denied || c.noCache):
+		return found, err
+	case kind == credential.Unavailable && deadline.Remaining(ctx, 0) < c.timeout/2:
+		found.Outage = broker.NewFailure(err)
+	}
+	return found, nil
 }
 
 // newAnswerCommand is the broker's half: it runs in the registered environment.

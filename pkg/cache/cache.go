@@ -16,6 +16,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/percall"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -72,7 +73,7 @@ func WithRejected(ctx context.Context, handedOut time.Time) context.Context {
 // returns what fetch gives. Fetch must use the context that it is passed.
 func (c *Cache) Get(ctx context.Context, key Key, fetch func(context.Context) (Entry, error)) (Entry, error) {
 	if c == nil {
-		return fetch(ctx)
+		return fetchOncePerCall(ctx, key, fetch)
 	}
 	name := key.fileName()
 	var old record
@@ -89,6 +90,22 @@ func (c *Cache) Get(ctx context.Context, key Key, fetch func(context.Context) (E
 	}
 	c.log.Debug("cache hit", "entry", key.Label, "expires", old.Expiry)
 	return old.entry(), nil
+}
+
+func fetchOncePerCall(ctx context.Context, key Key, fetch func(context.Context) (Entry, error)) (Entry, error) {
+	// A source that cannot know its caller passes no key.
+	if len(key.Identity) == 0 {
+		return fetch(ctx)
+	}
+	name := key.fileName()
+	if old := percall.Load[record](ctx, name); old.fresh() && !old.rejected(ctx) {
+		return old.entry(), nil
+	}
+	entry, err := fetch(ctx)
+	if err == nil {
+		percall.Store(ctx, name, newRecord(key, entry))
+	}
+	return entry, err
 }
 
 func (c *Cache) replace(ctx context.Context, key Key, old record, fetch func(context.Context) (Entry, error)) (Entry, error) {
