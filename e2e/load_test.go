@@ -85,6 +85,8 @@ func TestBrokerUnderLoad(t *testing.T) {
 		next := *client.Load()
 		next.ticket = s.plugin("--broker", "--timeout", "2m").Credential().Token
 		client.Store(&next)
+		// This waits for the mint that the plugin call causes, which would otherwise slip in after the next revocation.
+		next.get("/api")
 		status := s.onlyBroker()
 		goroutines, resident = append(goroutines, status.Goroutines), append(resident, residentMB(status.PID, "VmRSS"))
 	}
