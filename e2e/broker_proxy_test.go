@@ -280,7 +280,8 @@ func TestBrokerRotatesACertificateUnderAnOpenWatch(t *testing.T) {
 func TestBrokerVerifiesTheCluster(t *testing.T) {
 	s, cluster := lightScene(t)
 	s.cloud.Publish(clusterName, cluster.URL, testkit.NewCA())
-	s.connect("--timeout", "3s").get("/api").refused(http.StatusServiceUnavailable, "certificate")
+	s.serve("kubetoken")
+	s.connect("--timeout", "8s").get("/api").refused(http.StatusServiceUnavailable, "certificate")
 	if got := cluster.Requests(); len(got) > 0 {
 		t.Errorf("an unverified server saw %q", got)
 	}
@@ -288,7 +289,9 @@ func TestBrokerVerifiesTheCluster(t *testing.T) {
 
 func TestBrokerSays404OnlyForWhatIsMissing(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *scene) {
-		strict, lenient := s.connect("--timeout", "3s"), s.with("KUBETOKEN_IF_MISSING", "Empty").connect("--timeout", "3s")
+		empty := s.with("KUBETOKEN_IF_MISSING", "Empty")
+		// Only the faults that last until the timeout get a short one.
+		strict, lenient, hasty := s.connect(), empty.connect(), empty.connect("--timeout", "3s")
 		s.cloud.SetState(clusterName, testkit.Absent)
 		strict.get("/api").refused(http.StatusBadGateway, clusterName, "KUBETOKEN_IF_MISSING=empty")
 		lenient.get("/api").refused(http.StatusNotFound, clusterName)
@@ -301,12 +304,12 @@ func TestBrokerSays404OnlyForWhatIsMissing(t *testing.T) {
 		s.cloud.SetState(clusterName, testkit.Forbidden)
 		lenient.get("/api").refused(http.StatusBadGateway)
 		s.cloud.SetState(clusterName, testkit.Creating)
-		lenient.get("/api").refused(http.StatusServiceUnavailable)
+		hasty.get("/api").refused(http.StatusServiceUnavailable)
 		s.cloud.SetState(clusterName, testkit.Ready)
-		lenient.get("/api").refused(http.StatusServiceUnavailable)
+		hasty.get("/api").refused(http.StatusServiceUnavailable)
 		s.cloud.SetState(clusterName, testkit.Absent)
 		testkit.InterceptAll(s.cloud, answerWith(http.StatusNotFound, "text/html", "<html>a proxy's page</html>"))
-		lenient.get("/api").refused(http.StatusServiceUnavailable)
+		hasty.get("/api").refused(http.StatusServiceUnavailable)
 	})
 }
 

@@ -90,6 +90,7 @@ func TestBrokerLeavesTheDeviceCodeToThePluginCall(t *testing.T) {
 
 func TestBrokerDoesNotWaitOutAnOutageAgain(t *testing.T) {
 	s, _ := lightScene(t)
+	s.serve("kubetoken")
 	testkit.InterceptAll(s.cloud, testkit.Hang)
 	client := s.clientFor(s.atTerminal("--timeout", "5s").Wait())
 	if got := s.requestsDuring(func() { client.get("/api").refused(http.StatusServiceUnavailable, "gke prod") }); got > 0 {
