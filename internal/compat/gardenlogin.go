@@ -63,24 +63,28 @@ func gardenloginSettings(named string, getenv func(string) string) (settings, er
 	if named != "" {
 		return readSettings(expand(named))
 	}
-	dirs := []string{expand(getenv("GL_HOME"))}
-	if home != "" {
-		dirs = append(dirs, filepath.Join(home, ".garden"))
-	}
-	for _, search := range []struct {
-		name string
-		dirs []string
-	}{
-		{cmp.Or(getenv("GL_CONFIG_NAME"), "gardenlogin"), dirs},
-		{cmp.Or(getenv("GCTL_CONFIG_NAME"), "gardenctl-v2"), append(dirs, expand(getenv("GCTL_HOME")))},
-	} {
-		for _, dir := range slices.DeleteFunc(slices.Clone(search.dirs), func(dir string) bool { return dir == "" }) {
-			for _, extension := range []string{".json", ".yaml", ".yml"} {
-				if file, err := readSettings(filepath.Join(dir, search.name+extension)); !errors.Is(err, fs.ErrNotExist) {
-					return file, err
-				}
-			}
+	for _, path := range GardenConfigPaths(getenv) {
+		if home == "" && expand(path) != path {
+			continue
+		}
+		if file, err := readSettings(expand(path)); !errors.Is(err, fs.ErrNotExist) {
+			return file, err
 		}
 	}
 	return settings{}, nil
+}
+
+// GardenConfigPaths are in gardenlogin's order: its own file, and then gardenctl's. They may start with ~.
+func GardenConfigPaths(getenv func(string) string) []string {
+	var paths []string
+	add := func(name string, dirs ...string) {
+		for _, dir := range slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }) {
+			for _, extension := range []string{".json", ".yaml", ".yml"} {
+				paths = append(paths, filepath.Join(dir, name+extension))
+			}
+		}
+	}
+	add(cmp.Or(getenv("GL_CONFIG_NAME"), "gardenlogin"), getenv("GL_HOME"), "~/.garden")
+	add(cmp.Or(getenv("GCTL_CONFIG_NAME"), "gardenctl-v2"), getenv("GL_HOME"), "~/.garden", getenv("GCTL_HOME"))
+	return paths
 }

@@ -195,6 +195,9 @@ func (p *plugin) logInToAWS(provider term) {
 	}
 	p.addVariable("AWS_WEB_IDENTITY_TOKEN_FILE", identity.get("web_identity_token_file"))
 
+	if _, known := provider.sections("assume_role"); !known || provider.hasDynamic("assume_role") {
+		p.doubt("Whether the aws provider assumes a role (%s) may differ from run to run. Give --role-arn the same condition; an empty value counts as none.", place(provider.whole))
+	}
 	roles := provider.roles()
 	for _, role := range roles {
 		p.addText("--role-arn")

@@ -183,6 +183,9 @@ func (c *cure) finish() *Fix {
 	if !c.rewritten {
 		return c.fix("Do this:", "")
 	}
+	if c.plugin != nil && c.settings.hasDynamic("exec") {
+		c.doubt("The new exec block is always there, unlike the dynamic one, and has no iterator to refer to.")
+	}
 	if c.kind == "helm" {
 		old := c.block.fields[slices.IndexFunc(c.block.fields, func(n *node) bool { return n.setting() == "kubernetes" })]
 		object := old.expr != nil

@@ -120,7 +120,7 @@ func (d *draft) liftWithin(t term, tr *tracer) (string, bool) {
 	if tr.budget -= 10; t.absent() || t.expr == nil || tr.budget < 0 {
 		return "", false
 	}
-	if t.in == d.in && !t.waitsForCluster() && (t.whole.Overlaps(d.place) || !t.variesByInstance()) {
+	if t.in == d.in && !t.waitsForCluster() && (t.whole.Overlaps(d.place) || !t.usesIterator()) {
 		return strings.ReplaceAll(t.text(), "\r\n", "\n"), true
 	}
 	if choice, ok := t.expr.(*hclsyntax.ConditionalExpr); ok {
@@ -184,10 +184,12 @@ func (t term) waitsForCluster() bool {
 	return waits
 }
 
-// variesByInstance is true of an expression that means nothing outside its own block.
-func (t term) variesByInstance() bool {
+// usesIterator finds count.index, each.key and a dynamic block's like, which mean nothing outside their own block.
+func (t term) usesIterator() bool {
 	return slices.ContainsFunc(t.expr.Variables(), func(reference hcl.Traversal) bool {
-		return reference.RootName() == "each" || reference.RootName() == "count"
+		path := append(steps(reference), "")
+		block, _ := t.in.referent(path)
+		return path[0] == "count" || ((path[1] == "key" || path[1] == "value") && path[0] != "var" && path[0] != "local" && block.absent())
 	})
 }
 

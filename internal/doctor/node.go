@@ -213,6 +213,10 @@ func (n *node) override(base *node) *node {
 	return &merged
 }
 
+func (n *node) hasDynamic(name string) bool {
+	return slices.ContainsFunc(n.children(), func(field *node) bool { return field.name == "dynamic" && field.setting() == name })
+}
+
 // setting is the node's name, or that of the blocks which a dynamic block makes.
 func (n *node) setting() string {
 	if n.name == "dynamic" && len(n.labels) == 1 {
