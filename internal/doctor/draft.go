@@ -149,16 +149,25 @@ func (d *draft) liftWithin(t term, tr *tracer) (string, bool) {
 		}
 		text = text[:at.Start.Byte-offset] + lifted + text[at.End.Byte-offset:]
 	}
-	if plain, ok := (&module{folder: &folder{}}).expression(text).knownText(); ok {
+	if plain, ok := standalone(text).knownText(); ok {
 		return string(tfblock.String(plain)), true
 	}
 	return strings.ReplaceAll(text, "\r\n", "\n"), true
 }
 
+// mayBeSet is true also of what is empty only until a run gives -var or -var-file.
+func (d *draft) mayBeSet(t term) bool {
+	text, ok := d.lift(t)
+	return !t.empty() || (ok && !standalone(text).empty())
+}
+
+// standalone is an expression in which no name has a value.
+func standalone(text string) term { return (&module{folder: &folder{}}).expression(text) }
+
 // fixedBranch decides a condition only if no variable of the draft's module could change it.
 func (d *draft) fixedBranch(t term, choice *hclsyntax.ConditionalExpr, tr *tracer) (term, bool) {
 	text, ok := d.liftWithin(t.sub(choice.Condition), tr)
-	condition, known := (&module{folder: &folder{}}).expression(text).truth()
+	condition, known := standalone(text).truth()
 	if condition {
 		return t.sub(choice.TrueResult), ok && known
 	}

@@ -182,9 +182,9 @@ func (p *plugin) addText(texts ...string) {
 	}
 }
 
-// addFlag adds the flag if it has a value and is not there yet.
+// addFlag adds the flag if it may have a value and is not there yet. kubetoken drops an empty one.
 func (p *plugin) addFlag(name string, value term) {
-	if !value.empty() {
+	if p.mayBeSet(value) {
 		p.requireFlag(name, value)
 	}
 }
@@ -192,13 +192,25 @@ func (p *plugin) addFlag(name string, value term) {
 func (p *plugin) requireFlag(name string, value term) {
 	if !p.has(name) {
 		p.addText("--" + name)
-		p.add(p.quote(value, name))
+		p.add(p.argument(value, name))
 	}
+}
+
+// argument is quote for an item of args, where the kubernetes provider refuses null.
+func (p *plugin) argument(value term, what string) tfblock.Expr {
+	expr := p.quote(value, what)
+	if value.absent() || !value.evaluate().IsNull() || expr == blank(what) {
+		return expr
+	}
+	return "try(coalesce(" + expr + `), "")`
 }
 
 func (p *plugin) addVariable(name string, value term) {
 	switch {
+	case !p.mayBeSet(value):
 	case value.empty():
+		// An empty entry would hide the inherited variable.
+		p.doubt("Where a run sets %s (%s), add it to env as %s.", value.name, place(value.whole), name)
 	case isPlainVariable(name):
 		p.setVariable(name, p.quote(value, name))
 	default:

@@ -104,6 +104,26 @@ func repairs() []repair {
 			"auth/cloud.tf":          `data "aws_eks_cluster_auth" "this" { name = "prod" }`,
 		},
 	}, {
+		// Both variables are empty in this run, and the fix must do for runs that set them.
+		name: "optional-identity", kinds: kinds(doctor.StaticToken, doctor.StaticToken),
+		files: map[string]string{
+			"main.tf": provider("@HOST\ntoken = data.aws_eks_cluster_auth.this.token") + `
+				variable "profile" { default = null }
+				variable "role" { default = "" }
+				provider "helm" {
+				  kubernetes = {
+				    @HOST
+				    token = data.aws_eks_cluster_auth.this.token
+				  }
+				}
+				@RELEASE`,
+			"cloud.tf": `data "aws_eks_cluster_auth" "this" { name = "prod" }
+				provider "aws" {
+				  profile = var.profile
+				  assume_role { role_arn = var.role }
+				}`,
+		},
+	}, {
 		name: "secret-token", kinds: kinds(doctor.StaticToken),
 		files: main(provider("@HOST\ntoken = data.kubernetes_secret_v1.this.data[\"token\"]") + `
 			provider "kubernetes" {
