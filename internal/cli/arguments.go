@@ -32,7 +32,7 @@ func tidyArguments(root *cobra.Command, args []string) (*cobra.Command, []string
 	kept := []string{}
 	for i := 0; i < len(args); i++ {
 		first := i
-		name, value, hasValue := strings.Cut(args[i], "=")
+		name, value, hasValue := splitFlag(args[i])
 		flag := lookupFlag(cmd.Flags(), name)
 		if flag != nil && !hasValue && flag.NoOptDefVal == "" && i+1 < len(args) {
 			i++
@@ -49,6 +49,14 @@ func tidyArguments(root *cobra.Command, args []string) (*cobra.Command, []string
 		kept = append(kept, args[first:i+1]...)
 	}
 	return cmd, kept, nil
+}
+
+// splitFlag knows --name=value, -n=value and -nvalue.
+func splitFlag(arg string) (name, value string, hasValue bool) {
+	if len(arg) > 2 && arg[0] == '-' && arg[1] != '-' {
+		return arg[:2], strings.TrimPrefix(arg[2:], "="), true
+	}
+	return strings.Cut(arg, "=")
 }
 
 func lookupFlag(flags *pflag.FlagSet, name string) *pflag.Flag {

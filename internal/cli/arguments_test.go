@@ -15,7 +15,7 @@ import (
 func FuzzArguments(f *testing.F) {
 	for _, seed := range []string{
 		"--name|prod|--role|a|--role|b,c|--admin", "--name||--role=||--admin=false", "--name|--admin", "--name|${NAME}", "--name|$x=y|-n|z",
-		"-n=|--timeout|90s|--no-cache", "--|--name|", "--name",
+		"-n=|--timeout|90s|--no-cache", "--|--name|", "--name", "-n$NAME", "-na=$B", "-nx|",
 	} {
 		f.Add(seed)
 	}
