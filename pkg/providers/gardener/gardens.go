@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/kubefile"
 	"github.com/kubetoken/kubetoken/internal/textfile"
 	"github.com/kubetoken/kubetoken/internal/userpath"
@@ -48,27 +48,10 @@ func (o Options) withGarden() (Options, error) {
 	return o, nil
 }
 
-// gardenConfigPaths are in gardenlogin's order: its own file, and then gardenctl's.
-func gardenConfigPaths() []string {
-	var paths []string
-	add := func(name string, dirs ...string) {
-		for _, dir := range dirs {
-			for _, extension := range []string{".json", ".yaml", ".yml"} {
-				if dir != "" {
-					paths = append(paths, filepath.Join(dir, name+extension))
-				}
-			}
-		}
-	}
-	add(cmp.Or(os.Getenv("GL_CONFIG_NAME"), "gardenlogin"), os.Getenv("GL_HOME"), "~/.garden")
-	add(cmp.Or(os.Getenv("GCTL_CONFIG_NAME"), "gardenctl-v2"), os.Getenv("GL_HOME"), "~/.garden", os.Getenv("GCTL_HOME"))
-	return paths
-}
-
 func readGardenConfig(named string) (path string, data []byte, err error) {
 	paths := []string{named}
 	if named == "" {
-		paths = gardenConfigPaths()
+		paths = compat.GardenConfigPaths(os.Getenv)
 	}
 	for _, candidate := range paths {
 		if path, err = userpath.Abs(candidate); err != nil {
