@@ -100,6 +100,18 @@ func TestBrokerSurvivesALongHome(t *testing.T) {
 	s.connect().get("/api").arrived()
 }
 
+func TestBrokerKeepsPathsThatAreNotUTF8(t *testing.T) {
+	s, _ := lightScene(t)
+	dir := s.Path("caf\xe9")
+	if os.Mkdir(dir, 0o700) != nil {
+		testkit.Skip(t, "needs a file system that takes any bytes in a name")
+	}
+	testkit.Must(t, os.Rename(s.Env["GOOGLE_APPLICATION_CREDENTIALS"], dir+"/cl\xe9.json"))
+	cmd := s.With("GOOGLE_APPLICATION_CREDENTIALS", "cl\xe9.json").Command("kubetoken", s.argsWith("--broker")...)
+	cmd.Dir = dir
+	s.clientFor(s.Finish(cmd)).get("/api").arrived()
+}
+
 func TestBrokerSurvivesAnUpgrade(t *testing.T) {
 	s, _ := lightScene(t)
 	install := func(dir string) string {

@@ -30,13 +30,13 @@ func TestWireFormat(t *testing.T) {
 		ExtraRoots: []byte("r"),
 	}
 	failure := &Failure{Code: 15, Message: "m", Hint: "h"}
-	call := Call{Label: "l", Executable: "x", Args: []string{"a"}, Env: []string{"A=b"}, Dir: "d", Timeout: time.Second, EmptyIfMissing: true}
+	call := Call{Label: "l", Executable: []byte("x"), Args: []string{"a"}, Env: []string{"A=b"}, Dir: []byte("d"), Timeout: time.Second, EmptyIfMissing: true}
 
 	golden(t, registerRequest{Call: call, Build: "b", Findings: Findings{Credential: &cred, Target: &target, Outage: failure}},
-		`{"call":{"label":"l","executable":"x","args":["a"],"env":["A=b"],"dir":"d","timeout":1000000000,"emptyIfMissing":true},"build":"b",`+
+		`{"call":{"label":"l","executable":"eA==","args":["YQ=="],"env":["QT1i"],"dir":"ZA==","timeout":1000000000,"emptyIfMissing":true},"build":"b",`+
 			`"credential":`+credentialText+`,"target":`+targetText+`,"outage":`+failureText+`}`)
 	golden(t, registerResponse{Ticket: "t", Expiry: at, Failure: failure}, `{"ticket":"t","expiry":"2030-01-01T00:00:00Z","failure":`+failureText+`}`)
-	golden(t, Question{Args: []string{"a"}, Locate: true, Rejected: at}, `{"args":["a"],"locate":true,"rejected":"2030-01-01T00:00:00Z"}`)
+	golden(t, Question{Args: []string{"a"}, Locate: true, Rejected: at}, `{"args":["YQ=="],"locate":true,"rejected":"2030-01-01T00:00:00Z"}`)
 	golden(t, Answer{Target: target, Credential: cred, Failure: failure}, `{"target":`+targetText+`,"credential":`+credentialText+`,"failure":`+failureText+`}`)
 	golden(t, Status{Running: true, CA: "c", Brokers: []Instance{{Addr: "a", PID: 1, Version: "v", Started: at, Clusters: []string{"l"}, OpenRequests: 2, Goroutines: 3}}},
 		`{"running":true,"ca":"c","brokers":[{"addr":"a","pid":1,"version":"v","started":"2030-01-01T00:00:00Z","clusters":["l"],"openRequests":2,"goroutines":3}]}`)

@@ -12,6 +12,7 @@
 package broker
 
 import (
+	"encoding/json"
 	"errors"
 	"net/netip"
 	"strings"
@@ -52,13 +53,36 @@ func ParseAddr(addr string) (string, error) {
 type Call struct {
 	// Label names the source and cluster in messages.
 	Label      string        `json:"label"`
-	Executable string        `json:"executable"`
-	Args       []string      `json:"args"`
-	Env        []string      `json:"env"`
-	Dir        string        `json:"dir"`
+	Executable []byte        `json:"executable"`
+	Args       Words         `json:"args"`
+	Env        Words         `json:"env"`
+	Dir        []byte        `json:"dir"`
 	Timeout    time.Duration `json:"timeout"`
 	// EmptyIfMissing answers reads and deletes with 404 while the cluster does not exist.
 	EmptyIfMissing bool `json:"emptyIfMissing"`
+}
+
+// Words travel as bytes: paths and variables need not be UTF-8, and JSON strings must.
+type Words []string
+
+// MarshalJSON encodes each word in base64.
+func (w Words) MarshalJSON() ([]byte, error) {
+	raw := make([][]byte, len(w))
+	for i, word := range w {
+		raw[i] = []byte(word)
+	}
+	return json.Marshal(raw)
+}
+
+// UnmarshalJSON undoes MarshalJSON.
+func (w *Words) UnmarshalJSON(data []byte) error {
+	var raw [][]byte
+	err := json.Unmarshal(data, &raw)
+	*w = make(Words, len(raw))
+	for i, word := range raw {
+		(*w)[i] = string(word)
+	}
+	return err
 }
 
 // Findings are what a plugin call learned at a terminal, where it could prompt and the broker cannot.
@@ -88,8 +112,8 @@ const AnswerCommand = "answer"
 
 // Question asks for a credential or, with Locate, for the cluster.
 type Question struct {
-	Args   []string `json:"args"`
-	Locate bool     `json:"locate"`
+	Args   Words `json:"args"`
+	Locate bool  `json:"locate"`
 	// Rejected is when the credential that the cluster refused was minted.
 	Rejected time.Time `json:"rejected,omitzero"`
 }

@@ -265,8 +265,8 @@ func (r *registration) ask(question Question) (Answer, error) {
 	// The child keeps the deadline itself, and then says what it was waiting for.
 	ctx, cancel := context.WithTimeout(context.Background(), r.call.Timeout+2*answerGrace)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, r.call.Executable, "broker", AnswerCommand)
-	cmd.Env, cmd.Dir, cmd.Stdin, cmd.WaitDelay = append([]string{}, r.call.Env...), r.call.Dir, bytes.NewReader(input), time.Second
+	cmd := exec.CommandContext(ctx, string(r.call.Executable), "broker", AnswerCommand)
+	cmd.Env, cmd.Dir, cmd.Stdin, cmd.WaitDelay = append([]string{}, r.call.Env...), string(r.call.Dir), bytes.NewReader(input), time.Second
 	hideWindow(cmd)
 	output, err := cmd.Output()
 	var answer Answer

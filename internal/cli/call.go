@@ -198,7 +198,7 @@ func within[T any](ctx context.Context, c *call, work func(context.Context) (T, 
 		}
 	}
 	if _, explained := errors.AsType[*credential.Error](result.err); result.err != nil && !explained && ctx.Err() != nil {
-		result.err = credential.Errorf(credential.Unavailable, "no answer within %s", c.timeout).
+		result.err = credential.Errorf(credential.Unavailable, "no answer within %s", deadline.Timeout(ctx).Round(time.Millisecond)).
 			WithHint("raise --timeout, or see with --debug which step waits")
 	}
 	if result.err != nil {

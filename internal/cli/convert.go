@@ -15,6 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/convert"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/userpath"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -102,7 +103,11 @@ func convertInPlace(ctx context.Context, converter convert.Converter, path strin
 
 // paths finds the files as kubectl does, which passes over those in KUBECONFIG that do not exist.
 func (c *convertCommand) paths() ([]string, error) {
-	named := []string{c.kubeconfig}
+	flag, err := userpath.Expand(c.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	named := []string{flag}
 	if c.kubeconfig == "" {
 		named = slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
 	}

@@ -36,9 +36,9 @@ func (c *call) ticket(cmd *cobra.Command) (credential.Credential, error) {
 	}
 
 	home, homeErr := private.Home()
-	var dirErr error
-	registered.Executable, err = os.Executable()
-	registered.Dir, dirErr = os.Getwd()
+	executable, err := os.Executable()
+	dir, dirErr := os.Getwd()
+	registered.Executable, registered.Dir = []byte(executable), []byte(dir)
 	if err := errors.Join(homeErr, dirErr, err); err != nil {
 		return credential.Credential{}, credential.Errorf(failurelog.BrokerDown, "cannot use the broker: %w", err)
 	}

@@ -52,6 +52,14 @@ func postpone(ctx context.Context, extra time.Duration) {
 	c.timer.Reset(c.timeout + extra)
 }
 
+// Timeout returns what Start was given, or 0 for a context that it did not make.
+func Timeout(ctx context.Context) time.Duration {
+	if c, ok := ctx.Value(clockKey{}).(*clock); ok {
+		return c.timeout
+	}
+	return 0
+}
+
 // Remaining returns the time until ctx ends, or fallback if it has no limit.
 func Remaining(ctx context.Context, fallback time.Duration) time.Duration {
 	due, ok := ctx.Deadline()
