@@ -13,7 +13,7 @@ import (
 func init() {
 	source.Register(source.Definition{
 		Name:  "eks",
-		Short: "Amazon EKS, as the identity that the AWS CLI would use",
+		Short: "A token for Amazon EKS, as the identity that the AWS CLI would use",
 		Long: `Sign a token for an Amazon EKS cluster.
 
 Credentials are found as the AWS CLI finds them: variables, profiles, SSO,

@@ -13,7 +13,7 @@ import (
 func init() {
 	source.Register(source.Definition{
 		Name:  sourceName,
-		Short: "Get a credential for Azure Kubernetes Service",
+		Short: "A credential for Azure Kubernetes Service",
 		Long: `Get a Microsoft Entra token for an AKS cluster.
 
 Without --login, the identity is the one that Terraform's azurerm provider would

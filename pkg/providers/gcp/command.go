@@ -13,7 +13,7 @@ import (
 func init() {
 	source.Register(source.Definition{
 		Name:  sourceName,
-		Short: "Get a token for Google Kubernetes Engine",
+		Short: "A token for Google Kubernetes Engine",
 		Long: `Get a Google access token for GKE, with no need for gcloud or its plugin.
 
 Credentials are looked for as Terraform's google provider looks for them:
