@@ -6,5 +6,6 @@ cd "$(dirname "$0")/.."
 overlay=$(mktemp)
 trap 'rm -f "$overlay"' EXIT
 printf '{"Replace":{%s}}' "$(find cmd internal pkg -name '*_test.go' | sed 's/.*/"&":""/' | paste -sd, -)" >"$overlay"
+# -trimpath lets the release builds reuse what is compiled here.
 # shellcheck disable=SC2046 # one argument for each package
-go vet -overlay "$overlay" $(go list -deps -f '{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}' ./cmd/kubetoken)
+go vet -trimpath -overlay "$overlay" $(go list -deps -f '{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}' ./cmd/kubetoken)

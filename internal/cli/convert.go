@@ -112,11 +112,11 @@ func (c *convertCommand) paths() ([]string, error) {
 		named = slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
 	}
 	if len(named) == 0 {
-		home, err := os.UserHomeDir()
+		path, err := userpath.Expand(userpath.DefaultKubeconfig())
 		if err != nil {
-			return nil, credential.Errorf(credential.Usage, "cannot find ~/.kube/config: %w", err).WithHint("name the file with --kubeconfig")
+			return nil, credential.Errorf(credential.Usage, "%w", err).WithHint("name the file with --kubeconfig")
 		}
-		named = []string{filepath.Join(home, ".kube", "config")}
+		named = []string{path}
 	}
 	var paths []string
 	var seen []fs.FileInfo

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/deadline"
@@ -63,13 +64,15 @@ func lockAsKubectl(ctx context.Context, path string, signature []byte) (release 
 	ctx, cancel := context.WithTimeout(ctx, longestWaitForOthers)
 	defer cancel()
 	name := path + ".lock"
-	for {
+	for began := time.Now(); ; {
 		f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err == nil {
 			_, _ = f.Write(signature)
 			return func() { _ = f.Close(); _ = os.Remove(name) }, nil
 		}
-		if !errors.Is(err, fs.ErrExist) {
+		// Windows denies access to a file for the moment that its removal takes.
+		beingRemoved := runtime.GOOS == "windows" && errors.Is(err, fs.ErrPermission) && time.Since(began) < longestWaitForOthers/2
+		if !errors.Is(err, fs.ErrExist) && !beingRemoved {
 			return nil, fmt.Errorf("cannot lock %s: %w", path, err)
 		}
 		if holder, _ := Read(name); signature != nil && bytes.Equal(holder, signature) && os.Remove(name) == nil {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/kubetoken/kubetoken/internal/private"
 	"github.com/kubetoken/kubetoken/internal/textfile"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -131,7 +132,7 @@ func replace(path string, data []byte) error {
 
 // create writes and syncs a new file with the same owner as like, which may be nil.
 func create(path string, data []byte, mode fs.FileMode, like fs.FileInfo) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := private.Create(path)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -47,7 +46,7 @@ func (o Options) paths() ([]string, error) {
 		listed = slices.DeleteFunc(filepath.SplitList(os.Getenv("KUBECONFIG")), func(path string) bool { return path == "" })
 	}
 	if len(listed) == 0 {
-		listed = []string{defaultPath()}
+		listed = []string{userpath.DefaultKubeconfig()}
 	}
 	var paths []string
 	for _, path := range listed {
@@ -60,17 +59,6 @@ func (o Options) paths() ([]string, error) {
 		}
 	}
 	return paths, nil
-}
-
-func defaultPath() string {
-	// On Windows kubectl looks in HOME, which Git Bash sets, before the profile folder.
-	if home := os.Getenv("HOME"); runtime.GOOS == "windows" && home != "" {
-		path := filepath.Join(home, ".kube", "config")
-		if _, err := os.Stat(path); err == nil {
-			return path
-		}
-	}
-	return "~/.kube/config"
 }
 
 // readFiles skips those that do not exist.

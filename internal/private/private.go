@@ -58,6 +58,9 @@ func Open(path string, flag int) (*os.File, error) {
 	return f, nil
 }
 
+// Create makes a private file that did not exist.
+func Create(path string) (*os.File, error) { return open(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL) }
+
 // ReadFile reads a private file of at most limit bytes.
 func ReadFile(path string, limit int64) ([]byte, error) {
 	f, err := Open(path, os.O_RDONLY)
@@ -75,7 +78,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 // WriteFile replaces path in one step. It does not sync, so after a power cut
 // the file may be empty; readers must be able to tell.
 func WriteFile(path string, data []byte) error {
-	f, err := open(path+"."+rand.Text()+TempSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	f, err := Create(path + "." + rand.Text() + TempSuffix)
 	if err != nil {
 		return err
 	}

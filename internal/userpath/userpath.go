@@ -4,6 +4,7 @@ package userpath
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -21,6 +22,18 @@ func Expand(path string) (string, error) {
 		return path, credential.Errorf(credential.NoCredentials, "cannot find %s: %w", path, err).WithHint("give the file's full path")
 	}
 	return filepath.Join(home, rest), nil
+}
+
+// DefaultKubeconfig returns the file that kubectl reads when none is named, for Expand.
+func DefaultKubeconfig() string {
+	// On Windows kubectl looks in HOME, which Git Bash sets, before the profile folder.
+	if home := os.Getenv("HOME"); runtime.GOOS == "windows" && home != "" {
+		path := filepath.Join(home, ".kube", "config")
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return "~/.kube/config"
 }
 
 // Abs expands path and makes it absolute.

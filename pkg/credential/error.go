@@ -6,7 +6,8 @@ import (
 	"fmt"
 )
 
-// Kind sorts failures by what the user must do. Its value is kubetoken's exit code.
+// Kind sorts failures by what the user must do. Its value is kubetoken's exit code
+// for that failure.
 type Kind int
 
 // The kinds of failure.

@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/kubetoken/kubetoken/pkg/credential"
 	"github.com/kubetoken/kubetoken/pkg/providers/kubeconfigsecret"
 )
 
-func Example() {
-	source, err := kubeconfigsecret.New(kubeconfigsecret.Options{Name: "prod-kubeconfig", Namespace: "clusters", Context: "management"})
+func ExampleNew() {
+	source, err := kubeconfigsecret.New(kubeconfigsecret.Options{Name: "prod-kubeconfig", Namespace: "clusters", Kubeconfig: "robot.yaml"})
 	if err != nil {
 		log.Fatal(err)
 	}
 	cluster, err := source.Cluster(context.Background())
+	if credential.KindOf(err) == credential.NoCredentials {
+		fmt.Println("put the management cluster's kubeconfig in robot.yaml")
+		return
+	}
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -22,4 +27,5 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(cluster.Server, cred.Expiry)
+	// Output: put the management cluster's kubeconfig in robot.yaml
 }
