@@ -27,11 +27,6 @@ func (r *route) get() {
 }
 
 func (r *route) measure(connections int, length time.Duration) {
-	for range 500 {
-		began := time.Now()
-		r.get()
-		r.latencies = append(r.latencies, time.Since(began))
-	}
 	var done atomic.Int64
 	var group sync.WaitGroup
 	began := time.Now()
@@ -67,9 +62,17 @@ func BenchmarkBroker(b *testing.B) {
 		r.client.http = &http.Client{Transport: transport}
 		r.get()
 	}
-	for range 11 {
+	// Short turns, so that all three meet the same noise.
+	for range 5000 {
 		for _, r := range routes {
-			r.measure(connections, 2*time.Second)
+			began := time.Now()
+			r.get()
+			r.latencies = append(r.latencies, time.Since(began))
+		}
+	}
+	for range 41 {
+		for _, r := range routes {
+			r.measure(connections, 250*time.Millisecond)
 		}
 	}
 	fmt.Printf("\n%s\n", b.Name())

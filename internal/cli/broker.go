@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -152,6 +153,10 @@ func serve(cmd *cobra.Command, config *broker.Config, ready func()) (err error) 
 	if err := errors.Join(os.Unsetenv("SSL_CERT_FILE"), os.Unsetenv("SSL_CERT_DIR")); err != nil {
 		return err
 	}
+	// The live heap is so small that it would be collected every few hundred requests. Unlike a
+	// higher GOGC, untouched ballast adds the same room however many watches are open.
+	ballast := make([]byte, 6<<20)
+	defer runtime.KeepAlive(ballast)
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return broker.Serve(ctx, *config, ready)
