@@ -28,7 +28,7 @@ func TestGuardKnowsLoopback(t *testing.T) {
 
 func TestParseEndpoint(t *testing.T) {
 	for raw, safe := range map[string]bool{
-		"https://issuer.invalid/x": true, " http://127.0.0.1:1\n": true,
+		"https://issuer.invalid/x": true, "http://127.0.0.1:1\r\n": true,
 		"http://issuer.invalid": false, "http://127.0.0.1@issuer.invalid": false, "issuer.invalid": false, "file:///x": false, "": false,
 	} {
 		if _, err := ParseEndpoint("--flag", raw); (err == nil) != safe {
