@@ -26,6 +26,8 @@ var errReported = errors.New("already reported")
 
 // Main runs one command and returns its exit code.
 func Main(args []string) int {
+	// Explorer-launch detection scans every process on Windows, at each start.
+	cobra.MousetrapHelpText = ""
 	root := NewRoot()
 	cmd, err := execute(root, args)
 	if err != nil && !errors.Is(err, errReported) {
@@ -49,8 +51,6 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 
 // NewRoot returns the whole tree of commands.
 func NewRoot() *cobra.Command {
-	// Explorer-launch detection scans every process on Windows, at each start.
-	cobra.MousetrapHelpText = ""
 	root := group(&cobra.Command{
 		Use:   "kubetoken",
 		Short: "A fresh Kubernetes credential for Terraform, kubectl, Helm and Argo CD",
