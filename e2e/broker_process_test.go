@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -133,6 +135,22 @@ func TestBrokerSurvivesAnUpgrade(t *testing.T) {
 	if s.onlyBroker().PID == pid {
 		t.Error("the idle broker did not make way")
 	}
+}
+
+func TestBrokerStartsWhileItsBinaryIsReplaced(t *testing.T) {
+	s, _ := lightScene(t)
+	s.Run("/bin/cp", testkit.Binary(t), s.Home).OK()
+	// However often it is started, the broker is another build than the call that starts it.
+	var group sync.WaitGroup
+	defer group.Wait()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	group.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(100 * time.Microsecond) {
+			_ = os.Chtimes(s.Path("kubetoken"), time.Now(), time.Now())
+		}
+	})
+	s.clientFor(s.Run(s.Path("kubetoken"), s.argsWith("--broker")...)).get("/api").arrived()
 }
 
 func TestBrokerHoldsNoPipeOfItsCaller(t *testing.T) {

@@ -48,6 +48,8 @@ func Register(ctx context.Context, home, addr string, call Call, found Findings)
 		case err == nil:
 			err = errLeaving
 		case nobodyListens(err):
+			// Whichever broker starts now is new enough, even if the binary has changed under this call.
+			request.Build = ""
 			// A failed start is tried again: the last broker may still be letting go of the port.
 			if err = start(ctx, home, addr); err == nil && giveUp.IsZero() {
 				giveUp = time.Now().Add(handover)

@@ -95,7 +95,7 @@ type Findings struct {
 
 type registerRequest struct {
 	Call Call `json:"call"`
-	// Build lets an idle broker make way for another build of kubetoken.
+	// Build lets an idle broker make way for another build of kubetoken. Empty takes any.
 	Build string `json:"build"`
 	Findings
 }

@@ -139,7 +139,7 @@ func (s *server) register(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 		err = cannotStart("the broker cannot read the registration, whose limit is %d MiB", largestRegistration>>20)
-	case request.Build != s.build && s.IdleTimeout > 0 && s.registry.sweep(0):
+	case request.Build != "" && request.Build != s.build && s.IdleTimeout > 0 && s.registry.sweep(0):
 		s.stop()
 	default:
 		response.Ticket, response.Expiry, err = s.registry.register(request)
