@@ -36,6 +36,7 @@ func residentMB(pid int, field string) float64 {
 // Each round rotates the credential under steady requests, and makes a change that all watches must see.
 func TestBrokerUnderLoad(t *testing.T) {
 	const watches, configMaps = 200, "/api/v1/namespaces/default/configmaps"
+	testkit.CommandLimit += *soak
 	s := newScene(t, "secret")
 	// The API server remembers a good token for ten seconds, so a short run would meet no 401 from it alone.
 	cluster := s.startCluster(clusterName)

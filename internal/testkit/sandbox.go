@@ -20,8 +20,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Only a hung program meets this limit.
-const commandLimit = 5 * time.Minute
+// CommandLimit ends a hung program. Only a test that runs alone may raise it.
+var CommandLimit = 5 * time.Minute
 
 // Sandbox is a scratch HOME and a clean environment for running programs.
 //
@@ -143,7 +143,7 @@ func (s *Sandbox) Command(name string, args ...string) *exec.Cmd {
 	case !filepath.IsAbs(name):
 		name = Tool(s.t, name)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), commandLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), CommandLimit)
 	s.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Home, s.Environ(), 10*time.Second
