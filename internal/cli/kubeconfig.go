@@ -43,6 +43,7 @@ network nor the cluster is needed.`,
 		flags.StringVar(&k.merge, "merge", "", "add to this kubeconfig `file` and make the context current, in place of printing")
 		flags.StringVar(&k.alias, "alias", "", "the `name` of the context, cluster and user (default SOURCE-CLUSTER)")
 		flags.StringVar(&k.apiVersion, "api-version", "", "ExecCredential version, v1beta1 or v1 (default v1beta1)")
+		cmd.Long = parent.Long
 		parent.AddCommand(cmd)
 	}
 	return parent

@@ -41,6 +41,7 @@ stderr. At the timeout, the exit code is that of the stage that was reached.`,
 			}
 			return (&waiter{call: c, source: src, progress: cmd.ErrOrStderr()}).run(cmd.Context())
 		}
+		cmd.Long = wait.Long
 		wait.AddCommand(cmd)
 	}
 	return wait
