@@ -4,7 +4,8 @@ import (
 	"context"
 	"io/fs"
 	"os"
-	"time"
+
+	"github.com/kubetoken/kubetoken/internal/private"
 )
 
 // waitForTurn has nothing to do: Windows does not remove a lock file that its holder has open.
@@ -13,13 +14,4 @@ func waitForTurn(context.Context, string) (end func(), exclusive bool) { return 
 // setAccess leaves the file as it was created, open to its owner alone.
 func setAccess(*os.File, fs.FileMode, fs.FileInfo) error { return nil }
 
-// rename tries for a second, because it fails while a reader or a virus scanner has the file open.
-func rename(from, to string) (err error) {
-	for range 20 {
-		if err = os.Rename(from, to); err == nil {
-			break
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-	return err
-}
+func rename(from, to string) error { return private.Rename(from, to) }

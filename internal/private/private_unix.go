@@ -11,7 +11,8 @@ import (
 
 func mkdir(dir string) error { return os.Mkdir(dir, 0o700) }
 
-func rename(from, to string) error { return os.Rename(from, to) }
+// Rename replaces a file with another in the same folder.
+func Rename(from, to string) error { return os.Rename(from, to) }
 
 // O_NONBLOCK keeps a FIFO in the file's place from blocking the open.
 func open(path string, flag int) (*os.File, error) {

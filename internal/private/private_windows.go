@@ -85,10 +85,10 @@ func open(path string, flag int) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
-// rename works within one folder. os.Rename cannot replace a file that anyone has
+// Rename works within one folder. os.Rename cannot replace a file that anyone has
 // open. A Root can, unless the reader does not share deletion; such a reader, a
 // virus scanner for one, gets a second to finish.
-func rename(from, to string) error {
+func Rename(from, to string) error {
 	dir, err := os.OpenRoot(filepath.Dir(to))
 	if err != nil {
 		return err

@@ -45,6 +45,14 @@ func NewClient(transport http.RoundTripper) *http.Client {
 	return &http.Client{Transport: bounded{transport}}
 }
 
+// NewDirectClient is for metadata services. It uses no proxy: one would see the
+// credential, or answer with its own machine's.
+func NewDirectClient() *http.Client {
+	transport := NewTransport(nil)
+	transport.Proxy, transport.DisableKeepAlives = nil, true
+	return NewClient(transport)
+}
+
 type bounded struct{ next http.RoundTripper }
 
 func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {

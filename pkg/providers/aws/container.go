@@ -30,7 +30,7 @@ func (s *session) container() (*method, error) {
 		if req.Header, err = containerHeader(); err != nil {
 			return keys{}, err
 		}
-		answer, err := web.Do(directClient(), req)
+		answer, err := web.Do(web.NewDirectClient(), req)
 		if err != nil {
 			return keys{}, err
 		}
@@ -76,13 +76,6 @@ func containerHeader() (_ http.Header, err error) {
 		header.Set("Authorization", token)
 	}
 	return header, nil
-}
-
-// directClient uses no proxy: one would see the credentials, or answer with its own machine's.
-func directClient() *http.Client {
-	transport := web.NewTransport(nil)
-	transport.Proxy, transport.DisableKeepAlives = nil, true
-	return web.NewClient(transport)
 }
 
 // parseAgentAnswer reads the form that container agents and instance metadata share.

@@ -91,7 +91,7 @@ func (s *session) instanceRegion(ctx context.Context) string {
 
 // openMetadata gets a session token, or goes on without one where version 1 is allowed.
 func (s *session) openMetadata(ctx context.Context) (*metadata, error) {
-	m := &metadata{endpoint: metadataEndpoint(s.value("ec2_metadata_service_endpoint"), s.value("ec2_metadata_service_endpoint_mode")), client: directClient()}
+	m := &metadata{endpoint: metadataEndpoint(s.value("ec2_metadata_service_endpoint"), s.value("ec2_metadata_service_endpoint_mode")), client: web.NewDirectClient()}
 	if u, err := url.Parse(m.endpoint); err != nil || u.Host == "" {
 		return nil, credential.Errorf(credential.Usage, "AWS_EC2_METADATA_SERVICE_ENDPOINT or ec2_metadata_service_endpoint is not a URL")
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/inline"
 	"github.com/kubetoken/kubetoken/internal/kubefile"
+	"github.com/kubetoken/kubetoken/internal/word"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -83,7 +84,7 @@ func (m *managedCluster) credential(ctx context.Context) (credential.Credential,
 
 // checkServerID keeps Resource Manager's text from changing a scope or az's command line.
 func checkServerID(serverID string) error {
-	if !isWord(serverID, "-._:/") {
+	if !word.Is(serverID, "-._:/") {
 		return credential.Errorf(credential.Unavailable, "Resource Manager gave a server ID that is no application's")
 	}
 	return nil

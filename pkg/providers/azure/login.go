@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/inline"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/word"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -57,7 +58,7 @@ func (a *aks) token(ctx context.Context, l *login, resource string) (credential.
 
 func checkToken(cred credential.Credential) (credential.Credential, error) {
 	redact.Add(cred.Token)
-	if cred.Token == "" || !isWord(cred.Token, "-._~+/=") || !cred.Expiry.After(time.Now()) {
+	if cred.Token == "" || !word.Is(cred.Token, "-._~+/=") || !cred.Expiry.After(time.Now()) {
 		return credential.Credential{}, credential.Errorf(credential.Unavailable, "the answer holds no token that is valid now").
 			WithHint("check this machine's clock, and whether a proxy is in the way")
 	}

@@ -86,15 +86,8 @@ func metadataEndpoint() (*url.URL, error) {
 	return endpoint, nil
 }
 
-// directClient ignores the proxy variables: a proxy would see the token, or answer with its own machine's.
-func directClient() *http.Client {
-	transport := web.NewTransport(nil)
-	transport.Proxy, transport.DisableKeepAlives = nil, true
-	return web.NewClient(transport)
-}
-
 func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource string) (credential.Credential, error) {
-	host := newConversation(directClient())
+	host := newConversation(web.NewDirectClient())
 	options := azidentity.ManagedIdentityCredentialOptions{ClientOptions: host.clientOptions(cloud)}
 	if id.clientID != "" {
 		options.ID = azidentity.ClientID(id.clientID)
@@ -138,7 +131,7 @@ func (id managedIdentity) askMetadata(ctx context.Context, endpoint url.URL, res
 	}
 	req.Header.Set("Metadata", "true")
 	for attempt := 1; ; attempt++ {
-		answer, err := web.Do(directClient(), req)
+		answer, err := web.Do(web.NewDirectClient(), req)
 		if err != nil {
 			return credential.Credential{}, credential.Errorf(credential.Unavailable, "%w", err).WithHint("a managed identity exists only on a machine in Azure")
 		}

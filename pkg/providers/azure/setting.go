@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/textfile"
+	"github.com/kubetoken/kubetoken/internal/word"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -94,19 +95,8 @@ func (t text) read() (setting, error) {
 // checkID keeps an ID from changing the URL or the command line that it goes into.
 // It does not quote the value, which may be a secret in the wrong place.
 func checkID(s setting) error {
-	if len(s.value) > 256 || !isWord(s.value, "-.") {
+	if len(s.value) > 256 || !word.Is(s.value, "-.") {
 		return credential.Errorf(credential.Usage, "%s is not an ID: it may hold only letters, digits, dots and hyphens", s.name)
 	}
 	return nil
-}
-
-// isWord reports whether s is an ASCII letter or digit followed by more of them and of punctuation. "" passes.
-func isWord(s, punctuation string) bool {
-	for i, r := range s {
-		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
-		if !alphanumeric && (i == 0 || !strings.ContainsRune(punctuation, r)) {
-			return false
-		}
-	}
-	return true
 }

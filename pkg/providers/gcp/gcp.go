@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/word"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -125,14 +126,8 @@ func flagOrVariable(flag, value string, names ...string) setting {
 	return variable(names...)
 }
 
-// isWord reports whether text starts with an ASCII letter or digit, and goes on with those or the extra characters.
+// isWord is word.Is for a name that must be there, and of a sane length.
 func isWord(text, extra string) bool {
 	const longest = 512
-	for i, r := range text {
-		plain := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9'
-		if !plain && (i == 0 || !strings.ContainsRune(extra, r)) {
-			return false
-		}
-	}
-	return text != "" && len(text) <= longest
+	return text != "" && len(text) <= longest && word.Is(text, extra)
 }

@@ -60,7 +60,7 @@ func (m metadataServer) get(ctx context.Context, path string) (web.Answer, error
 		return web.Answer{}, err
 	}
 	req.Header.Set("Metadata-Flavor", "Google")
-	return web.Do(directClient(), req)
+	return web.Do(web.NewDirectClient(), req)
 }
 
 func fromGoogle(answer web.Answer) bool { return answer.Header.Get("Metadata-Flavor") == "Google" }

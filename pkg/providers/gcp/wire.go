@@ -13,19 +13,12 @@ import (
 	"github.com/kubetoken/kubetoken/internal/web"
 )
 
-// Both are made on first use, which a cached token never reaches.
-var (
-	client = sync.OnceValue(func() *http.Client {
-		transport := web.NewTransport(nil)
-		transport.Proxy = proxyFor
-		return web.NewClient(transport)
-	})
-	directClient = sync.OnceValue(func() *http.Client {
-		transport := web.NewTransport(nil)
-		transport.Proxy = nil
-		return web.NewClient(transport)
-	})
-)
+// client is made on first use, which a cached token never reaches.
+var client = sync.OnceValue(func() *http.Client {
+	transport := web.NewTransport(nil)
+	transport.Proxy = proxyFor
+	return web.NewClient(transport)
+})
 
 func proxyFor(req *http.Request) (*url.URL, error) {
 	if isInstanceAddress(req.URL.Hostname()) {
