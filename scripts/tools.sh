@@ -1,19 +1,35 @@
 #!/bin/sh
-# Installs the programs pinned in tools.txt into .tools/env, from conda-forge.
+# Installs pinned programs from conda-forge: tools.txt into .tools/env, and each tools-NAME.txt into .tools/env-NAME.
+# A list with a prefix of its own can hold a second version of a program.
+#
+# Usage: scripts/tools.sh [NAME...]    With no name, every list is installed.
 set -eu
 cd "$(dirname "$0")/.."
-prefix=$PWD/.tools/env
-cmp -s scripts/tools.txt .tools/installed.txt && exit 0
 
-for installer in micromamba mamba conda; do
-	command -v "$installer" >/dev/null || continue
-	echo "Installing the pinned programs into .tools/env with $installer"
-	rm -rf "$prefix"
-	if "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge --file scripts/tools.txt; then
-		cp scripts/tools.txt .tools/installed.txt
-		exit 0
-	fi
-	echo "$installer could not install them; the programs on PATH will be used." >&2
+# install takes "" or "-NAME". It does nothing if the list has not changed since it was installed.
+install() {
+	list=scripts/tools$1.txt prefix=.tools/env$1 stamp=.tools/installed$1.txt
+	[ -f "$list" ] || { echo "$list does not exist." >&2; exit 2; }
+	cmp -s "$list" "$stamp" && return
+	for installer in micromamba mamba conda; do
+		command -v "$installer" >/dev/null || continue
+		echo "Installing $list into $prefix with $installer"
+		rm -rf "$prefix" "$stamp"
+		mkdir -p .tools
+		if "$installer" create --yes --quiet --prefix "$(cd .tools && pwd -P)/env$1" \
+			--override-channels --channel conda-forge --file "$list"; then
+			cp "$list" "$stamp"
+		else
+			echo "$installer could not install $list; the programs on PATH will be used." >&2
+		fi
+		return
+	done
+	echo "Found no micromamba, mamba or conda; the programs on PATH will be used." >&2
 	exit 0
+}
+
+for name; do install "-$name"; done
+[ $# -gt 0 ] || for file in scripts/tools.txt scripts/tools-*.txt; do
+	suffix=${file#scripts/tools}
+	install "${suffix%.txt}"
 done
-echo "Found no micromamba, mamba or conda; the programs on PATH will be used." >&2

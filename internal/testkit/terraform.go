@@ -24,6 +24,10 @@ const (
 	RequiredProvidersWithKubetoken = requireOthers + `    kubetoken  = { source = "kubetoken/kubetoken" }` +
 		"\n  }\n}\n"
 
+	// RequiredKubectl is for a sandbox that has had OfferProvider("kubectl"). conda-forge installs alekc/kubectl under
+	// this address.
+	RequiredKubectl = `kubectl = { source = "registry.terraform.io/hashicorp/kubectl" }`
+
 	platform = runtime.GOOS + "_" + runtime.GOARCH
 )
 
@@ -60,53 +64,66 @@ func (s *Sandbox) mirror() string {
 	return mirror
 }
 
-// OfferProvider lets Terraform find kubetoken/kubetoken, built with the dial guard. All three providers become
-// development overrides, which need no `init` and spare each command the hashing of 150 MB. Modules need `get`.
-func (s *Sandbox) OfferProvider() {
+// OfferProvider lets Terraform find kubetoken/kubetoken, built with the dial guard. It also offers the providers
+// pinned in scripts/tools-LIST.txt for each of lists, and these replace the ones of the same name in tools.txt.
+//
+// Every provider becomes a development override, which needs no `init` and spares each command the hashing of
+// 150 MB. Modules need `get`.
+func (s *Sandbox) OfferProvider(lists ...string) {
 	s.t.Helper()
-	SkipIfShort(s.t)
-	own, err := providerMirror()
-	Must(s.t, err)
-	var overrides strings.Builder
-	for _, mirror := range []string{s.mirror(), own} {
-		folders, err := filepath.Glob(filepath.Join(mirror, "*", "*", "*", "*", platform))
-		Must(s.t, err)
-		byName := map[string]string{}
-		for _, folder := range folders {
+	mirrors := []string{s.mirror(), s.ownMirror()}
+	for _, list := range lists {
+		mirror := filepath.Join(ToolsPrefixOf(list), "plugins")
+		if _, err := os.Stat(mirror); err != nil {
+			Skip(s.t, "needs the providers in scripts/tools-"+list+".txt, which `make tools` installs")
+		}
+		mirrors = append(mirrors, mirror)
+	}
+	byName := map[string]string{}
+	var config strings.Builder
+	for _, mirror := range mirrors {
+		for _, folder := range must(filepath.Glob(filepath.Join(mirror, "*", "*", "*", "*", platform))) {
 			parts := strings.Split(filepath.ToSlash(folder), "/")
 			byName[strings.Join(parts[len(parts)-4:len(parts)-2], "/")] = folder
 		}
-		for name, folder := range byName {
-			for _, registry := range registries {
-				fmt.Fprintf(&overrides, "    %q = %q\n", registry+"/"+name, folder)
-			}
+	}
+	config.WriteString("provider_installation {\n  dev_overrides {\n")
+	for name, folder := range byName {
+		for _, registry := range registries {
+			fmt.Fprintf(&config, "    %q = %q\n", registry+"/"+name, folder)
 		}
 	}
-	s.Env["TF_CLI_CONFIG_FILE"] = s.Write(".provider.tfrc", fmt.Sprintf(`provider_installation {
-  dev_overrides {
-%s  }
-  filesystem_mirror { path = %q }
-  filesystem_mirror { path = %q }
-}
-`, &overrides, s.mirror(), own))
+	config.WriteString("  }\n")
+	for _, mirror := range mirrors {
+		fmt.Fprintf(&config, "  filesystem_mirror { path = %q }\n", mirror)
+	}
+	s.Env["TF_CLI_CONFIG_FILE"] = s.Write(".provider.tfrc", config.String()+"}\n")
 }
 
 var registries = []string{"registry.terraform.io", "registry.opentofu.org"}
 
-// providerMirror holds the provider under both registries' names.
-var providerMirror = sync.OnceValues(func() (string, error) {
-	mirror := filepath.Join("test", "plugins")
-	folder := func(registry string) string {
-		return filepath.Join(mirror, registry, "kubetoken", "kubetoken", "0.0.1", platform)
-	}
-	const name = "terraform-provider-kubetoken"
-	built, err := Build(filepath.Join("test", name), "./cmd/"+name, "-tags=dialguard")
+// ownMirror returns a mirror that holds kubetoken's provider under both registries' names.
+func (s *Sandbox) ownMirror() string {
+	s.t.Helper()
+	binary, err := guardedProvider()
+	Must(s.t, err)
+	mirror := s.Path(".provider-mirror")
 	for _, registry := range registries {
-		link := filepath.Join(Root(), "bin", folder(registry), name+"_v0.0.1")
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o755))
-		if linkErr := os.Symlink(built, link); !errors.Is(linkErr, fs.ErrExist) {
-			err = errors.Join(err, linkErr)
+		link := filepath.Join(mirror, registry, "kubetoken", "kubetoken", "0.0.1", platform, providerName+"_v0.0.1")
+		Must(s.t, os.MkdirAll(filepath.Dir(link), 0o700))
+		if err := os.Symlink(binary, link); !errors.Is(err, fs.ErrExist) {
+			Must(s.t, err)
 		}
 	}
-	return filepath.Join(Root(), "bin", mirror), err
+	return mirror
+}
+
+const providerName = "terraform-provider-kubetoken"
+
+// KUBETOKEN_TEST_PROVIDER_BINARY names a provider that is already built, as KUBETOKEN_TEST_BINARY does the command.
+var guardedProvider = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("KUBETOKEN_TEST_PROVIDER_BINARY"); path != "" {
+		return filepath.Abs(path)
+	}
+	return Build(filepath.Join("test", providerName), "./cmd/"+providerName, "-tags=dialguard")
 })

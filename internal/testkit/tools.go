@@ -33,15 +33,19 @@ var root = func() string {
 	return dir
 }()
 
-// ToolsPrefix is where `make tools` installs the pinned programs.
+// ToolsPrefix is where `make tools` installs the programs pinned in scripts/tools.txt.
 func ToolsPrefix() string { return filepath.Join(Root(), ".tools", "env") }
 
-// Tool returns the path of a real program: the pinned one, else the one on PATH.
+// ToolsPrefixOf is where `make tools` installs the programs pinned in scripts/tools-LIST.txt.
+func ToolsPrefixOf(list string) string { return ToolsPrefix() + "-" + list }
+
+// Tool returns the path of a real program: the one pinned in tools.txt, else in another list, else the one on PATH.
 // Without it the test is skipped.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	SkipIfShort(t)
-	for _, candidate := range []string{filepath.Join(ToolsPrefix(), "bin", name), name} {
+	others, _ := filepath.Glob(filepath.Join(ToolsPrefixOf("*"), "bin", name))
+	for _, candidate := range slices.Concat([]string{filepath.Join(ToolsPrefix(), "bin", name)}, others, []string{name}) {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
