@@ -17,6 +17,8 @@ type Found struct {
 	credential.Cluster
 	// OtherAddresses are the cluster's host names or URLs beside Server, such as its private one.
 	OtherAddresses []string
+	// PrivateEndpoint says that Server can be reached only from inside the cluster's network.
+	PrivateEndpoint bool
 	// Pins are flags, without dashes, that keep later calls to this very cluster, such as its account.
 	Pins map[string]string
 	// Unfinished is the NotReady error of a cluster that its owner is still working on, or has given up

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -36,9 +37,12 @@ type Answer struct {
 // arrived last is returned, whatever its status; every error is Unavailable.
 func Do(client *http.Client, req *http.Request) (Answer, error) {
 	ctx := req.Context()
-	for attempt := 1; ; attempt++ {
+	var retry Retry
+	for {
 		answer, err := once(client, req)
-		if attempt >= attemptsFor(answer, err) || !pause(ctx, attempt, answer.Header) {
+		seconds, _ := strconv.ParseUint(answer.Header.Get("Retry-After"), 10, 16)
+		retry.Shortest = time.Duration(seconds) * time.Second
+		if retry.Attempt() >= attemptsFor(answer, err) || !retry.Wait(ctx) {
 			if err != nil {
 				return Answer{}, Unreachable(ctx, req.URL.Host, err)
 			}
@@ -92,13 +96,30 @@ func Backoff(attempt int) time.Duration {
 	return limit/2 + rand.N(limit/2)
 }
 
-// pause declines to wait past the deadline, so that the caller reports the real cause and not a timeout.
-func pause(ctx context.Context, attempt int, header http.Header) bool {
-	wait := Backoff(attempt)
-	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 16); err == nil {
-		wait = max(wait, time.Duration(seconds)*time.Second)
+// Retry paces the attempts of one operation, with a random pause that doubles each time. The zero value retries for
+// as long as the context leaves time.
+type Retry struct {
+	// Until, if set, is a deadline in addition to the context's.
+	Until time.Time
+	// Shortest and Longest, if set, bound the pause.
+	Shortest, Longest time.Duration
+
+	waited int
+}
+
+// Attempt returns the number of the current attempt, counted from 1.
+func (r *Retry) Attempt() int { return r.waited + 1 }
+
+// Wait pauses, and reports whether to try again. It returns false at once if the next attempt would have no time
+// left, so that the caller reports the real cause and not a timeout.
+func (r *Retry) Wait(ctx context.Context) bool {
+	pause := max(min(Backoff(r.Attempt()), cmp.Or(r.Longest, longestPause)), r.Shortest)
+	left := callctx.Remaining(ctx, time.Minute)
+	if !r.Until.IsZero() {
+		left = min(callctx.Remaining(ctx, time.Until(r.Until)), time.Until(r.Until))
 	}
-	return wait+firstPause < callctx.Remaining(ctx, time.Minute) && callctx.Sleep(ctx, wait)
+	r.waited++
+	return pause+firstPause < left && callctx.Sleep(ctx, pause)
 }
 
 // Unreachable explains a transport error. It leaves out the URL, whose query may hold a secret.
