@@ -39,7 +39,7 @@ func (s *pluginStderr) Write(p []byte) (int, error) {
 
 // summary returns the end of the text, redacted, as a suffix for a message.
 func (s *pluginStderr) summary() string {
-	text := strings.Join(strings.Fields(redact.String(string(s.text))), " ")
+	text := redact.Line(string(s.text))
 	if text == "" || s.told || len(s.text) >= keptStderr {
 		return ""
 	}

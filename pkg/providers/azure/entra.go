@@ -100,22 +100,11 @@ func errUnexpectedAnswer(host string, status int) error {
 		WithHint("check the endpoint, and whether a proxy or a captive portal is in the way")
 }
 
-// detail returns ": " and a service's message, or "" if there is none.
+// detail returns ": " and a service's message, or "" if there is none. Entra's trace and correlation IDs are left out.
 func detail(message string) string {
-	if line := firstLine(message); line != "" {
+	message, _, _ = strings.Cut(message, "Trace ID:")
+	if line := redact.Excerpt(message); line != "" {
 		return ": " + line
 	}
 	return ""
-}
-
-// firstLine makes a service's message fit to show.
-func firstLine(message string) string {
-	const longest = 400
-	// Redaction comes first, since it would miss a secret that is cut in two.
-	line, _, _ := strings.Cut(strings.TrimSpace(redact.String(message)), "\n")
-	line, _, _ = strings.Cut(line, " Trace ID:")
-	if len(line) > longest {
-		line = strings.ToValidUTF8(line[:longest], "") + "..."
-	}
-	return line
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/public"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -162,7 +163,7 @@ func (p person) byDeviceCode(ctx context.Context, ask prompter) (public.AuthResu
 	if err != nil || code.Result.UserCode == "" {
 		return public.AuthResult{}, ask.entra.explain(ctx)
 	}
-	message := firstLine(cmp.Or(code.Result.Message,
+	message := redact.Excerpt(cmp.Or(code.Result.Message,
 		"To log in, open "+code.Result.VerificationURL+" and enter the code "+code.Result.UserCode+"."))
 	if p.options.LoginHint != "" {
 		message += " Log in as " + p.options.LoginHint + "."
