@@ -5,14 +5,12 @@ import (
 	"regexp"
 	"slices"
 	"testing"
-
-	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
 )
 
 // keepBehindAGateway has an ingress that has lost its route to a live cluster, and so answers everything with 404.
 func keepBehindAGateway(t *testing.T, f *folder) {
 	c := f.create(clusterName, "only").publish()
-	f.connectWith(`eks = { cluster = "prod", region = "` + aws.Region + `" }`)
+	f.connectWith(inPlace)
 	f.connectKubernetes()
 	f.writeConfigMap("")
 	f.run("apply").OK()

@@ -16,7 +16,7 @@ import (
 func keepThroughFaults(t *testing.T, f *folder) {
 	c := f.create(clusterName, "only").publish()
 	f.Env["AWS_REGION"] = aws.Region
-	const sound = `eks = { cluster = "prod" }`
+	sound := `eks = { cluster = "prod" }` + "\ncluster_endpoint = " + testkit.JSON(c.url)
 	f.connectWith(sound)
 	f.writeRelease("")
 	f.run("apply").OK()
@@ -34,7 +34,7 @@ func keepThroughFaults(t *testing.T, f *folder) {
 	}{
 		{"401", "the cluster rejects this identity", "destroy", c.reject},
 		{"403", "with HTTP 403", "destroy", func(on bool) { c.grant(!on) }},
-		{"region", "KUBETOKEN_IF_MISSING=empty", "destroy", func(on bool) {
+		{"region", "region", "destroy", func(on bool) {
 			f.Env["AWS_REGION"] = map[bool]string{true: "us-east-1", false: aws.Region}[on]
 		}},
 		{"unknown", "this plan does not know eks.cluster", "destroy-unknown", func(bool) { f.connectWith(unknown) }},
@@ -62,7 +62,7 @@ func keepThroughFaults(t *testing.T, f *folder) {
 }
 
 func keepThroughReplacements(t *testing.T, f *folder) {
-	f.connectWith(byName, byEndpoint)
+	f.connectWith(inPlace, byEndpoint)
 	f.writeCluster("lifecycle { create_before_destroy = true }")
 	f.writeRelease("")
 	f.run("apply").OK()
@@ -177,7 +177,7 @@ data "terraform_remote_state" "cluster" {
   config     = { path = "cluster.state" }
   depends_on = [terraform_data.network]
 }`)
-	f.remember("cluster_id = data.terraform_remote_state.cluster.outputs.id", byName)
+	f.remember("cluster_id = data.terraform_remote_state.cluster.outputs.id", inPlace)
 	f.writeRelease("")
 	f.run("apply").OK()
 	f.keeps(func() {

@@ -200,7 +200,7 @@ func (f *folder) writeConfigMap(lines string) {
   `+lines+"\n}")
 }
 
-const withTheCluster = "lifecycle { replace_triggered_by = [terraform_data.cluster.id] }"
+const withTheCluster = "lifecycle { replace_triggered_by = [kubetoken_cluster.prod.cluster_endpoint] }"
 
 // connectKubernetes is for the tests that need that provider, which takes as long to start as all else together.
 func (f *folder) connectKubernetes() {

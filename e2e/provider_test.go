@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	byName  = `eks = { cluster = var.cluster_name, region = "` + aws.Region + `" }`
-	asAdmin = `eks = { cluster = "prod", region = "` + aws.Region + `", role_arn = ["arn:aws:iam::` + aws.Account +
-		`:role/admin"] }`
+	inAccount  = `account = "` + aws.Account + `", region = "` + aws.Region + `"`
+	byName     = `eks = { cluster = var.cluster_name, region = "` + aws.Region + `" }`
+	inPlace    = `eks = { cluster = "prod", ` + inAccount + ` }`
+	asAdmin    = `eks = { cluster = "prod", ` + inAccount + `, role_arn = "arn:aws:iam::` + aws.Account + `:role/admin" }`
 	byEndpoint = `cluster_endpoint = local.endpoint`
 	byID       = `cluster_id = terraform_data.cluster.id`
 )
@@ -60,6 +61,7 @@ func (f *folder) useExample(name string) {
 				"endpoint": "local.endpoint", "fqdn": "local.endpoint", "raw_config": "local.kubeconfig",
 			}[reference[strings.LastIndex(reference, ".")+1:]]
 		})
+	text = regexp.MustCompile(`(?s)depends_on += \[.*?\]`).ReplaceAllString(text, "")
 	f.Env["TF_VAR_kubeconfig"] = f.Env["KUBECONFIG"]
 	for _, flag := range strings.Split(strings.Join(f.args, " "), " --")[1:] {
 		name, value, hasValue := strings.Cut(flag, " ")
@@ -139,16 +141,16 @@ func (c *tenant) accepted() []string {
 }
 
 func lifecycle(t *testing.T, f *folder) {
-	f.connectWith(byName, byEndpoint)
+	f.remember(byName, byEndpoint)
 	f.connectKubernetes()
 	f.writeCluster("")
 	f.writeRelease(withTheCluster)
 	f.writeConfigMap(withTheCluster)
-	f.run("apply").Exit(0, "3 added")
-	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 1 to change, 0 to destroy")
+	f.run("apply").Exit(0, "4 added")
+	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 1 to change, 0 to destroy").Hides("Warning: kubetoken")
 
 	old := f.latest()
-	f.run("apply", "-var=generation=2").Exit(0, "3 added, 0 changed, 3 destroyed")
+	f.run("apply", "-var=generation=2").Exit(0, "3 added, 1 changed, 3 destroyed", "may replace the cluster eks prod")
 	if f.latest() == old {
 		t.Fatal("the cluster was not replaced")
 	}
@@ -161,7 +163,7 @@ func lifecycle(t *testing.T, f *folder) {
 	f.run("state", "rm", "helm_release.app").OK()
 	f.run("import", "helm_release.app", f.namespace+"/app").OK()
 	f.run("apply").Exit(0, "0 added")
-	f.run("destroy").Exit(0, "3 destroyed")
+	f.run("destroy").Exit(0, "4 destroyed")
 	f.latest().requireEmptiedFirst()
 }
 
@@ -171,15 +173,21 @@ func rename(_ *testing.T, f *folder) {
 	f.writeCluster("")
 	f.writeRelease("")
 	f.run("apply").OK()
-	f.run("apply", "-var=cluster_name=second").Exit(0, "2 added, 0 changed, 1 destroyed")
+	f.keeps(func() {
+		f.run("apply", "-var=cluster_name=second").Exit(1, "does not identify the cluster", "kubetoken_cluster")
+	})
+
+	f.remember(byName, byEndpoint)
+	f.run("apply").Exit(0, "1 added, 0 changed, 0 destroyed")
+	f.writeRelease(withTheCluster)
+	f.run("apply", "-var=cluster_name=second").Exit(0, "2 added, 1 changed, 2 destroyed")
 	f.latest().require("app")
 
-	f.writeRelease(withTheCluster)
-	f.remember(byID, `eks = {
+	f.remember(byEndpoint, `eks = {
 	  cluster = terraform_data.cluster.id != "" ? var.cluster_name : "none"
 	  region  = "`+aws.Region+`"
+	  profile = null
 	}`)
-	f.run("apply", "-var=cluster_name=second").Exit(0, "1 added, 0 changed, 0 destroyed")
 	f.run("apply", "-var=cluster_name=third").Exit(0, "2 added, 1 changed, 2 destroyed")
 	f.latest().require("app")
 	f.run("plan", "-var=cluster_name=third", "-detailed-exitcode").OK()
@@ -192,17 +200,20 @@ func (f *folder) vanish() {
 }
 
 func vanish(_ *testing.T, f *folder) {
-	f.connectWith(byName, byEndpoint)
+	f.remember(byName, byEndpoint)
 	f.connectKubernetes()
 	f.writeCluster("")
 	f.writeRelease("")
 	f.writeConfigMap("")
 	f.run("apply").OK()
 	f.vanish()
-	f.run("apply").Exit(0, "3 added, 0 changed, 0 destroyed")
+	f.keeps(func() { f.briefly("apply").Exit(1, "KUBETOKEN_IF_MISSING=empty") })
+	f.Env["KUBETOKEN_IF_MISSING"] = "empty"
+	f.briefly("plan", "-out=saved").OK()
+	f.run("apply", "saved").Exit(0, "3 added, 1 changed, 0 destroyed")
 	f.latest().require("app", "settings")
 	f.vanish()
-	f.run("destroy").OK()
+	f.briefly("destroy").OK()
 	f.run("state", "list").OK().Hides("helm_release", "kubernetes_config_map")
 }
 
@@ -250,11 +261,11 @@ func aliases(t *testing.T, first *folder) {
 		var text strings.Builder
 		for _, user := range users {
 			owners[f.create(user+"s", user).publish()] = user
-			text.WriteString(strings.NewReplacer("USER", user, "ROLE", aws.RoleARN("admin"), "REGION", aws.Region,
+			text.WriteString(strings.NewReplacer("USER", user, "ROLE", aws.RoleARN("admin"),
 				"KEYS", f.as(user, user).Env["AWS_SHARED_CREDENTIALS_FILE"], "CHART", chartPath()).Replace(`
 provider "kubetoken" {
   alias = "USER"
-  eks   = { cluster = "USERs", region = "REGION", role_arn = ["ROLE"] }
+  eks   = { cluster = "USERs", ` + inAccount + `, role_arn = ["ROLE"] }
   env   = { AWS_SHARED_CREDENTIALS_FILE = "KEYS" }
 }
 ephemeral "kubetoken_connection" "USER" { provider = kubetoken.USER }
@@ -341,7 +352,7 @@ resource "helm_release" "STEP" {
 }
 
 func generatedBlocks(_ *testing.T, f *folder) {
-	blocks := f.tool("kubeconfig", "-o", "provider", "--timeout", "2m").OK().Stdout
+	blocks := f.tool("kubeconfig", "-o", "provider", "--account", aws.Account, "--timeout", "2m").OK().Stdout
 	f.Run(f.engine, "fmt", "-check", "-diff", f.Write(f.file("providers.tf"), blocks)).OK()
 	f.write("versions.tf", `variable "contents" {}`)
 	f.create(clusterName, "only").publish()
@@ -379,6 +390,6 @@ module "` + name + `" {
 	f.latest().require("app", "settings")
 
 	f.write("providers.tf", blocks[0]+blocks[2])
-	f.run("apply").Exit(0, "1 added, 0 changed, 0 destroyed")
+	f.run("apply").Exit(0, "0 added, 1 changed, 0 destroyed")
 	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 2 to change, 0 to destroy")
 }

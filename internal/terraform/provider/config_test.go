@@ -2,46 +2,67 @@ package provider
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
-	"os"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/msgpack"
 
 	_ "github.com/kubetoken/kubetoken/internal/sourcetable"
+	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/kubeapi"
 )
 
-// valueOf reads JSON in which "?" stands for a string that is unknown.
-func valueOf(t *testing.T, kind tftypes.Type, text string) tftypes.Value {
+// encode evaluates a block's attributes as Terraform does. `unknown` is an unknown string, and `anything` is
+// an unknown value of unknown type.
+func encode(t *testing.T, kind tftypes.Type, attributes string) *tfprotov6.DynamicValue {
 	t.Helper()
-	value, err := tfprotov6.RawState{JSON: []byte(text)}.Unmarshal(kind)
-	testkit.Must(t, err)
-	value, err = tftypes.Transform(value, func(_ *tftypes.AttributePath, v tftypes.Value) (tftypes.Value, error) {
-		if v.Equal(tftypes.NewValue(tftypes.String, "?")) {
-			return tftypes.NewValue(tftypes.String, tftypes.UnknownValue), nil
+	expr, problems := hclsyntax.ParseExpression([]byte("{"+attributes+"}"), "", hcl.InitialPos)
+	if problems.HasErrors() {
+		t.Fatal(problems)
+	}
+	written, problems := expr.Value(&hcl.EvalContext{Variables: map[string]cty.Value{
+		"unknown": cty.UnknownVal(cty.String), "anything": cty.DynamicVal,
+	}})
+	if problems.HasErrors() {
+		t.Fatal(problems)
+	}
+	var want cty.Type
+	testkit.Must(t, json.Unmarshal([]byte(testkit.JSON(kind)), &want))
+	values := map[string]cty.Value{}
+	for name, attributeType := range want.AttributeTypes() {
+		if values[name] = cty.NullVal(attributeType); written.Type().HasAttribute(name) {
+			var err error
+			values[name], err = convert.Convert(written.GetAttr(name), attributeType)
+			testkit.Must(t, err)
 		}
-		return v, nil
-	})
+	}
+	encoded, err := msgpack.Marshal(cty.ObjectVal(values), want)
 	testkit.Must(t, err)
-	return value
+	return &tfprotov6.DynamicValue{MsgPack: encoded}
 }
 
-func read(t *testing.T, block string) (*settings, diag.Diagnostics) {
+func read(t *testing.T, attributes string) (*settings, diag.Diagnostics) {
 	t.Helper()
-	schema := providerSchema()
+	kind := providerSchema().Type().TerraformType(t.Context())
+	raw, err := encode(t, kind, attributes).Unmarshal(kind)
+	testkit.Must(t, err)
 	var diags diag.Diagnostics
-	raw := valueOf(t, schema.Type().TerraformType(t.Context()), block)
-	return readSettings(t.Context(), tfsdk.Config{Schema: schema, Raw: raw}, &diags), diags
+	return readSettings(raw, &diags), diags
 }
+
+func quote(text string) string { return string(block.String(text)) }
 
 func kubeconfigWith(user string) string {
 	return kubeapi.Kubeconfig("prod", "https://127.0.0.1:1", testkit.WebCA().PEM, user)
@@ -51,41 +72,48 @@ func TestBadValueIsReportedAtItsAttribute(t *testing.T) {
 	testkit.NewSandbox(t).Enter()
 	const marker = "s3cr3t-marker"
 	text := kubeconfigWith("{token: " + marker + "}")
-	inline := func(text string) string { return `{"kubeconfig": ` + testkit.JSON(text) + `}` }
+	inline := func(text string) string { return "kubeconfig = " + quote(text) }
 	for _, c := range []struct{ block, at, says string }{
-		{`{"eks": {}, "gke": {}}`, "gke", "gke conflicts with eks"},
-		{`{"eks": {"cluster": "?"}, "kubeconfig": "s3cr3t-marker"}`, "kubeconfig", "conflicts with eks"},
-		{`{"kubeconfig": "s3cr3t-marker", "cluster": {}}`, "cluster", "conflicts with kubeconfig"},
-		{`{"cluster": {"kubeconfig": "a", "token": "s3cr3t-marker"}}`, "cluster.token", "conflicts"},
-		{`{"eks": {"cluster": "?", "duration": "s3cr3t-marker"}}`, "eks.duration", "eks.duration must be a duration"},
-		{`{"eks": {"cluster": "prod", "role_arn": ["admin"]}}`, "eks.role_arn", "role"},
-		{`{"eks": {"cluster": "prod", "region": "not a region"}}`, "eks.region", "region"},
-		{`{"eks": {"region": "eu-west-1"}}`, "eks", "eks.cluster"},
-		{`{"eks": {"cluster_id": "signed-only"}}`, "eks", "eks.cluster"},
-		{`{"gke": {"location": "europe-west1"}}`, "gke", "gke.cluster"},
-		{`{"cluster": {"aks": {}}}`, "cluster.aks", "aks.cluster"},
-		{`{"aks": {"cluster": "a", "resource_group": "b", "login": "s3cr3t-marker"}}`, "aks.login", "aks.login"},
-		{`{"secret": {"name": "a", "kubeconfig": ` + testkit.JSON(text) + `}}`, "secret.kubeconfig", "not a path"},
-		{`{"timeout": "s3cr3t-marker"}`, "timeout", "timeout must be a duration"},
-		{`{"timeout": "0s"}`, "timeout", "above zero"},
-		{`{"cluster_proxy": "ftp://user:s3cr3t-marker@proxy"}`, "cluster_proxy", "socks5"},
-		{`{"cluster_endpoint": ""}`, "cluster_endpoint", "must be a host name"},
-		{`{"cluster_endpoint": "http://prod"}`, "cluster_endpoint", "https://"},
-		{`{"env": {"A=s3cr3t-marker": ""}}`, "env", `"="`},
-		{`{"env": {"KUBETOKEN_TIMEOUT": "1m"}}`, "env", "does nothing in env"},
-		{`{"env": {"KUBETOKEN_IF_MISSING": "yes"}}`, "", "must be error or empty"},
-		{inline(""), "kubeconfig", "is empty"},
+		{`eks = {}, gke = {}`, "gke", "gke conflicts with eks"},
+		{`eks = { cluster = unknown }, kubeconfig = "s3cr3t-marker"`, "kubeconfig", "conflicts with eks"},
+		{`kubeconfig = "s3cr3t-marker", cluster = {}`, "cluster", "conflicts with kubeconfig"},
+		{`cluster = { kubeconfig = "a", token = "s3cr3t-marker" }`, "cluster.token", "conflicts"},
+
+		{`eks = { cluster = "prod", role_arns = ["s3cr3t-marker"] }`, "eks.role_arns", `did you mean "role_arn"?`},
+		{`eks = { cluster = "prod", assume_role_arn = unknown }`, "eks.assume_role_arn", `"role_arn"?`},
+		{`eks = { cluster = "prod", Role-ARN = null }`, "eks.Role-ARN", `"role_arn"?`},
+		{`eks = { cluster_name = "prod" }`, "eks.cluster_name", `did you mean "cluster"?`},
+		{`eks = { cluster = "prod", colour = "red" }`, "eks.colour", "its attributes are cluster, "},
+		{`aks = { cluster = "", resource_group_name = "a" }`, "aks.resource_group_name", `"resource_group"?`},
+		{`aks = { cluster = "a", subscription_id = "a" }`, "aks.subscription_id", `"subscription"?`},
+		{`cluster = { gke = { cluster = "a", projet = "b" } }`, "cluster.gke.projet", `"project"?`},
+		{`eks = "s3cr3t-marker"`, "eks", "must be an object, not a string"},
+		{`cluster = "prod"`, "cluster", "kubetoken_cluster.NAME"},
+		{`eks = { cluster = ["s3cr3t-marker"] }`, "eks.cluster", "eks.cluster must be a string"},
+		{`eks = { cluster = "a", role_arn = [{ a = 1 }] }`, "eks.role_arn", "string or list of strings"},
+		{`aks = { cluster = "a", admin = "s3cr3t-marker" }`, "aks.admin", "must be a bool"},
+
+		{`eks = { cluster = unknown, duration = "s3cr3t-marker" }`, "eks.duration", "eks.duration must be a duration"},
+		{`eks = { region = "eu-west-1" }`, "eks", "eks.cluster is required"},
+		{`eks = { cluster_id = "signed-only" }`, "eks", "eks.cluster is required"},
+		{`gardener = { project = "a" }`, "gardener", "gardener.shoot is required"},
+		{`secret = {}`, "secret", "secret.name is required"},
+		{`file = {}`, "file", "file.path is required"},
+		{`cluster = { aks = {} }`, "cluster.aks", "aks.cluster is required"},
+		{`secret = { name = "a", kubeconfig = ` + quote(text) + ` }`, "secret.kubeconfig", "not a path"},
+		{`timeout = "s3cr3t-marker"`, "timeout", "timeout must be a duration"},
+		{`timeout = "0s"`, "timeout", "above zero"},
+		{`cluster_proxy = "ftp://user:s3cr3t-marker@proxy"`, "cluster_proxy", "socks5"},
+		{`eks = { cluster = "a" }, cluster_endpoint = ""`, "cluster_endpoint", "must be a host name"},
+		{`cluster = { eks = { cluster = "a" } }, cluster_endpoint = "http://a"`, "cluster_endpoint", "https://"},
+		{`env = { "A=s3cr3t-marker" = "" }`, "env", `"="`},
+		{`env = { KUBETOKEN_TIMEOUT = "1m" }`, "env", "does nothing in env"},
+		{`env = { KUBETOKEN_IF_MISSING = "yes" }`, "", "must be error or empty"},
 		{inline("~/.kube/config"), "kubeconfig", "file = {"},
 		{inline(base64.StdEncoding.EncodeToString([]byte(text))), "kubeconfig", "base64decode()"},
 		{inline(text[:len(text)-4]), "kubeconfig", "cannot be used"},
 		{inline(kubeconfigWith("{exec: {command: " + marker + "}}")), "kubeconfig", "exec"},
 		{inline(kubeconfigWith("{tokenFile: /" + marker + "}")), "kubeconfig", "tokenFile"},
-		{`{"cluster": {"host": "prod"}}`, "cluster.host", "host needs token"},
-		{`{"cluster": {"host": "http://prod", "token": "s3cr3t-marker"}}`, "cluster.host", "https://"},
-		{`{"cluster": {"host": "a", "client_key": "s3cr3t-marker"}}`, "cluster.client_key", "base64decode()"},
-		{`{"cluster": {"host": "a", "token": "s3cr3t-marker b"}}`, "cluster.token", "holds a space"},
-		{`{"cluster": {"host": "a", "client_key": "-----BEGIN s3cr3t-marker", "client_certificate": ` +
-			testkit.JSON(string(testkit.WebCA().PEM)) + `}}`, "cluster.client_key", "not PEM"},
 	} {
 		_, diags := read(t, c.block)
 		if len(diags) != 1 {
@@ -100,6 +128,23 @@ func TestBadValueIsReportedAtItsAttribute(t *testing.T) {
 	}
 }
 
+func TestValuesAreConvertedAsTerraformDoes(t *testing.T) {
+	testkit.NewSandbox(t).Enter()
+	for attributes, want := range map[string]map[string][]string{
+		`role_arn = "a"`:                       {"role_arn": {"a"}},
+		`role_arn = ["a", "", null, "b"]`:      {"role_arn": {"a", "b"}},
+		`role_arn = [], region = null`:         {},
+		`account = 111122223333, profile = ""`: {"account": {"111122223333"}},
+		`forward_session_name = "true"`:        {"forward_session_name": {"true"}},
+	} {
+		want["cluster"] = []string{"prod"}
+		s, diags := read(t, `eks = { cluster = "prod", `+attributes+` }`)
+		if len(diags) > 0 || !reflect.DeepEqual(s.Options, want) {
+			t.Errorf("%s: got %v, %v", attributes, s.Options, diags)
+		}
+	}
+}
+
 func TestKubeconfigAsPeopleSaveIt(t *testing.T) {
 	text := kubeconfigWith("{token: abcdefgh}")
 	pair := testkit.WebCA().Client("admin", time.Now().Add(-time.Hour))
@@ -109,52 +154,69 @@ func TestKubeconfigAsPeopleSaveIt(t *testing.T) {
 		"expired": kubeconfigWith(fmt.Sprintf("{client-certificate-data: %s, client-key-data: %s}",
 			testkit.JSON(pair.Cert), testkit.JSON(pair.Key))),
 	} {
-		s, diags := read(t, `{"kubeconfig": `+testkit.JSON(variant)+`}`)
-		if len(diags) > 0 || s.call.Label() != "kubeconfig for 127.0.0.1:1" {
+		s, diags := read(t, "kubeconfig = "+quote(variant))
+		if len(diags) > 0 || s.label() != "kubeconfig for 127.0.0.1:1" {
 			t.Errorf("%s: %v", name, diags)
 		}
 	}
 }
 
-func TestWhichClusterIsAskedAndWhenItMayBeEmpty(t *testing.T) {
+func TestWhichClusterIsAsked(t *testing.T) {
 	testkit.NewSandbox(t).Enter()
 	const (
-		eks    = `"eks": {"cluster": "new"}`
-		old    = `"remembered": {"eks": {"cluster": "old"}}`
-		inline = `"host": "old", "token": "abcdefgh"`
-		gone   = `"env": {"KUBETOKEN_IF_MISSING": " Empty"}`
+		eks          = `eks = { cluster = "new" }`
+		noCluster    = "names no cluster"
+		notKnown     = "this plan does not know"
+		unidentified = "does not identify the cluster"
 	)
-	for _, c := range []struct {
-		block, asked string
-		empty        bool
-	}{
-		{eks, "eks new", false},
-		{eks + `,` + gone, "eks new", true},
-		{eks + `, "cluster_endpoint": "?"`, "eks new", true},
-		{eks + `, "cluster_endpoint": "known",` + gone, "eks new", false},
-		// Only the child sees the project.
-		{`"gke": {"cluster": "new", "location": "us-east1"}, "env": {"GOOGLE_PROJECT": "shop-prod"}`, "gke", false},
-		{eks + `, "timeout": "?"`, "eks new", false},
-		{eks + `, "env": {"AWS_PROFILE": "?"}`, "", false},
-		{eks + `, "cluster_proxy": "?"`, "", false},
-		{`"eks": {"cluster": "new", "role_arn": ["?"]}`, "", false},
-		{`"eks": {"cluster": "new", "role_arn": ["", null], "region": ""}`, "eks new", false},
-		{`"cluster": {"cluster_id": "1",` + eks + `,` + old + `}`, "eks new", false},
-		{`"cluster": {"cluster_id": "1", "eks": {"cluster": "?"},` + old + `}`, "eks old", false},
-		{`"cluster": {"cluster_id": "?",` + eks + `,` + old + `}`, "eks old", true},
-		{`"cluster": {"cluster_id": "?",` + eks + `}`, "eks new", true},
-		{`"cluster": {"cluster_id": "?",` + eks + `}, "cluster_endpoint": "known"`, "eks new", false},
-		{`"cluster": {"cluster_id": "?", "host": "?", "remembered": {` + inline + `}}`, "kubeconfig for old", false},
-		{`"cluster": {"cluster_id": "?",` + inline + `},` + gone, "kubeconfig for old", true},
-		{`"cluster": {"cluster_id": "1",` + inline + `},` + gone, "kubeconfig for old", false},
+	resource := func(attributes, endpoint string) string {
+		old := inputs{Source: "eks", Options: map[string][]string{"cluster": {"old"}}, Endpoint: endpoint}
+		return "cluster = { " + attributes + ", remembered = " + quote(old.json()) + " }"
+	}
+	// want is the cluster's label and the endpoint that it is checked against, or a part of every request's error.
+	for _, c := range []struct{ block, want string }{
+		{``, noCluster},
+		{`cluster = null`, noCluster},
+		{`kubeconfig = ""`, noCluster},
+		{`eks = { cluster = "", region = unknown }, cluster_endpoint = ""`, noCluster},
+		{resource(`eks = { cluster = null }`, "a"), "destroy -target"},
+		{`cluster = { host = "", token = "" }`, noCluster},
+
+		{eks, `account = "…"`},
+		{`eks = { cluster = "new", region = "eu-west-1" }`, "cluster_endpoint = <"},
+		{eks + `, cluster_endpoint = unknown`, unidentified},
+		{eks + `, cluster_endpoint = "b", timeout = unknown`, "eks new at b"},
+		{`eks = { cluster = "new", region = "eu-west-1", account = "111122223333" }`, "eks new at "},
+		{`eks = { cluster = "arn:aws:eks:eu-west-1:111122223333:cluster/new" }`, "eks new at "},
+		{`gke = { cluster = "new", location = "us-east1" }`, `project = "…"`},
+		{`aks = { cluster = "new", resource_group = "a" }`, `subscription = "…"`},
+		{`cluster = { host = "new", token = "abcdefgh" }`, "kubeconfig for new at "},
+
+		{eks + `, env = { AWS_PROFILE = unknown }`, notKnown + " env"},
+		{eks + `, cluster_proxy = unknown`, notKnown + " cluster_proxy"},
+		{`eks = { cluster = "new", role_arn = [unknown] }`, notKnown + " eks.role_arn"},
+		{`eks = anything`, notKnown + " eks"},
+		{`cluster = anything`, notKnown + " cluster"},
+
+		{resource(eks+`, cluster_endpoint = "b"`, "a"), "eks new at b"},
+		{resource(eks+`, cluster_endpoint = unknown`, "a"), "eks old at a"},
+		{resource(eks+`, cluster_endpoint = "b", cluster_id = unknown`, "a"), "eks old at a"},
+		{resource(eks+`, cluster_endpoint = "b", cluster_proxy = unknown`, "a"), "eks old at b"},
+		{resource(`eks = { cluster = unknown }, cluster_endpoint = "b"`, "a"), "eks old at b"},
+		{resource(eks+`, cluster_id = unknown`, ""), unidentified},
+		{resource(eks+`, cluster_id = unknown`, "") + `, cluster_endpoint = "c"`, "eks old at c"},
+		{resource(eks, "a") + `, cluster_endpoint = unknown`, "eks old at a"},
+		{`cluster = { cluster_endpoint = unknown, remembered = unknown, ` + eks + ` }`, "apply -target"},
 	} {
-		s, diags := read(t, "{"+c.block+"}")
-		var asked string
-		if s.call != nil {
-			asked = s.call.Label()
+		s, diags := read(t, c.block)
+		got := s.label() + " at " + s.Endpoint
+		if err := s.unusable(); err != nil {
+			if got = summary(err) + detail(err); strings.Contains(got, c.want) {
+				got = c.want
+			}
 		}
-		if len(diags) > 0 || asked != c.asked || s.emptyIfMissing() != c.empty || !s.named() {
-			t.Errorf("%s: asks %q, empty %t, %v", c.block, asked, s.emptyIfMissing(), diags)
+		if len(diags) > 0 || got != c.want || s.emptyIfMissing() {
+			t.Errorf("%s: got %q, want %q; empty %t, %v", c.block, got, c.want, s.emptyIfMissing(), diags)
 		}
 	}
 }
@@ -180,55 +242,3 @@ func TestEndpointMatches(t *testing.T) {
 		}
 	}
 }
-
-// The golden files are kubetoken_cluster's attributes as Terraform stored them, in version 1.
-func TestStateVersion1StillOpens(t *testing.T) {
-	testkit.NewSandbox(t).Enter()
-	server := providerserver.NewProtocol6(New())()
-	schemas, err := server.GetProviderSchema(t.Context(), &tfprotov6.GetProviderSchemaRequest{})
-	testkit.Must(t, err)
-	kind := schemas.ResourceSchemas["kubetoken_cluster"].ValueType()
-	for name, want := range map[string][]string{
-		"eks": {
-			"eks", "--cluster", "prod", "--region", "eu-west-1", "--role-arn", "arn:aws:iam::111122223333:role/a",
-		},
-		"host":       {"kubeconfig", "--host", "https://prod.example", "--token", "not-a-real-token"},
-		"kubeconfig": {"kubeconfig", "--kubeconfig", goldenKubeconfig},
-	} {
-		stored, err := os.ReadFile("testdata/state-v1/" + name + ".json")
-		testkit.Must(t, err)
-		upgraded, err := server.UpgradeResourceState(t.Context(), &tfprotov6.UpgradeResourceStateRequest{
-			TypeName: "kubetoken_cluster", Version: 1, RawState: &tfprotov6.RawState{JSON: stored},
-		})
-		if err != nil || len(upgraded.Diagnostics) > 0 {
-			t.Fatalf("%s: %v, %v", name, err, upgraded.Diagnostics)
-		}
-		// Plan a change that hides every input, and give the result to a provider block.
-		config, err := tfprotov6.NewDynamicValue(kind, valueOf(t, kind, `{"cluster_id": "?", "kubeconfig": "?"}`))
-		testkit.Must(t, err)
-		plan, err := server.PlanResourceChange(t.Context(), &tfprotov6.PlanResourceChangeRequest{
-			TypeName: "kubetoken_cluster", PriorState: upgraded.UpgradedState, Config: &config,
-			ProposedNewState: &config,
-		})
-		if err != nil || len(plan.Diagnostics) > 0 || len(plan.RequiresReplace) > 0 {
-			t.Fatalf("%s: %v, %+v", name, err, plan)
-		}
-		planned, err := plan.PlannedState.Unmarshal(kind)
-		testkit.Must(t, err)
-		schema, attributes := providerSchema(), map[string]tftypes.Value{}
-		blockKind := schema.Type().TerraformType(t.Context())
-		testkit.Must(t, valueOf(t, blockKind, "{}").As(&attributes))
-		attributes[clusterAttribute] = planned
-		var diags diag.Diagnostics
-		s := readSettings(t.Context(), tfsdk.Config{
-			Schema: schema, Raw: tftypes.NewValue(blockKind, attributes),
-		}, &diags)
-		if len(diags) > 0 || s.call == nil || !slices.Equal(s.call.Arguments(), want) {
-			t.Errorf("%s: got %+v, %v", name, s, diags)
-		}
-	}
-}
-
-const goldenKubeconfig = `clusters: [{name: a, cluster: {server: "https://prod.example"}}]
-users: [{name: a, user: {token: not-a-real-token}}]
-`

@@ -66,17 +66,21 @@ func (r *connectionResource) Open(ctx context.Context, _ ephemeral.OpenRequest, 
 
 func (r *connectionResource) connect(ctx context.Context, diags *diag.Diagnostics) (*connection, error) {
 	s := r.settings
-	if s == nil || !s.named() {
-		return nil, credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
-			WithHint("give the block a source such as eks, or kubeconfig, or cluster; " +
-				"if it has an alias, add provider = kubetoken.ALIAS here")
+	if s == nil {
+		return nil, errors.New("the provider is not configured")
+	}
+	if err := s.unusable(); err != nil {
+		if s.call != nil && !s.pending {
+			diags.AddWarning(summary(err), detail(err))
+		}
+		return openConnection(s, unknownCluster{err})
 	}
 	backend, err := newBackend(s)
 	if err != nil {
 		return nil, err
 	}
 	c, err := openConnection(s, backend)
-	if err != nil || s.call == nil || s.existence == pending {
+	if err != nil || s.pending {
 		return c, err
 	}
 	switch err := c.check(ctx); {

@@ -30,7 +30,13 @@ func inlineSource() source.Definition {
 		flags.StringVar(&in.key, "client-key", "", "its key, in PEM")
 		source.Mark(flags, source.Secret, inlineName, "cluster-ca-certificate", "token", "client-certificate",
 			"client-key")
-		return source.Binding{New: func(source.Env) (credential.Source, error) { return in.open() }, Label: in.label}
+		return source.Binding{Label: in.label, New: func(source.Env) (credential.Source, error) {
+			src, err := in.open()
+			if err != nil && in.kubeconfig != "" {
+				err = source.About(inlineName, err)
+			}
+			return src, err
+		}}
 	}}
 }
 
@@ -45,19 +51,20 @@ func (in *inline) parse() (*kubeconfig.Untrusted, error) {
 		return kubeconfig.ParseUntrusted([]byte(in.kubeconfig))
 	}
 	if _, ok := kubeconfig.ServerURL(in.host); !ok {
-		return nil, credential.Errorf(credential.Usage, "--host must be a host name or an https:// URL")
+		return nil, source.About("host",
+			credential.Errorf(credential.Usage, "--host must be a host name or an https:// URL"))
 	}
 	for _, field := range [][2]string{
-		{"--cluster-ca-certificate", in.ca}, {"--client-certificate", in.certificate}, {"--client-key", in.key},
+		{"cluster-ca-certificate", in.ca}, {"client-certificate", in.certificate}, {"client-key", in.key},
 	} {
 		if name, value := field[0], field[1]; value != "" && !strings.Contains(value, "-----BEGIN ") {
-			return nil, credential.Errorf(credential.Malformed, "%s is not PEM", name).
-				WithHint("if it is base64, put base64decode() around it")
+			return nil, source.About(name, credential.Errorf(credential.Malformed, "--%s is not PEM", name).
+				WithHint("if it is base64, put base64decode() around it"))
 		}
 	}
 	if in.token+in.certificate+in.key == "" {
-		return nil, credential.Errorf(credential.Usage,
-			"--host needs --token, or --client-certificate and --client-key")
+		return nil, source.About("host", credential.Errorf(credential.Usage,
+			"--host needs --token, or --client-certificate and --client-key"))
 	}
 	return kubeconfig.SingleUntrusted(
 		clientcmdapi.Cluster{Server: in.host, CertificateAuthorityData: []byte(in.ca)},

@@ -39,13 +39,20 @@ func (*kubetoken) Schema(_ context.Context, _ provider.SchemaRequest, resp *prov
 }
 
 func (*kubetoken) ValidateConfig(
-	ctx context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse,
+	_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse,
 ) {
-	readSettings(ctx, req.Config, &resp.Diagnostics)
+	readSettings(req.Config.Raw, &resp.Diagnostics)
 }
 
-func (*kubetoken) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	resp.EphemeralResourceData = readSettings(ctx, req.Config, &resp.Diagnostics)
+func (*kubetoken) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	s := readSettings(req.Config.Raw, &resp.Diagnostics)
+	resp.EphemeralResourceData = s
+	if s.call == nil {
+		return
+	}
+	if err := s.call.Validate(); err != nil {
+		resp.Diagnostics.AddError(summary(s.words.reword(err)), detail(s.words.reword(err)))
+	}
 }
 
 func (*kubetoken) DataSources(context.Context) []func() datasource.DataSource { return nil }

@@ -2,22 +2,16 @@ package provider
 
 import (
 	"context"
-	"maps"
+	"encoding/json"
+	"os"
+	"strconv"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-
-	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-// stateVersion is that of a kubetoken_cluster's state. A new source or flag
-// needs no new one, since an attribute that a state lacks is read as null.
-const stateVersion = 1
 
 // clusterResource is resource "kubetoken_cluster". It creates nothing. Its `remembered`
 // is planned from the state alone, so it stays known when the inputs do not. For that it
@@ -29,40 +23,57 @@ func (clusterResource) Metadata(_ context.Context, _ resource.MetadataRequest, r
 }
 
 func (clusterResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	all := inputAttributes()
-	all[idAttribute] = schema.StringAttribute{
-		Required: true, Description: "a value that is unknown exactly when the cluster is being created or replaced",
-	}
-	all[rememberedAttribute] = schema.ObjectAttribute{
-		Computed: true, Sensitive: true, AttributeTypes: inputTypes(),
-		Description: "the inputs before this change, for the provider block's own use",
-	}
-	resp.Schema = schema.Schema{
-		Version: stateVersion, Attributes: all,
-		Description: "Remembers how to reach a cluster through a plan that does not know. " +
-			"The state holds what you give it, credentials included.",
-	}
+	resp.Schema = clusterSchema()
 }
 
 func (clusterResource) ValidateConfig(
-	ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
+	_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse,
 ) {
-	var whole types.Object
-	resp.Diagnostics.Append(req.Config.Get(ctx, &whole)...)
-	o := object{path.Empty(), whole.Attributes(), &resp.Diagnostics}
-	if !o.readCluster().named() && !resp.Diagnostics.HasError() {
-		o.refuse("", credential.Errorf(credential.Usage, "this kubetoken_cluster names no cluster").
-			WithHint("give it a source such as eks, or kubeconfig, or host with a credential"))
+	o := newObject(req.Config.Raw, &resp.Diagnostics)
+	if in := o.readInputs(); !resp.Diagnostics.HasError() {
+		o.check(in)
 	}
 }
+
+const replacementRecipes = `A new cluster starts empty, and this plan was made before it exists. ` +
+	`Choose how to fill it:
+
+  - In one apply: give each resource in the cluster
+      lifecycle { replace_triggered_by = [kubetoken_cluster.NAME.cluster_endpoint] }
+    (or cluster_id, if that is what you set). Nothing is deleted from the old cluster first.
+  - If load balancers or volumes must be cleaned up: first run
+      destroy -target=kubetoken_cluster.NAME
+    which deletes the contents from the old cluster. Then apply.
+
+With neither, the apply replaces the cluster and then fails, and a second apply fills it.`
 
 func (clusterResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
-	if !req.State.Raw.IsNull() && !req.Plan.Raw.IsNull() {
-		inputs := inputsOf(ctx, req.State, &resp.Diagnostics)
-		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, path.Root(rememberedAttribute), inputs)...)
+	if req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
+		return
 	}
+	diags := &resp.Diagnostics
+	old, planned := storedInputs(req.State), newObject(req.Plan.Raw, diags).readInputs()
+	replaced := types.StringNull()
+	if old.named() && planned.named() {
+		switch {
+		case planned.pending:
+			diags.AddWarning("kubetoken: this plan may replace the cluster "+old.label(),
+				"cluster_endpoint or cluster_id is not known yet. If the plan does not replace or rename the "+
+					"cluster, ignore this warning.\n\n"+replacementRecipes)
+			replaced = types.StringUnknown()
+		case planned.replaces(old):
+			diags.AddWarning("kubetoken: the cluster "+old.label()+" is replaced by another cluster",
+				"The new cluster may be empty. Terraform no longer manages what it created in the old cluster. "+
+					"If you did not expect this, check the account, region and cluster name.")
+			replaced = types.StringUnknown()
+		case len(planned.unknown) > 0:
+			replaced = types.StringUnknown()
+		}
+	}
+	diags.Append(resp.Plan.SetAttribute(ctx, path.Root(rememberedAttribute), old.json())...)
+	diags.Append(resp.Plan.SetAttribute(ctx, path.Root(replacedAttribute), replaced)...)
 }
 
 func (clusterResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -75,22 +86,32 @@ func (clusterResource) Read(ctx context.Context, _ resource.ReadRequest, resp *r
 	remember(ctx, &resp.State, &resp.Diagnostics)
 }
 
-func (clusterResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+func (clusterResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	resp.State.Raw = req.Plan.Raw
+	replaced := types.StringNull()
+	if storedInputs(resp.State).replaces(storedInputs(req.State)) {
+		replaced = types.StringValue(thisRun())
+	}
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root(replacedAttribute), replaced)...)
 }
 
 func (clusterResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
+// thisRun is the same in all provider processes of one Terraform command. The state keeps replaced_in_run until the
+// next refresh, and a later command that does not refresh, such as import, must not take it for its own.
+func thisRun() string { return strconv.Itoa(os.Getppid()) }
+
 func remember(ctx context.Context, state *tfsdk.State, diags *diag.Diagnostics) {
-	diags.Append(state.SetAttribute(ctx, path.Root(rememberedAttribute), inputsOf(ctx, *state, diags))...)
+	diags.Append(state.SetAttribute(ctx, path.Root(rememberedAttribute), storedInputs(*state).json())...)
+	diags.Append(state.SetAttribute(ctx, path.Root(replacedAttribute), types.StringNull())...)
 }
 
-func inputsOf(ctx context.Context, state tfsdk.State, diags *diag.Diagnostics) types.Object {
-	var whole types.Object
-	diags.Append(state.Get(ctx, &whole)...)
-	values, wanted := whole.Attributes(), inputTypes()
-	maps.DeleteFunc(values, func(name string, _ attr.Value) bool { return wanted[name] == nil })
-	inputs, problems := types.ObjectValue(wanted, values)
-	diags.Append(problems...)
-	return inputs
+// storedInputs reports no errors: a state that an older release accepted must not stop the plan that corrects it.
+func storedInputs(state tfsdk.State) inputs {
+	return newObject(state.Raw, new(diag.Diagnostics)).readInputs()
+}
+
+func (in inputs) json() string {
+	text, _ := json.Marshal(in)
+	return string(text)
 }

@@ -1,7 +1,8 @@
 package provider
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
 	"maps"
 	"os"
 	"slices"
@@ -9,12 +10,11 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
-	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -31,9 +31,15 @@ const (
 
 // settings is a provider block, as far as it is known.
 type settings struct {
-	cluster
-	// viaResource says that the block takes a kubetoken_cluster, and remembered that cluster is from its state.
+	// inputs are those of the cluster that this phase of the run talks to.
+	inputs
+	// call is nil unless every input is known.
+	call  *mint.Call
+	words words
+	// viaResource is true if the block takes a kubetoken_cluster, and remembered if inputs are from its state.
 	viaResource, remembered bool
+	// replaced is true in the apply that has replaced the cluster.
+	replaced bool
 
 	existence existence
 	endpoint  *address
@@ -44,65 +50,75 @@ type settings struct {
 	declaredGone bool
 }
 
-func readSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnostics) *settings {
-	var whole types.Object
-	diags.Append(config.Get(ctx, &whole)...)
-	o := object{path.Empty(), whole.Attributes(), diags}
-	s := &settings{cluster: o.readCluster(clusterAttribute)}
-	resource := o.child(clusterAttribute)
+func readSettings(config tftypes.Value, diags *diag.Diagnostics) *settings {
+	o := newObject(config, diags)
+	s := &settings{inputs: o.readInputs()}
 	if o.given(clusterAttribute) {
-		s.readResource(resource)
-	} else if o.unknown(clusterAttribute) && s.call == nil {
-		s.viaResource, s.unknown = true, append(s.unknown, clusterAttribute)
+		s.readResource(o)
+	} else if !diags.HasError() {
+		o.check(s.inputs)
 	}
 	switch {
-	case o.given(endpointAttribute) || resource.given(idAttribute):
-		s.existence = exists
-	case o.unknown(endpointAttribute) || resource.unknown(idAttribute):
+	case s.pending:
 		s.existence = pending
+	case s.Endpoint != "" || s.ID != "":
+		s.existence = exists
 	}
-	if o.given(endpointAttribute) {
-		s.readEndpoint(o)
+	if endpoint, ok := parseAddress(s.Endpoint); ok {
+		s.endpoint = &endpoint
 	}
 	s.readShared(o)
 	s.readEnv(o)
-	// Either can decide which cluster a name leads to.
-	for _, name := range []string{envAttribute, "cluster_proxy"} {
-		if o.unknown(name) && s.named() {
-			s.call, s.viaResource, s.remembered, s.unknown = nil, false, false, append(s.unknown, name)
+	// The environment can decide which cluster a name leads to.
+	if o.unknown(envAttribute) && s.named() {
+		s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, envAttribute)
+	}
+	if s.Source != "" && len(s.unknown) == 0 && !diags.HasError() {
+		var err error
+		if s.call, err = s.bind(); err != nil {
+			o.refuse(clusterAttribute, err)
 		}
+		s.words = s.inputs.words(s.call)
 	}
 	return s
 }
 
-// readResource prefers the old cluster to one that is yet to come: it holds what the state holds.
-func (s *settings) readResource(resource object) {
-	s.cluster, s.viaResource = resource.readCluster(), true
-	if resource.given(rememberedAttribute) && (len(s.unknown) > 0 || resource.unknown(idAttribute)) {
-		s.cluster, s.remembered = resource.child(rememberedAttribute).readCluster(), true
-	}
-}
+// readResource prefers the old cluster to one that does not exist yet, because the old one holds what the state holds.
+// The provider block's own cluster_endpoint and cluster_proxy take precedence over the resource's.
+func (s *settings) readResource(o object) {
+	resource, own := o.child(clusterAttribute, slices.Sorted(maps.Keys(clusterSchema().Attributes))), s.inputs
+	planned := resource.readInputs()
+	planned.pending = planned.pending || own.pending
+	s.inputs, s.viaResource, s.replaced = planned, true, resource.text(replacedAttribute) == thisRun()
 
-func (s *settings) readEndpoint(o object) {
-	endpoint, ok := parseAddress(strings.Join(texts(o.values[endpointAttribute]), ""))
-	if !ok {
-		o.refuse(endpointAttribute, credential.Errorf(credential.Usage,
-			"cluster_endpoint must be a host name, an IP address or an https:// URL").
-			WithHint("take it from the cluster's resource; if that attribute is empty, as a private cluster's "+
-				"public address is, take another"))
+	var old inputs
+	if planned.named() && (planned.pending || len(planned.unknown) > 0) &&
+		json.Unmarshal([]byte(resource.text(rememberedAttribute)), &old) == nil && old.Source != "" {
+		s.inputs, s.remembered, s.pending = old, true, planned.pending
+		if planned.Endpoint != "" && (!planned.pending || old.Endpoint == "") {
+			s.Endpoint = planned.Endpoint
+		}
 	}
-	s.endpoint = &endpoint
+	if s.Endpoint, s.Proxy = cmp.Or(own.Endpoint, s.Endpoint), cmp.Or(own.Proxy, s.Proxy); s.named() {
+		o.checkEndpoint()
+		if o.unknown(proxyAttribute) {
+			s.viaResource, s.unknown = false, append(s.unknown, proxyAttribute)
+		}
+	}
 }
 
 func (s *settings) readShared(o object) {
 	shared := mint.New(inlineSource(), mint.DefaultTimeout)
-	for _, name := range []string{"timeout", "cluster-proxy"} {
-		err := o.setFlag(shared.Shared, shared.Shared.Lookup(name))
+	for _, setting := range [][2]string{{"timeout", o.text(timeoutAttribute)}, {"cluster-proxy", s.Proxy}} {
+		var err error
+		if setting[1] != "" {
+			err = setFlag(shared.Shared, setting[0], setting[1])
+		}
 		if err == nil {
 			err = shared.Prepare()
 		}
 		if err != nil {
-			o.refuse(block.Attribute(name), attributeWords(shared, "").reword(err))
+			o.refuse(block.Attribute(setting[0]), attributeWords(shared, "").reword(err))
 			return
 		}
 	}
@@ -113,16 +129,17 @@ func (s *settings) readShared(o object) {
 func (s *settings) readEnv(o object) {
 	ifMissingVariable := mint.VariableFor("if-missing")
 	ifMissing := os.Getenv(ifMissingVariable)
-	env, _ := o.values[envAttribute].(types.Map)
-	variables := env.Elements()
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		value, _ := variables[name].(types.String)
-		text := value.ValueString()
+	env := object{diags: o.diags}
+	if o.given(envAttribute) {
+		env.values = o.values[envAttribute].AsValueMap()
+	}
+	for _, name := range slices.Sorted(maps.Keys(env.values)) {
+		text := env.text(name)
 		switch {
 		case name == "" || strings.Contains(name, "=") || strings.Contains(name+text, "\x00"):
 			o.refuse(envAttribute, credential.Errorf(credential.Usage,
 				`env holds a name that is empty or has "=" in it, or a NUL character`))
-		case value.IsNull() || value.IsUnknown():
+		case !env.given(name):
 			continue
 		case name == ifMissingVariable:
 			ifMissing = text
@@ -143,13 +160,66 @@ func (s *settings) readEnv(o object) {
 	}
 }
 
-func (s *settings) isInline() bool { return s.call != nil && s.call.Definition.Name == inlineName }
-
-// emptyIfMissing says whether a cluster that is missing counts as empty. One word against it is
-// never enough: a wrong region looks like a deletion to the cloud, and an outage to a kubeconfig.
+// emptyIfMissing is never true without KUBETOKEN_IF_MISSING=empty: an unknown value is no evidence of a deletion.
 func (s *settings) emptyIfMissing() bool {
-	if s.isInline() {
-		return s.existence == pending && s.declaredGone
+	return s.declaredGone && (s.existence == pending || s.existence == unstated && !s.isInline())
+}
+
+// unusable says why no request may be sent, or returns nil. The connection opens anyway, since a run may make none.
+func (s *settings) unusable() error {
+	switch {
+	case !s.named():
+		return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
+			WithHint("if you are switching off a cluster that still has contents, switch it on again, run " +
+				"`destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off. " +
+				"Otherwise give the block a cluster; if the block has an alias, add provider = kubetoken.ALIAS " +
+				"to the connection")
+	case s.call == nil:
+		return s.notKnown()
+	case s.endpoint != nil || s.isInline():
+		return nil
 	}
-	return s.existence == pending || s.existence == unstated && s.declaredGone
+	if place := s.call.Binding.Place(); place.Account != "" && (place.Area != "" || s.Source == "file") {
+		return nil
+	}
+	return s.notIdentified()
+}
+
+// notIdentified is for a name that could lead to a cluster in another account or region.
+func (s *settings) notIdentified() error {
+	definition, _ := s.definition()
+	where := "the provider block"
+	if s.viaResource {
+		where = "the kubetoken_cluster"
+	}
+	advice := "add this line to " + where + ":\n\n  cluster_endpoint = <the endpoint of the cluster's resource>"
+	switch {
+	case s.pending && s.viaResource:
+		advice = "cluster_endpoint is not known in this plan, and the kubetoken_cluster remembers none. " +
+			"Set cluster_endpoint, and run " + applyResource + " first"
+	case s.pending:
+		advice = "cluster_endpoint is not known in this plan. Move the source and cluster_endpoint into a " +
+			"kubetoken_cluster, which remembers them"
+	}
+	var fixing []string
+	for _, option := range optionsOf(definition) {
+		if slices.Contains(placeAttributes(definition), option.attribute) && s.Options[option.attribute] == nil {
+			fixing = append(fixing, "\n  "+option.attribute+` = "…"`)
+		}
+	}
+	if len(fixing) > 0 {
+		advice += "\n\nOr say where the cluster is, in " + block.Attribute(s.Source) + " = { … }:\n" +
+			strings.Join(fixing, "")
+	}
+	return credential.Errorf(credential.Usage, "%s: the name alone does not identify the cluster, so no request "+
+		"was sent: a cluster in another account or region may have the same name", s.call.Label()).
+		WithHint("%s", advice)
+}
+
+// placeAttributes are those that fix where a source looks.
+func placeAttributes(definition source.Definition) []string {
+	return map[string][]string{
+		"eks": {"account", "region"}, "aks": {"subscription", "resource_group"}, "gke": {"project", "location"},
+		"gardener": {"kubeconfig", "project"}, "secret": {"kubeconfig", "namespace"},
+	}[definition.Name]
 }
