@@ -86,7 +86,7 @@ func TestAHelperEndsWithItsCall(t *testing.T) {
 	}{
 		"SIGTERM": {false, syscall.SIGTERM}, "SIGINT": {false, syscall.SIGINT}, "a timeout": {false, 0},
 		"SIGTERM at a terminal": {true, syscall.SIGTERM}, "Ctrl-C": {true, syscall.SIGINT},
-		"a timeout at a terminal": {true, 0},
+		"a timeout at a terminal": {true, 0}, "SIGQUIT": {false, syscall.SIGQUIT},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -102,7 +102,9 @@ func TestAHelperEndsWithItsCall(t *testing.T) {
 				testkit.Must(t, syscall.Kill(call.pid, c.signal))
 			}
 			status := call.wait()
-			if c.signal == 0 && status.ExitStatus() != 15 || c.signal != 0 && status.Signal() != c.signal {
+			// On SIGQUIT, a Go program prints its stacks and exits with 2.
+			code, exits := map[syscall.Signal]int{0: 15, syscall.SIGQUIT: 2}[c.signal]
+			if exits && status.ExitStatus() != code || !exits && status.Signal() != c.signal {
 				t.Errorf("exit %d, signal %d", status.ExitStatus(), status.Signal())
 			}
 			testkit.Eventually(t, "both to end", func() bool {

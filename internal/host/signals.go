@@ -10,16 +10,16 @@ import (
 
 var signalsEndChildren atomic.Bool
 
-// EndChildrenOnSignal has each Command hold signals while it runs, so that a process that is told to end takes its
-// children with it. It is off at first, and must be off while the program handles those signals itself.
+// EndChildrenOnSignal makes each Command hold signals while it runs, so that a signal to this process also stops the
+// child. It is off by default, and must be off while the program handles those signals itself.
 func EndChildrenOnSignal(on bool) { signalsEndChildren.Store(on) }
 
-// HoldSignals is for work that must tidy up. A signal that would end the process ends the context, and release
-// then lets it end the process, with the usual exit status. Until it is called, signals cost nothing.
+// HoldSignals delays SIGINT, SIGTERM, SIGHUP and SIGQUIT until work has cleaned up. A signal cancels the context,
+// and release then delivers the signal again, so that the process ends with the usual exit status.
 func HoldSignals(parent context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancel(parent)
 	arrived := make(chan os.Signal, 1)
-	for _, ending := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, ending := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
 		if !signal.Ignored(ending) {
 			signal.Notify(arrived, ending)
 		}

@@ -111,7 +111,7 @@ func hold(t *testing.T, path string) (*exec.Cmd, io.Closer) {
 
 func TestASignalLeavesNoLock(t *testing.T) {
 	t.Parallel()
-	for _, ending := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, ending := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT} {
 		// A shell's background job, or nohup, passes the ignoring of a signal on to the writer.
 		if signal.Ignored(ending) {
 			continue
@@ -123,7 +123,9 @@ func TestASignalLeavesNoLock(t *testing.T) {
 		time.Sleep(300 * time.Millisecond)
 		testkit.Must(t, in.Close())
 		_ = holder.Wait()
-		if status := holder.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != ending {
+		// On SIGQUIT, a Go program prints its stacks and exits with 2.
+		status := holder.ProcessState.Sys().(syscall.WaitStatus)
+		if quit := ending == syscall.SIGQUIT && status.ExitStatus() == 2; !quit && status.Signal() != ending {
 			t.Errorf("after %s the writer ended with %s", ending, holder.ProcessState)
 		}
 		if got := contents(t, path); got != "#held\n" {
