@@ -1,12 +1,24 @@
 package convert
 
 import (
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/kubetoken/kubetoken/internal/compat"
 )
+
+// commandInPlaceOf returns an absolute path if the old command was a path too. Desktop clients often run with a short
+// PATH, where they would not find a bare kubetoken.
+func (c Converter) commandInPlaceOf(old string) string {
+	// LookPath keeps a package manager's link, which outlives an upgrade.
+	if path, err := exec.LookPath(c.Command); err == nil && filepath.IsAbs(path) && strings.ContainsAny(old, `/\`) {
+		return path
+	}
+	return c.Command
+}
 
 // isShellLine finds variables or arguments that were typed into a command, where they may be secrets.
 // A space alone is no sign, since folders have them too.

@@ -129,7 +129,7 @@ func (c Converter) move(user edit.User) (Moved, error) {
 			moved.To.Env = append(moved.To.Env, clientcmdapi.ExecEnvVar{Name: name})
 		}
 	}
-	moved.To.Command = c.Command
+	moved.To.Command = c.commandInPlaceOf(user.Exec.Command)
 	if from.APIVersion == retiredVersion {
 		moved.To.APIVersion = source.ExecV1beta1
 	}
