@@ -201,14 +201,14 @@ func (m Merge) put(f *file, alternatives []*Generated, contested bool) (Change, 
 		(renamed || reflect.DeepEqual(f.config.Contexts[name], addition.Config().Contexts[name])) {
 		change.Action = Unchanged
 	}
-	switch {
-	case m.MakeCurrent && f.config.CurrentContext != name:
-		f.Add(addition)
-	case change.Action != Unchanged:
+	if change.Action != Unchanged {
 		// Remove takes only the context here, since the renamed one has the cluster and the user.
-		if f.AddKeepingCurrent(addition); renamed {
+		if f.Put(addition, func(string) bool { return false }); renamed {
 			f.Remove(name)
 		}
+	}
+	if m.MakeCurrent {
+		f.SetCurrentContext(name)
 	}
 	return change, nil
 }

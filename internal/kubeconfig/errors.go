@@ -101,7 +101,7 @@ func walk(path string, node *yaml.Node, yield func(string, *yaml.Node) bool) boo
 }
 
 func jsonType(node *yaml.Node) string {
-	if IsOldBoolean(node) {
+	if isOldBoolean(node) {
 		return "bool"
 	}
 	return map[string]string{
@@ -110,8 +110,8 @@ func jsonType(node *yaml.Node) string {
 	}[node.ShortTag()]
 }
 
-// IsOldBoolean finds a bare yes or off, which is text to YAML 1.2 and true or false to kubectl's parser.
-func IsOldBoolean(node *yaml.Node) bool {
+// isOldBoolean finds a bare yes or off, which is text to YAML 1.2 and true or false to kubectl's parser.
+func isOldBoolean(node *yaml.Node) bool {
 	return node.Style == 0 &&
 		slices.Contains(strings.Fields("y Y yes Yes YES on On ON n N no No NO off Off OFF"), node.Value)
 }

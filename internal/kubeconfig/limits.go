@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"bytes"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -9,6 +10,7 @@ import (
 const (
 	// mostValues allows for some ten thousand clusters.
 	mostValues     = 500_000
+	mostLines      = 1_000_000
 	deepestNesting = 64
 	// An edit compares each key of a mapping with every other.
 	widestMapping = 1000
@@ -20,8 +22,11 @@ const (
 
 // parseWithinLimits returns the first document's tree, if decoding it takes bounded time and memory.
 func parseWithinLimits(text []byte) (*yaml.Node, error) {
+	if bytes.Count(text, []byte("\n")) > mostLines {
+		return nil, malformed("it has more than %d lines", mostLines)
+	}
 	if countValues(text) > mostValues {
-		return nil, malformed("it is past the limit of %d values", mostValues)
+		return nil, malformed("it has more than %d values and comments", mostValues)
 	}
 	var tree yaml.Node
 	if err := yaml.Unmarshal(text, &tree); err != nil {
@@ -33,13 +38,13 @@ func parseWithinLimits(text []byte) (*yaml.Node, error) {
 	return &tree, new(limiter).visit(&tree, 0, false)
 }
 
-// countValues counts the marks that can start a value. It comes before the
-// parser, whose tree takes a hundred times the text of a list of letters.
+// countValues counts the characters that can start a value or a comment. It runs before
+// the parser, whose tree can take a hundred times the memory of the text.
 func countValues(text []byte) int {
 	count := 0
 	for i, c := range text {
 		switch c {
-		case ',', '[', '{':
+		case ',', '[', '{', '#':
 			count++
 		case '-', ':', '?':
 			// YAML has line breaks beyond ASCII.

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,13 +51,14 @@ func sides(listing string) (before, after string) {
 var layouts = map[string]string{
 	"as kubectl writes it": `
  apiVersion: v1
- kind: Config   # mine
+ kind: Config # mine
  users:
  - name: prod
    user:
      exec:
        apiVersion: client.authentication.k8s.io/v1beta1
        args:
++      # scripts want JSON
 +      - eks
 +      - --cluster
 +      - "007" # the shop
@@ -65,44 +68,27 @@ var layouts = map[string]string{
 -      - get-token
 -      - --cluster-name
 -      - "007" # the shop
-       # scripts want JSON
+-      # scripts want JSON
 -      - --output
 -      - json
 -      command: aws # v2
 +      command: kubetoken # v2
        env:
        - {name: AWS_PROFILE, value: work}
- 
  - name: static
    user: {token: 'abc'}
 `,
 	"a list on one line": `
  users:
-     -   name: prod
-         user:
-             exec:
--                apiVersion: "client.authentication.k8s.io/v1alpha1"
--                command: 'C:\Program Files\aws-iam-authenticator.EXE'
--                args: [token, -i, "no"]  # Norway
-+                apiVersion: client.authentication.k8s.io/v1beta1
-+                command: kubetoken
-+                args: ["eks", "--cluster", "no", "--credential-chain", "sdk"]  # Norway
-`,
-	"a list over lines": `
- users:
  - name: prod
    user:
      exec:
--      command: aws
+-      apiVersion: "client.authentication.k8s.io/v1alpha1"
+-      command: 'aws-iam-authenticator.EXE'
+-      args: [token, -i, "no"]
++      apiVersion: client.authentication.k8s.io/v1beta1
 +      command: kubetoken
-       args: [
--        eks, get-token, # it's [quick
--        --cluster-name, prod,
-+        # it's [quick
-+        "eks",
-+        "--cluster",
-+        "prod"
-       ]
++      args: [eks, --cluster, "no", --credential-chain, sdk]
 `,
 	"no arguments and a long hint": `
  users:
@@ -123,6 +109,7 @@ var layouts = map[string]string{
 +      - gke
 +      - --login
 +      - gcloud
++
  # the end
 `,
 	"a literal hint": `
@@ -134,54 +121,45 @@ var layouts = map[string]string{
 -
 -        kubelogin is not installed.
 -          az aks install-cli
-+      installHint: Install kubetoken, and put it on PATH.
- 
 -      command: kubelogin
++      installHint: Install kubetoken, and put it on PATH.
 +      command: kubetoken
        args: [get-token, -l, spn]
-`,
-	"a shared exec": `
- users:
- - name: é
-   user:
--    exec: &eks {x-é: 1, command: aws, args: [eks, get-token, --cluster-name, a]}
-+    exec: &eks {x-é: 1, command: "kubetoken", args: ["eks", "--cluster", "a"]}
- - name: b
-   user:
-     exec: *eks
 `,
 	"a merge key": `
  users:
  - name: a
    user:
-     exec: &base
+-    exec: &base
 -      command: aws
 -      args: [eks, get-token, --cluster-name, a]
++    exec:
 +      command: kubetoken
-+      args: ["eks", "--cluster", "a"]
++      args: [eks, --cluster, a]
  - name: cannot-move
    user:
      exec:
-       <<: *base
-       args: [eks, get-token, --cluster-name, b, --no-verify-ssl]
+-      <<: *base
 +      command: aws
+       args: [eks, get-token, --cluster-name, b, --no-verify-ssl]
 `,
 	"a repeated key and a second document": `
  users:
  - name: a
    user:
      exec:
-       command: ignored
-       args: [ignored, too]
+-      command: ignored
+-      args: [ignored, too]
 -      command: aws
 -      args: [eks, get-token, --cluster-name, a]
 +      command: kubetoken
-+      args: ["eks", "--cluster", "a"]
++      args: [eks, --cluster, a]
  ---
  users: [{name: a, user: {exec: {command: aws, args: [eks, get-token, --cluster-name, b]}}}]
 `,
 	"a merge key that overrides": `
- x-base: &base {args: [eks, get-token, --cluster-name, bob]}
+-x-base: &base {args: [eks, get-token, --cluster-name, bob]}
++x-base: {args: [eks, get-token, --cluster-name, bob]}
  users:
  - name: a
    user:
@@ -190,32 +168,29 @@ var layouts = map[string]string{
 -      args: [eks, get-token, --cluster-name, alice]
 -      <<: *base
 +      command: kubetoken
-+      args:
-+      - eks
-+      - --cluster
-+      - bob
++      args: [eks, --cluster, bob]
 `,
 	"JSON": `
  {
-     "users": [
-         {
-             "name": "prod",
-             "user": {
-                 "exec": {
--                    "command": "aws",
-+                    "command": "kubetoken",
-                     "args": [
-                         "eks",
--                        "get-token",
--                        "--cluster-name=a<b"
-+                        "--cluster",
-+                        "a<b"
-                     ],
-                     "env": null
-                 }
-             }
+   "users": [
+     {
+       "name": "prod",
+       "user": {
+         "exec": {
+-          "command": "aws",
++          "command": "kubetoken",
+           "args": [
+             "eks",
+-            "get-token",
+-            "--cluster-name=a<b"
++            "--cluster",
++            "a<b"
+           ],
+           "env": null
          }
-     ]
+       }
+     }
+   ]
  }
 `,
 }
@@ -231,7 +206,7 @@ func TestOnlyTheConvertedFieldsChange(t *testing.T) {
 	}
 }
 
-type exec struct {
+type execSection struct {
 	Command string              `json:"command"`
 	Args    []string            `json:"args"`
 	Env     []map[string]string `json:"env"`
@@ -240,7 +215,7 @@ type exec struct {
 // oneUser is a JSON kubeconfig on one line. env holds NAME=VALUE entries.
 func oneUser(line string, env ...string) string {
 	words := strings.Fields(line)
-	e := exec{Command: words[0], Args: words[1:]}
+	e := execSection{Command: words[0], Args: words[1:]}
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
 		e.Env = append(e.Env, map[string]string{"name": name, "value": value})
@@ -333,6 +308,22 @@ func TestFoldersWithSpacesAreNoShellLine(t *testing.T) {
 	}
 }
 
+// A desktop client has a short PATH, which is why its users write a command's whole path.
+func TestACommandWithAPathGetsKubetokensPath(t *testing.T) {
+	installed := filepath.Join(t.TempDir(), "kubetoken.exe")
+	testkit.Must(t, os.WriteFile(installed, nil, 0o700))
+	t.Setenv("PATH", filepath.Dir(installed))
+	c := converter(nil)
+	c.Command = filepath.Base(installed)
+	for command, want := range map[string]string{
+		"aws": c.Command, "/usr/local/bin/aws": installed, "./bin/aws": installed, `C:\tools\aws.exe`: installed,
+	} {
+		if got := converted(t, c, withCommand(command)).Moved[0].To.Command; got != want {
+			t.Errorf("%s became %s, want %s", command, got, want)
+		}
+	}
+}
+
 func TestTheDiffMasksSecrets(t *testing.T) {
 	result := converted(t, converter(nil), oneUser(
 		"kubelogin get-token -l spn --client-secret hunter2 --client-certificate-password=hunter2 --password --hunter2",
@@ -372,7 +363,7 @@ func FuzzConvert(f *testing.F) {
 				return // kubectl reads a name such as 0x1 another way
 			}
 			from, to := want.AuthInfos[moved.Name].Exec, got.AuthInfos[moved.Name].Exec
-			if to.Command != "kubetoken" || !slices.Equal(to.Args, moved.To.Args) ||
+			if to.Command != moved.To.Command || !slices.Equal(to.Args, moved.To.Args) ||
 				!slices.Equal(to.Env[:len(from.Env)], from.Env) {
 				t.Fatalf("kubectl reads %v from\n%s", to, result.Data)
 			}

@@ -14,94 +14,118 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-var sections = []string{"clusters", "contexts", "users"}
-
 // Document is a kubeconfig being edited.
 type Document struct {
-	// text is the first YAML document, the only one that kubectl reads. rest is what follows.
+	// text is the first YAML document, the only one that kubectl reads. rest is what follows, and is never changed.
 	text, rest string
 	encoding   encoding
-	// root is expanded, so that an edit to one entry never reaches another through an alias.
+	// parsed is the document node as written, with its anchors and comments.
+	parsed *yaml.Node
+	// root has its aliases expanded, so that an edit to one entry cannot change another.
 	root *yaml.Node
-	// original is how client-go read the file, and edited has the names of the entries that may differ from it.
+	// original is how client-go read the file. edited has the names of the entries that may now differ from it.
 	original *clientcmdapi.Config
 	edited   map[string]bool
 }
 
-// Parse reads what kubectl would. Its errors are Malformed, and never quote the data.
+// Parse reads a kubeconfig as kubectl does. Its errors are Malformed, and never quote the data.
 func Parse(data []byte) (*Document, error) {
 	text, encoding, err := decode(data)
 	if err != nil {
 		return nil, err
 	}
 	d := &Document{encoding: encoding, edited: map[string]bool{}}
-	d.text, d.rest = splitDocuments(text)
 	if d.original, err = kubeconfig.Parse(data); err != nil {
 		return nil, fmt.Errorf("not a valid kubeconfig: %w", err)
 	}
-	if _, d.root, err = parse(d.text); err != nil {
-		return nil, uneditable()
+	d.text, d.rest = splitDocuments(text)
+	if d.parsed, err = parse(d.text); err != nil {
+		return nil, errCannotEdit()
 	}
+	d.root = expandedRoot(d.parsed)
 	return d, nil
 }
 
 // Config returns the file as it was parsed, without the edits. It must not be changed.
 func (d *Document) Config() *clientcmdapi.Config { return d.original }
 
-// splitDocuments cuts before the marker that ends the first document. No value can hold one at a line's start.
+// splitDocuments cuts before the marker that ends the first document. No value can have one at the start of a line.
 func splitDocuments(text string) (first, rest string) {
-	l, started := newLayout(text), false
-	for n := 1; n < len(l.starts); n++ {
-		line := l.line(n)
-		word := line[:strings.IndexAny(line+" ", " \t")]
+	offset, started := 0, false
+	for line := range strings.SplitAfterSeq(text, lineEnd(text)) {
+		word := line[:strings.IndexAny(line+" ", " \t\r\n")]
 		if started && (word == "---" || word == "...") {
-			return text[:l.starts[n-1]], text[l.starts[n-1]:]
+			break
 		}
 		content := strings.TrimSpace(line)
 		started = started || content != "" && content[0] != '#' && content[0] != '%'
+		offset += len(line)
 	}
-	return text, ""
+	return text[:offset], text[offset:]
 }
 
-// parse returns the tree as written, or nil if there is none, and as expanded.
-func parse(text string) (written, expanded *yaml.Node, err error) {
+func lineEnd(text string) string {
+	switch i := strings.IndexAny(text, "\r\n"); {
+	case i < 0:
+		return "\n"
+	case strings.HasPrefix(text[i:], "\r\n"):
+		return "\r\n"
+	default:
+		return text[i : i+1]
+	}
+}
+
+func parse(text string) (*yaml.Node, error) {
 	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-		return nil, nil, err
-	}
-	if len(document.Content) == 0 || isNull(document.Content[0]) {
-		return nil, newMapping(), nil
-	}
-	return document.Content[0], expand(document.Content[0]), nil
+	// The parser places comments correctly only with LF line ends.
+	err := yaml.Unmarshal([]byte(strings.ReplaceAll(text, lineEnd(text), "\n")), &document)
+	return &document, err
 }
 
-// Bytes returns the file with the edits made, and all other bytes as they were. The result is
-// returned only if it says what was meant, and client-go reads the other entries as it did before.
+func expandedRoot(document *yaml.Node) *yaml.Node {
+	if len(document.Content) == 0 || isNull(document.Content[0]) {
+		return newMapping()
+	}
+	return expand(document.Content[0], true)
+}
+
+// Bytes returns the edited file. If no value has changed, that is the original, byte for byte. Otherwise the file is
+// laid out as kubectl does it, with anchors expanded. It keeps its values, key order, comments, line ends and encoding.
+//
+// The result is read back, and is returned only if client-go finds the unedited entries unchanged.
 func (d *Document) Bytes() ([]byte, error) {
-	text, ok := d.patched()
-	if !ok {
-		text, ok = d.rewritten()
+	if equal(d.root, expandedRoot(d.parsed)) {
+		return d.encoding.encode(d.text + d.rest), nil
 	}
-	if !ok {
-		return nil, uneditable()
+	text := d.render()
+	if written, err := parse(text); err != nil || !equal(d.root, expandedRoot(written)) {
+		return nil, errCannotEdit()
 	}
-	data := d.encoding.encode(text + d.rest)
-	if text == d.text {
-		return data, nil
-	}
+	data := d.encoding.encode(strings.ReplaceAll(text, "\n", lineEnd(d.text)) + d.rest)
 	result, err := kubeconfig.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("the edited file could not be read again: %w", err)
 	}
-	if !sameBut(d.edited, d.original.Clusters, result.Clusters) ||
-		!sameBut(d.edited, d.original.Contexts, result.Contexts) ||
-		!sameBut(d.edited, d.original.AuthInfos, result.AuthInfos) {
-		return nil, uneditable()
+	if !equalExcept(d.edited, d.original.Clusters, result.Clusters) ||
+		!equalExcept(d.edited, d.original.Contexts, result.Contexts) ||
+		!equalExcept(d.edited, d.original.AuthInfos, result.AuthInfos) {
+		return nil, errCannotEdit()
 	}
 	return data, nil
 }
 
-func sameBut[T any](edited map[string]bool, before, after map[string]*T) bool {
+func (d *Document) render() string {
+	if json.Valid([]byte(d.text)) {
+		return renderJSON(d.root, "") + "\n"
+	}
+	text := renderYAML(&yaml.Node{
+		Kind: yaml.DocumentNode, Content: []*yaml.Node{d.root},
+		HeadComment: d.parsed.HeadComment, FootComment: d.parsed.FootComment,
+	})
+	return text + missingComments(d.text, d.parsed, text)
+}
+
+func equalExcept[T any](edited map[string]bool, before, after map[string]*T) bool {
 	unedited := func(entries map[string]*T) map[string]*T {
 		entries = maps.Clone(entries)
 		maps.DeleteFunc(entries, func(name string, _ *T) bool { return edited[name] })
@@ -110,34 +134,7 @@ func sameBut[T any](edited map[string]bool, before, after map[string]*T) bool {
 	return maps.EqualFunc(unedited(before), unedited(after), func(a, b *T) bool { return reflect.DeepEqual(a, b) })
 }
 
-func (d *Document) patched() (string, bool) {
-	text := d.text
-	// The first pass leaves aliases alone, since editing their anchors may be all that they need.
-	for pass := range 4 {
-		written, current, err := parse(text)
-		if err != nil {
-			break
-		}
-		if equal(current, d.root) {
-			return text, true
-		}
-		text = patch(text, written, current, d.root, pass > 0)
-	}
-	return "", false
-}
-
-// rewritten is for layouts that patch cannot follow. It keeps values and comments, but not spacing or anchors.
-func (d *Document) rewritten() (string, bool) {
-	text := renderBlock(d.root)
-	if json.Valid([]byte(d.text)) {
-		text = renderFlow(d.root, "", "  ") + "\n"
-	}
-	text = strings.ReplaceAll(text, "\n", lineEnd(d.text))
-	_, current, err := parse(text)
-	return text, err == nil && equal(current, d.root)
-}
-
-func uneditable() error {
+func errCannotEdit() error {
 	return credential.Errorf(credential.Malformed, "its YAML cannot be edited without changing other entries").
 		WithHint("have kubectl save it once, for example with `kubectl config use-context`, and try again")
 }

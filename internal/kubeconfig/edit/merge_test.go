@@ -2,19 +2,55 @@ package edit
 
 import (
 	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-const addition = `{"apiVersion": "v1", "kind": "Config", "current-context": "prod",
-"clusters": [{"name": "prod", "cluster": {"server": "https://new"}}],
-"contexts": [{"name": "prod", "context": {"cluster": "prod", "user": "prod"}}],
-"users": [{"name": "prod", "user": {"exec": {"command": "kubetoken", "args": ["eks", "--cluster", "no"]}}}]}`
+const addition = `apiVersion: v1
+kind: Config
+clusters:
+- name: prod
+  cluster:
+    server: https://new
+contexts:
+- name: prod
+  context:
+    cluster: prod
+    user: prod
+users:
+- name: prod
+  user:
+    exec:
+      command: kubetoken
+      args:
+      - eks
+      - --cluster
+      - "no"
+`
+
+// merge puts the addition into a file, and keeps every existing field but one.
+func merge(existing string) ([]byte, error) {
+	document, err := Parse([]byte(existing))
+	if err != nil {
+		return nil, err
+	}
+	added, err := Parse([]byte(addition))
+	if err != nil {
+		return nil, err
+	}
+	document.Put(added, func(path string) bool { return path != "cluster.insecure-skip-tls-verify" })
+	document.SetCurrentContext("prod")
+	return document.Bytes()
+}
 
 const commented = `# my clusters
 apiVersion:   v1
@@ -39,15 +75,14 @@ users: null
 `
 
 const commentedMerged = `# my clusters
-apiVersion:   v1
+apiVersion: v1
 clusters:
-    - name: dev   # keep me
-      cluster: {server: "https://dev"}
-
-    - name: prod
-      cluster:
-          server: https://new # moved in May
-          # for now
+- name: dev # keep me
+  cluster: {server: "https://dev"}
+- name: prod
+  cluster:
+    # for now
+    server: https://new # moved in May
 contexts:
 - context:
     cluster: prod
@@ -65,44 +100,133 @@ users:
       - eks
       - --cluster
       - "no"
-kind: Config
 # the end
+kind: Config
 `
 
 func merged(t *testing.T, existing string) string {
 	t.Helper()
-	out, err := Merge([]byte(existing), []byte(addition))
+	out, err := merge(existing)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Merge(out, []byte(addition)); err != nil || string(again) != string(out) {
+	if again, err := merge(string(out)); err != nil || string(again) != string(out) {
 		t.Fatalf("a second merge gave %v:\n%s", err, again)
 	}
 	return string(out)
 }
 
-func TestMergeKeepsAllOtherBytes(t *testing.T) {
+func TestMergeKeepsValuesCommentsAndEncoding(t *testing.T) {
 	utf16 := func(order unicode.Endianness) func(string) string {
 		return func(s string) string { return string(encoding{unicode.UTF16(order, unicode.UseBOM)}.encode(s)) }
 	}
 	for name, save := range map[string]func(string) string{
-		"plain":            func(s string) string { return s },
-		"CRLF":             func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-		"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
-		"BOM":              func(s string) string { return "\ufeff" + s },
-		"UTF-16":           utf16(unicode.LittleEndian),
-		"UTF-16BE":         utf16(unicode.BigEndian),
-		"second document":  func(s string) string { return s + "--- # old\nusers: [{name: prod}]\n" },
-		"end marker":       func(s string) string { return s + "...\n" },
-		"repeated key":     func(s string) string { return "contexts: [{name: prod}]\ncurrent-context: a\n" + s },
-		"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n# the end\n") },
-		"document markers": func(s string) string { return "---\n" + s + "---\n" },
+		"plain":           func(s string) string { return s },
+		"CRLF":            func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":              func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+		"BOM":             func(s string) string { return "\ufeff" + s },
+		"UTF-16":          utf16(unicode.LittleEndian),
+		"UTF-16BE":        utf16(unicode.BigEndian),
+		"second document": func(s string) string { return s + "--- # old\nusers: [{name: prod}]\n" },
+		"end marker":      func(s string) string { return s + "...\n" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, want := merged(t, save(commented)), save(commentedMerged); got != want {
 				t.Errorf("got:\n%s\nwant:\n%s", got, want)
 			}
 		})
+	}
+}
+
+func TestAFileThatNeedsNoChangeKeepsItsBytes(t *testing.T) {
+	text := "---\n" + strings.NewReplacer(": ", ":   ", "\nusers:", "\n\n\nusers: &all").Replace(commentedMerged)
+	if got := merged(t, text); got != text {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+// layouts have each style of YAML, in entries that the merge changes and in entries that it does not.
+var layouts = []string{commented, `---
+x-base: &base
+  command: aws
+  args: [
+    eks, get-token,
+    "--cluster-name", prod
+  ]
+clusters: [
+  {name: prod, cluster: {server: old,
+    insecure-skip-tls-verify: true}},
+  {name: dev, cluster: {server: dev, extensions: }}
+]
+contexts: []
+current-context: first
+current-context: second
+users:
+-
+  name: prod
+  user:
+    exec:
+      <<: *base
+      env:
+        - name: A
+          value: "a #secret"
+- name: dev
+  user:
+    exec: *base
+    token:
+      'quoted'
+`, `{users: [{name: prod, user: {exec: {command: a,
+  args: [b, "c #secret"], env: null}}}],
+  x-empty: {}}
+`}
+
+func TestNoCommentIsLostOrRepeated(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 600 {
+		var text strings.Builder
+		var comments []string
+		comment := func(before string) {
+			comments = append(comments, fmt.Sprintf("# note %d.", len(comments)))
+			text.WriteString(before + comments[len(comments)-1])
+		}
+		for line := range strings.Lines(layouts[round%len(layouts)]) {
+			if random.IntN(4) == 0 {
+				comment(strings.Repeat("\n", random.IntN(2)) + strings.Repeat(" ", random.IntN(8)))
+				text.WriteString(strings.Repeat("\n", 1+random.IntN(2)))
+			}
+			text.WriteString(strings.TrimSuffix(line, "\n"))
+			if random.IntN(4) == 0 {
+				comment(" ")
+			}
+			text.WriteString("\n")
+		}
+		got, err := merge(text.String())
+		if err != nil {
+			t.Fatalf("%v: from\n%s", err, text.String())
+		}
+		for _, comment := range comments {
+			if strings.Count(string(got), comment) != 1 || strings.Contains(string(got), "\n#secret") {
+				t.Fatalf("%q: from\n%s\ngot\n%s", comment, text.String(), got)
+			}
+		}
+		config, err := kubeconfig.Parse(got)
+		if err != nil || !slices.Equal(config.AuthInfos["prod"].Exec.Args, []string{"eks", "--cluster", "no"}) {
+			t.Fatalf("%v: wrong arguments in\n%s", err, got)
+		}
+	}
+}
+
+func TestOtherEntriesKeepMultilineValues(t *testing.T) {
+	for _, hint := range []string{
+		"|2\n\n        kubelogin is not installed.\n          az aks install-cli\n", "|+\n        a\n\n",
+		">\n        a\n        b\n\n          c\n        # d\n", "a\n        b\n\n        c\n", "' a\n\n        b '\n",
+	} {
+		// Bytes fails if client-go reads the user differently.
+		got := merged(t, "users:\n- name: other\n  user:\n    exec:\n      installHint: "+hint)
+		if strings.Contains(got, "\n# d") {
+			t.Errorf("a value was taken for a comment:\n%s", got)
+		}
 	}
 }
 
@@ -115,7 +239,7 @@ func TestMergeKeepsJSON(t *testing.T) {
 	} {
 		got := merged(t, existing)
 		if !json.Valid([]byte(got)) || !strings.Contains(got, `"https://new"`) ||
-			strings.Contains(existing, dev) != strings.Contains(got, dev) {
+			strings.Contains(existing, dev) != strings.Contains(got, `"https://dev"`) {
 			t.Errorf("from %s\ngot %s", existing, got)
 		}
 	}
@@ -123,7 +247,8 @@ func TestMergeKeepsJSON(t *testing.T) {
 
 func TestMergeIntoNothing(t *testing.T) {
 	for _, existing := range []string{"", "\n", "# mine", "---\n"} {
-		if got := merged(t, existing); !strings.HasPrefix(got, existing) || !strings.Contains(got, "\nkind: Config\n") {
+		if got := merged(t, existing); !strings.Contains(got, strings.Trim(existing, "-\n")) ||
+			!strings.Contains(got, "\nkind: Config\n") {
 			t.Errorf("from %q got:\n%s", existing, got)
 		}
 	}
@@ -181,11 +306,11 @@ users:
 `
 	document, err := Parse([]byte(before))
 	testkit.Must(t, err)
-	added, err := Parse([]byte("{current-context: new, clusters: [{name: new}]}"))
+	added, err := Parse([]byte("current-context: new\nclusters:\n- name: new"))
 	testkit.Must(t, err)
 	document.Remove("gone")
 	document.Remove("absent")
-	document.AddKeepingCurrent(added)
+	document.Put(added, nil)
 	if got, err := document.Bytes(); err != nil || string(got) != after {
 		t.Errorf("got %v:\n%s", err, got)
 	}
@@ -202,11 +327,13 @@ func TestMalformedFilesAreRefusedWithoutBeingQuoted(t *testing.T) {
 		"users: [{name: a, user: {token: hunter2}}, {name: a}]": "same name",
 		"users: [{name: a, user: {client-key-data: hunter2}}]":  "client-key-data is not base64 near line 1",
 		"a: &a [*a, hunter2]":                      "limit of 64 levels",
-		"a: [" + strings.Repeat("a,", 2<<20) + "]": "limit of 500000 values",
-		"a:\n" + strings.Repeat("-\n", 2<<20):      "limit of 500000 values",
+		"a: [" + strings.Repeat("a,", 2<<20) + "]": "more than 500000 values",
+		"a:\n" + strings.Repeat("-\n", 600_000):    "more than 500000 values",
+		strings.Repeat("#\n", 600_000):             "more than 500000 values and comments",
+		strings.Repeat("\r\n", 1<<20):              "more than 1000000 lines",
 		"\xff\xfeh":                                "UTF-16",
 	} {
-		_, err := Merge([]byte(existing), []byte(addition))
+		_, err := merge(existing)
 		if credential.KindOf(err) != credential.Malformed || !strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.80q: got %v, want %q", existing, err, want)
@@ -222,7 +349,7 @@ func FuzzMerge(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, existing string) {
-		out, err := Merge([]byte(existing), []byte(addition))
+		out, err := merge(existing)
 		if err != nil {
 			return
 		}
@@ -231,7 +358,7 @@ func FuzzMerge(f *testing.F) {
 		if err != nil || textOf(get(after.root, "current-context")) != "prod" {
 			t.Fatalf("%v:\n%s", err, out)
 		}
-		for _, section := range sections {
+		for _, section := range []string{"clusters", "contexts", "users"} {
 			for i, entry := range before.entries(section) {
 				if textOf(get(entry, "name")) != "prod" && !equal(entry, after.entries(section)[i]) {
 					t.Fatalf("%s[%d] changed:\n%s", section, i, out)
@@ -239,4 +366,22 @@ func FuzzMerge(f *testing.F) {
 			}
 		}
 	})
+}
+
+// BenchmarkMerge shows that time and memory grow in proportion to the file, whatever it is filled with.
+func BenchmarkMerge(b *testing.B) {
+	for name, line := range map[string]string{
+		"blank lines": "\n", "comments": "#\n", "spaced comments": "# a\n\n", "one long comment": " #", "spaces": " ",
+	} {
+		for _, size := range []int{128 << 10, 512 << 10} {
+			text := addition + strings.Repeat(line, size/len(line))
+			b.Run(fmt.Sprint(name, "/", size>>10, "KiB"), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					_, err := merge(text)
+					testkit.Must(b, err)
+				}
+			})
+		}
+	}
 }

@@ -7,24 +7,29 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// expand copies a tree as a client sees it: aliases replaced by what they name, and merge keys
-// applied. Each value keeps its line and column. kubeconfig.Parse has bounded the result.
-func expand(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return expand(node.Alias)
-	}
+// expand copies a tree as a client sees it: aliases are replaced by their values, and merge keys are applied.
+// Comments are not repeated for each alias. kubeconfig.Parse has already limited the size of the result.
+func expand(node *yaml.Node, withComments bool) *yaml.Node {
 	clone := *node
-	clone.Anchor, clone.Content = "", nil
+	if node.Kind == yaml.AliasNode {
+		clone = *expand(node.Alias, false)
+	} else {
+		clone.Anchor, clone.Content = "", nil
+	}
 	for _, child := range node.Content {
-		clone.Content = append(clone.Content, expand(child))
+		clone.Content = append(clone.Content, expand(child, withComments))
 	}
 	if clone.Kind == yaml.MappingNode {
 		applyMergeKeys(&clone)
 	}
+	clone.HeadComment, clone.LineComment, clone.FootComment = "", "", ""
+	if withComments {
+		clone.HeadComment, clone.LineComment, clone.FootComment = node.HeadComment, node.LineComment, node.FootComment
+	}
 	return &clone
 }
 
-// applyMergeKeys follows kubectl's parser, for which a repeated key, and a merge too, overrides the keys above it.
+// applyMergeKeys follows kubectl's parser, in which a repeated key or a merge overrides the keys above it.
 func applyMergeKeys(mapping *yaml.Node) {
 	pairs := mapping.Content
 	mapping.Content = nil
@@ -39,7 +44,7 @@ func applyMergeKeys(mapping *yaml.Node) {
 	}
 	for pair := range slices.Chunk(pairs, 2) {
 		key, value := pair[0], pair[1]
-		if !isMergeKey(key) {
+		if key.Tag != "!!merge" {
 			put(key, value)
 			continue
 		}
@@ -57,16 +62,6 @@ func applyMergeKeys(mapping *yaml.Node) {
 		}
 	}
 }
-
-// isExpansionOf tells the value that counts from one that a later key or merge overrides.
-func isExpansionOf(expanded, written *yaml.Node) bool {
-	if written.Kind == yaml.AliasNode {
-		written = written.Alias
-	}
-	return expanded != nil && expanded.Line == written.Line && expanded.Column == written.Column
-}
-
-func isMergeKey(key *yaml.Node) bool { return key.Tag == "!!merge" }
 
 func isNull(node *yaml.Node) bool { return node == nil || node.ShortTag() == "!!null" }
 
@@ -126,8 +121,8 @@ func textOf(node *yaml.Node) string {
 }
 
 func set(mapping *yaml.Node, key string, value *yaml.Node) {
-	if i := keyIndex(mapping, key); i >= 0 {
-		mapping.Content[i+1] = value
+	if old := get(mapping, key); old != nil {
+		assign(old, value, "", func(string) bool { return false })
 		return
 	}
 	mapping.Content = append(mapping.Content, newText(key), value)
@@ -136,7 +131,7 @@ func set(mapping *yaml.Node, key string, value *yaml.Node) {
 // newText quotes whatever kubectl's YAML 1.1 would read as something else, such as no or 1:30.
 func newText(value string) *yaml.Node {
 	var node yaml.Node
-	if strings.ContainsAny(value, lineBreaks+"\t") || node.Encode(value) != nil || node.Tag != "!!str" {
+	if strings.ContainsAny(value, "\t\n\r\u0085\u2028\u2029") || node.Encode(value) != nil || node.Tag != "!!str" {
 		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Style: yaml.DoubleQuotedStyle}
 	}
 	return &node

@@ -23,8 +23,8 @@ func (d *Document) Users() []User {
 	return users
 }
 
-// SetExecs changes the plugins of the named users, who must have one: the version, command,
-// hint and arguments. Variables are only ever added, after those that are there.
+// SetExecs changes apiVersion, command, installHint and args in the exec section of each named user, who must have
+// one. Variables can only be added, after the existing ones.
 func (d *Document) SetExecs(byUser map[string]clientcmdapi.ExecConfig) {
 	for _, entry := range d.entries("users") {
 		if exec, ok := byUser[nameOf(entry)]; ok {
@@ -47,15 +47,17 @@ func setExec(node *yaml.Node, exec clientcmdapi.ExecConfig) {
 		args.Content = append(args.Content, newText(arg))
 	}
 	set(node, "args", args)
-	env := newList()
-	if old := get(node, "env"); old != nil {
-		env.Content = old.Content
+	existing := 0
+	if env := get(node, "env"); env != nil {
+		existing = len(env.Content)
 	}
-	for _, variable := range exec.Env[len(env.Content):] {
-		entry := newMapping()
+	if existing == 0 && len(exec.Env) > 0 {
+		set(node, "env", newList())
+	}
+	for _, variable := range exec.Env[existing:] {
+		entry, env := newMapping(), get(node, "env")
 		set(entry, "name", newText(variable.Name))
 		set(entry, "value", newText(variable.Value))
 		env.Content = append(env.Content, entry)
-		set(node, "env", env)
 	}
 }
