@@ -63,7 +63,6 @@ func newPlugin(chosen *entries, cluster credential.Cluster) (*plugin, error) {
 			DisableCompression:       chosen.cluster.DisableCompression, Config: config,
 		}
 	}
-	// This is part of stored cache keys.
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", cluster.Server, p.Command, p.Args, p.Env, config.Raw))
 	p.id = hex.EncodeToString(sum[:16])
 	return p, nil

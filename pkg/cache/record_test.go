@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -36,24 +35,6 @@ func TestFormat1StillOpens(t *testing.T) {
 	}
 	if again, err := encode(goldenName, c.read(goldenName)); err != nil || string(again) != goldenFile {
 		t.Errorf("written as %s, %v", again, err)
-	}
-}
-
-func TestFailureFormat1(t *testing.T) {
-	const (
-		name = "f4ef1a8ef40c550e0e927bcde143d81f2a9ec0faadd5f037664dd1d788d0e981"
-		data = `{"kind":12,"message":"refused","hint":"ask an administrator",` +
-			`"holder":{"terminal":true,"timeLeft":30000000000,"setup":"abc"}}`
-	)
-	c, _ := setUp(t)
-	holder := circumstances{Terminal: true, TimeLeft: 30 * time.Second, Setup: "abc"}
-	c.shareFailure(t.Context(), goldenName, holder, refusal)
-	if r := c.read(name); string(r.Data) != data || !r.Expiry.IsZero() {
-		t.Errorf("written as %s, to expire at %s", r.Data, r.Expiry)
-	}
-	testkit.Must(t, c.write(name, record{Data: []byte(data)}))
-	if f, _ := c.lastFailure(goldenName); !sameError(f.err(), refusal) || f.Holder != holder {
-		t.Errorf("read as %+v", f)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/managedidentity"
 
-	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -140,16 +139,16 @@ func (id managedIdentity) askMetadata(
 		return credential.Credential{}, err
 	}
 	req.Header.Set("Metadata", "true")
-	for attempt := 1; ; attempt++ {
+	var retry web.Retry
+	for {
 		answer, err := web.Do(web.NewDirectClient(), req)
 		if err != nil {
 			return credential.Credential{}, credential.Errorf(credential.Unavailable, "%w", err).
 				WithHint("a managed identity exists only on a machine in Azure")
 		}
-		updating := (answer.Status == http.StatusNotFound && attempt < attemptsWhenNotFound) ||
-			(answer.Status == http.StatusGone && attempt < attemptsWhenGone)
-		if pause := web.Backoff(attempt); !updating || pause > callctx.Remaining(ctx, pause) ||
-			!callctx.Sleep(ctx, pause) {
+		updating := (answer.Status == http.StatusNotFound && retry.Attempt() < attemptsWhenNotFound) ||
+			(answer.Status == http.StatusGone && retry.Attempt() < attemptsWhenGone)
+		if !updating || !retry.Wait(ctx) {
 			return parseMetadataToken(endpoint.Host, answer)
 		}
 	}

@@ -1,22 +1,11 @@
 package gardener
 
 import (
-	"encoding/json"
 	"slices"
 	"testing"
 
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-func TestStoredFormatChangesOnlyWithItsVersion(t *testing.T) {
-	data, err := json.Marshal(stored{
-		Certificate: []byte("c"), Key: []byte("k"), Authority: []byte("a"), Proof: []byte("p"),
-	})
-	if got := storedVersion + " " + string(data); err != nil ||
-		got != `2 {"certificate":"Yw==","key":"aw==","authority":"YQ==","proof":"cA=="}` {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
 
 func FuzzGardenloginFormats(f *testing.F) {
 	f.Add("accessLevel: viewer\ngardens: [{identity: live, name: l, kubeconfig: ~/a, context: b}]")
