@@ -2,6 +2,7 @@ package azure
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -174,13 +175,27 @@ func (a *aks) azurermCandidates(f family, use switches) (candidates []candidate)
 	if f.clientID.Given() && !use.noOIDC && a.options.ClientID == "" {
 		// This comes before the AZURE_ variables, which a self-hosted runner's pod may have for an identity of its own.
 		candidates = append(candidates, func() (*login, error) {
-			if _, loggedIn := readAzProfile().current(); loggedIn && !use.noCLI {
-				return nil, nil
+			if account, loggedIn := readAzProfile().current(); loggedIn && !use.noCLI {
+				return nil, checkSameAsOIDCClient(account, f)
 			}
 			return a.gitHubLogin(f)
 		})
 	}
 	return candidates
+}
+
+// checkSameAsOIDCClient refuses a GitHub job in which az is logged in as another identity than ARM_CLIENT_ID. azurerm
+// takes the job's OIDC token if its block says use_oidc = true, and az otherwise. A plugin cannot see that block.
+func checkSameAsOIDCClient(account azAccount, azurerm family) error {
+	tenant := azurerm.tenantID.Value
+	sameTenant := !isGUID(tenant) || strings.EqualFold(tenant, account.Tenant)
+	if !gitHubService().url.Given() || azurerm.names(account.User.Name) && sameTenant {
+		return nil
+	}
+	return credential.Errorf(credential.Usage,
+		"this job has two identities: az is logged in as %s in tenant %s, and %s could use GitHub's OIDC token",
+		account.User.Name, account.Tenant, azurerm.clientID.name()).
+		WithHint("set ARM_USE_OIDC=true if the azurerm provider has use_oidc = true, and ARM_USE_OIDC=false if not")
 }
 
 // podLogin is azurerm's way to ask for the variables that AKS's webhook sets.

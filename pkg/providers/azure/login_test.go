@@ -102,8 +102,24 @@ func TestIdentitiesAreNeverMixed(t *testing.T) {
 			s.set("ARM_CLIENT_CERTIFICATE_PATH", "absent.pfx")
 			s.aks().Exit(10, "ARM_CLIENT_CERTIFICATE_PATH", "no such file")
 		},
-		"a job that logged az in uses az, as azurerm does": func(s scene) {
+		"a job with az and another OIDC client must say which one azurerm uses": func(s scene) {
 			s.name("ARM", s.cloud.GitHubJob("alice")...)
+			s.loginCLI("carol")
+			s.aks().Exit(2, "az is logged in as carol", "ARM_CLIENT_ID", "ARM_USE_OIDC=true")
+			s.set("ARM_USE_OIDC", "true")
+			s.is("alice")
+			s.set("ARM_USE_OIDC", "false")
+			s.is("carol")
+		},
+		"a job that logged az in as its OIDC client uses az": func(s scene) {
+			s.name("ARM", s.cloud.GitHubJob("alice")...)
+			s.loginCLI(alice)
+			s.aks("--debug").Exit(0, `method="Azure CLI"`)
+			s.set("ARM_TENANT_ID", standin.OtherTenant)
+			s.aks().Exit(2, "two identities")
+		},
+		"outside a job, a client ID alone leaves az in charge": func(s scene) {
+			s.name("ARM")
 			s.loginCLI("carol")
 			s.is("carol")
 		},

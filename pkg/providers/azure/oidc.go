@@ -24,14 +24,18 @@ type tokenService struct {
 	hint string
 }
 
-func (a *aks) gitHubLogin(f family) (*login, error) {
-	service := tokenService{
+func gitHubService() tokenService {
+	return tokenService{
 		name: "GitHub Actions", method: http.MethodGet,
 		url:    source.Variable("ARM_OIDC_REQUEST_URL", "ACTIONS_ID_TOKEN_REQUEST_URL"),
 		bearer: source.Variable("ARM_OIDC_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN"),
 		query:  url.Values{"audience": {exchangeAudience}},
 		hint:   "the job needs the permission `id-token: write`, and its request token ends with it",
 	}
+}
+
+func (a *aks) gitHubLogin(f family) (*login, error) {
+	service := gitHubService()
 	if !service.url.Given() {
 		return nil, nil
 	}
