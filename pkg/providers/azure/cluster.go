@@ -97,7 +97,10 @@ func (m *managedCluster) find(ctx context.Context) (source.Found, error) {
 	if wanted.tenant != "" && !strings.EqualFold(wanted.tenant, tenant) {
 		pins["cluster-tenant-id"] = wanted.tenant
 	}
-	return source.Found{Cluster: cluster, OtherAddresses: m.described.hostNames(), Pins: pins}, nil
+	return source.Found{
+		Cluster: cluster, OtherAddresses: m.described.hostNames(), Pins: pins, Unfinished: m.described.unfinished(),
+		PrivateEndpoint: m.described.Access.Private,
+	}, nil
 }
 
 func errBadListing(cause error) error {
@@ -114,7 +117,11 @@ type clusterProperties struct {
 	PortalFQDN           string                `json:"azurePortalFQDN"`
 	DisableLocalAccounts bool                  `json:"disableLocalAccounts"`
 	Version              string                `json:"currentKubernetesVersion"`
-	AADProfile           *struct {
+	Access               struct {
+		// Private is also true of a cluster with a public name, which resolves to a private address.
+		Private bool `json:"enablePrivateCluster"`
+	} `json:"apiServerAccessProfile"`
+	AADProfile *struct {
 		AzureRBAC   bool   `json:"enableAzureRBAC"`
 		ServerAppID string `json:"serverAppID"`
 		TenantID    string `json:"tenantID"`

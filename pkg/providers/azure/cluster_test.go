@@ -52,9 +52,16 @@ func TestClusterStatesAreToldApart(t *testing.T) {
 		"creating": {
 			cluster: standin.Cluster{ProvisioningState: "Creating"}, code: 14, message: "still creating",
 		},
-		"starting": {cluster: standin.Cluster{
-			ProvisioningState: "Starting", PowerState: "Stopped",
-		}, code: 14, message: "still starting"},
+		"stuck starting": {cluster: standin.Cluster{ProvisioningState: "Starting", PowerState: "Stopped"}},
+		"stuck stopping": {cluster: standin.Cluster{ProvisioningState: "Stopping"}},
+		"locked":         {cluster: standin.Cluster{Local: true, Conflict: "ScopeLocked"}, code: 12, message: "az lock list"},
+		"a disabled subscription": {
+			cluster: standin.Cluster{Local: true, Conflict: "ReadOnlyDisabledSubscription"},
+			code:    12, message: "ReadOnlyDisabledSubscription",
+		},
+		"busy": {
+			cluster: standin.Cluster{Local: true, Conflict: "OperationNotAllowed"}, code: 14, message: "not ready",
+		},
 		"stopped": {cluster: standin.Cluster{PowerState: "Stopped"}, code: 14, message: "az aks start"},
 		"deleting": {
 			cluster: standin.Cluster{ProvisioningState: "Deleting"}, code: 14, message: "being deleted",
@@ -69,7 +76,11 @@ func TestClusterStatesAreToldApart(t *testing.T) {
 		"no control plane": {
 			cluster: standin.Cluster{Local: true, ListingFails: "ControlPlaneNotFound"}, code: 14, message: "not ready",
 		},
-		"no cluster":      {flags: "--cluster other", code: 13, message: "ResourceNotFound"},
+		"no cluster": {
+			flags: "--cluster other", code: 13, message: "resource group " + standin.ResourceGroup +
+				" of subscription " + standin.Subscription + " (ResourceNotFound), looked up with the client secret " +
+				"login of client " + standin.ClientID("alice"),
+		},
 		"no group":        {flags: "--resource-group Größe(1)", code: 13, message: "ResourceGroupNotFound"},
 		"no subscription": {flags: "--subscription " + standin.Tenant, code: 12, message: "SubscriptionNotFound"},
 		"another tenant": {
@@ -263,6 +274,15 @@ func TestWaitStopsOnlyForAFailedClusterThatDoesNotRun(t *testing.T) {
 			testkit.Eventually(t, "a second look", func() bool { return count(s.cloud.ARM.Requests(), "GET") > 1 })
 		})
 	}
+}
+
+func TestWaitWaitsForAStartAndNotForALock(t *testing.T) {
+	t.Parallel()
+	s, args := withCluster(t, standin.Cluster{ProvisioningState: "Starting"})
+	session := s.StartInTerminal("kubetoken", append([]string{"wait", "aks"}, args...)...)
+	testkit.Eventually(t, "a second look", func() bool { return count(s.cloud.ARM.Requests(), "POST") > 1 })
+	s.put(standin.Cluster{Conflict: "ScopeLocked"})
+	session.Wait().Exit(12, "still starting", "ScopeLocked").Hides("gave up")
 }
 
 func TestBadServerIDIsNotRemembered(t *testing.T) {

@@ -27,6 +27,8 @@ type Cluster struct {
 	Gone bool
 	// ListingFails, if set, is the code of the 404 in place of credentials: ControlPlaneNotFound or NotFound.
 	ListingFails string
+	// Conflict, if set, is the code of the 409 in place of credentials, such as ScopeLocked.
+	Conflict string
 	// PublicURL makes it a private cluster that also has this public name.
 	PublicURL string
 	// ProvisioningState and PowerState default to Succeeded and Running.
@@ -166,7 +168,8 @@ func (k *Cluster) resource() string {
 	names := fmt.Sprintf(`"fqdn":%q,"azurePortalFQDN":"%s.portal.azmk8s.invalid"`,
 		k.name+".hcp.azmk8s.invalid", k.name)
 	if k.PublicURL != "" {
-		names += fmt.Sprintf(`,"privateFQDN":"%s.privatelink.azmk8s.invalid"`, k.name)
+		names += fmt.Sprintf(`,"privateFQDN":"%s.privatelink.azmk8s.invalid"`, k.name) +
+			`,"apiServerAccessProfile":{"enablePrivateCluster":true,"enablePrivateClusterPublicFQDN":true}`
 	}
 	// AKS spells this part of an ID in lower case.
 	id := strings.Replace(k.id(), "/resourceGroups/", "/resourcegroups/", 1)
@@ -185,6 +188,9 @@ func (c *Cloud) serveCredentials(w http.ResponseWriter, r *http.Request, k *Clus
 		`args: [get-token, --server-id, %q, --client-id, %q, --tenant-id, %q, --login, devicecode]}}`,
 		cmp.Or(k.ServerID, ServerID), aksClient, cmp.Or(k.Tenant, Tenant))
 	switch {
+	case k.Conflict != "":
+		writeARMError(w, http.StatusConflict, k.Conflict, "The operation conflicts with the scope '"+k.id()+"'.")
+		return
 	case k.ListingFails == "NotFound":
 		writeAKSError(w, http.StatusNotFound, k.ListingFails,
 			"Could not find role name: "+name+" in managed cluster resource: "+k.name+".")
