@@ -33,6 +33,7 @@ type entries struct {
 	name      string
 	context   string
 	namespace string
+	userName  string
 	cluster   clientcmdapi.Cluster
 	user      clientcmdapi.AuthInfo
 	// extensions are the context's own.
@@ -82,8 +83,8 @@ func choose(config *clientcmdapi.Config, files []string, asked string) (*entries
 	origins := []string{pair.LocationOfOrigin, cluster.LocationOfOrigin, user.LocationOfOrigin}
 	return &entries{
 		name: fmt.Sprintf("context %q", name), context: name, namespace: pair.Namespace, cluster: *cluster, user: *user,
-		extensions: pair.Extensions,
-		files:      slices.DeleteFunc(files, func(path string) bool { return !slices.Contains(origins, path) }),
+		userName: pair.AuthInfo, extensions: pair.Extensions,
+		files: slices.DeleteFunc(files, func(path string) bool { return !slices.Contains(origins, path) }),
 	}, nil
 }
 

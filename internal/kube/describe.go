@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
@@ -98,6 +99,14 @@ func (s *Session) Origin() string {
 		origin += fmt.Sprintf(", acting as %q", as)
 	}
 	return origin
+}
+
+// lookedUpAs ends a message with the context's user. A pod's service account is already named as the context.
+func (s *Session) lookedUpAs() string {
+	if s.entries.userName == "" {
+		return ""
+	}
+	return ", looked up as user " + redact.Quote(s.entries.userName) + " of " + s.entries.user.LocationOfOrigin
 }
 
 // Name is the context's, which is short enough for a table.

@@ -114,7 +114,7 @@ func (s *Session) send(ctx context.Context, r Request) (web.Answer, error) {
 	answer, err := web.Do(s.http, req)
 	s.client.log.Debug("management request", "method", method, "path", r.path(), "status", answer.Status)
 	if err != nil {
-		return answer, fmt.Errorf("%s: %w", s.entries.name, err)
+		return answer, fmt.Errorf("%s: %w", s.entries.name, ExplainCertificate(err))
 	}
 	return answer, nil
 }
@@ -186,7 +186,7 @@ func (s *Session) explain(r Request, code int, status Status) error {
 		return credential.Errorf(credential.Denied, "%s of %s is forbidden: it needs %s", status.user(), s, r.rule()).
 			WithHint("bind it to a role with that rule, or choose another identity with --context")
 	case code == http.StatusNotFound && status.saysMissing(r):
-		return credential.Errorf(credential.NotFound, "%s does not exist in %s", r.object(), s).
+		return credential.Errorf(credential.NotFound, "%s does not exist in %s%s", r.object(), s, s.lookedUpAs()).
 			WithHint("check the name, the namespace and --context")
 	case code == http.StatusNotFound && r.Group != "":
 		return credential.Errorf(credential.Unavailable, "%s does not serve %s of %s (HTTP 404)", s,

@@ -105,12 +105,27 @@ func TestUnusableManagementConfigNeverFallsBack(t *testing.T) {
 	s.mint().Exit(12, "rejected", "expired at 2001")
 }
 
+func TestACertificateErrorNamesTheKubeconfigsField(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	config := kubeapi.Kubeconfig("management", s.cloud.Server.URL, testkit.NewCA().PEM, "{token: a}")
+	s.mint("--kubeconfig", s.Write("other-ca", config)).Exit(15, "certificate-authority-data")
+	config = strings.Replace(
+		s.Read("management-robot.yaml"),
+		"server: ",
+		"tls-server-name: other.example\n    server: ",
+		1,
+	)
+	s.mint("--kubeconfig", s.Write("other-name", config)).Exit(15, "tls-server-name")
+}
+
 func TestOnlyTheAPIServerCanSayThatASecretIsMissing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.Kubetoken("secret", "--name", "prod.kubeconfig", "--namespace", "garden-shop").
 		Exit(13, "kubetoken gardener --shoot prod --namespace garden-shop")
-	s.mint().Exit(13).Hides("gardener")
+	s.mint().Exit(13, `context "management" at `+s.cloud.Server.URL,
+		`as user "management" of `+s.Path("management-robot.yaml")).Hides("gardener")
 	for _, c := range []struct {
 		status int
 		body   string
