@@ -22,8 +22,6 @@ var (
 	ErrChooseContext = errors.New("its contexts are")
 	// ErrRefused is in the chain of the error for a user who is more than an inline credential.
 	ErrRefused = errors.New("only an inline token or client certificate is taken from it")
-	// ErrAuthority is in the chain of the error for a CA in the place of a client certificate.
-	ErrAuthority = errors.New("it holds a certificate authority")
 	// ErrEmpty is in the chain of the error for a document with nothing of a kubeconfig in it.
 	ErrEmpty = errors.New("has no clusters and no users")
 )
@@ -98,9 +96,6 @@ func (c *Untrusted) Credential(context string) (credential.Credential, error) {
 		return credential.Credential{},
 			malformed("the kubeconfig's user sets %s, which is refused: %w", strings.Join(fields, ", "), ErrRefused).
 				WithHint("have it hold token, or client-certificate-data and client-key-data, and nothing else")
-	}
-	if leaf, err := ParseKeyPair(user.ClientCertificateData, user.ClientKeyData); err == nil && leaf.IsCA {
-		return credential.Credential{}, malformed("%w, whose key is never handed out", ErrAuthority)
 	}
 	return CheckCredential(user.Token, user.ClientCertificateData, user.ClientKeyData)
 }

@@ -103,7 +103,6 @@ func TestRefusalsNameTheCauseAndQuoteNothing(t *testing.T) {
 		{"MARKER", 16, "top level"},
 		{"{apiVersion: __internal, kind: Config, users: {MARKER: null}}", 16, "apiVersion is not v1"},
 		{"a: [" + strings.Repeat("a,", 500_001) + "]", 16, "more than 500000 values"},
-		{withUser(pair(ca.PEM, ca.Own().Key)), 16, "holds a certificate authority"},
 		{withUser("token: " + secret.EKSToken(time.Unix(1e9, 0))), 10, "token expired at 2001-09-09T02:01:40Z"},
 		{"users: *MARKER", 16, "not valid YAML"},
 		{"users: !!int MARKER", 16, "not valid YAML"},

@@ -3,7 +3,10 @@ package kubeconfigsecret
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -17,8 +20,6 @@ func advise(where string, err error) error {
 		placed.Hint = "choose one with --secret-context"
 	case errors.Is(err, kubeconfig.ErrNoServer):
 		placed.Kind, placed.Hint = credential.Usage, "say where the cluster is with --server"
-	case errors.Is(err, kubeconfig.ErrAuthority):
-		placed.Hint = "name the Secret that holds a kubeconfig; Cluster API calls it CLUSTER-kubeconfig"
 	case errors.Is(err, kubeconfig.ErrProxy):
 		placed.Hint = "if you trust whoever can write the Secret to route your traffic, add --allow-proxy-url"
 	case errors.Is(err, kubeconfig.ErrInsecure):
@@ -39,19 +40,25 @@ func adviseIfRetired(err error, namespace, name string) error {
 			shoot, namespace)
 }
 
-// lacksCredentialForGood is true where Crossplane has written a cluster's address and CA with no credential,
-// as it does for GKE. It writes all that it will at once.
-func (s secret) lacksCredentialForGood(found candidate) bool {
+// checkCrossplane refuses a connection Secret to which Crossplane will never add a credential, so that nobody waits
+// for one. found is what the Secret holds now.
+func (s secret) checkCrossplane(where string, found candidate) error {
 	fromCrossplane := strings.HasPrefix(s.Type, "connection.crossplane.io/") || len(s.Data["clusterCA"]) > 0
-	return fromCrossplane && credential.KindOf(found.credErr) == credential.NotReady && found.cluster.Server != ""
-}
-
-func addressOnly(where, server string) error {
-	instead := "use `kubetoken gke` for a GKE cluster, or that cloud's own source for another"
-	if strings.Contains(server, ".eks.amazonaws.com") {
-		instead = "use `kubetoken eks` for that cluster, or name the Secret of its ClusterAuth"
+	// Crossplane writes the address and the credential together. For GKE it writes only the address.
+	addressOnly := fromCrossplane && credential.KindOf(found.credErr) == credential.NotReady &&
+		found.cluster.Server != ""
+	// An EKS Cluster of Upbound's provider leaves its Secret empty.
+	ofEKSCluster := len(s.Data) == 0 && slices.ContainsFunc(s.Metadata.Owners, func(o metav1.OwnerReference) bool {
+		return o.Kind == "Cluster" && strings.HasPrefix(o.APIVersion, "eks.aws.") &&
+			strings.Contains(o.APIVersion, ".upbound.io/")
+	})
+	if !addressOnly && !ofEKSCluster {
+		return nil
 	}
-	return credential.Errorf(credential.NoCredentials,
-		"%s: Crossplane wrote only the cluster's address there, and adds no credential later", where).
-		WithHint("%s", instead)
+	hint := "use `kubetoken gke` for a GKE cluster, or that cloud's own source for another"
+	if ofEKSCluster || strings.Contains(found.cluster.Server, ".eks.amazonaws.com") {
+		hint = "create a ClusterAuth for the cluster and name its Secret, or use `kubetoken eks`"
+	}
+	return credential.Errorf(credential.NoCredentials, "%s: Crossplane never writes a credential to this Secret", where).
+		WithHint("%s", hint)
 }

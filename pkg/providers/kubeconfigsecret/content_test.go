@@ -2,8 +2,12 @@ package kubeconfigsecret_test
 
 import (
 	"bytes"
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/pem"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -217,6 +221,49 @@ func TestEveryProducerAndEveryWayOfSaving(t *testing.T) {
 	}
 }
 
+// `openssl req -x509` marks a client certificate CA:TRUE, and gives it no key usage.
+func TestAClientCertificateMayBeMarkedAsACA(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	template := &x509.Certificate{IsCA: true, BasicConstraintsValid: true, NotAfter: time.Now().Add(time.Hour)}
+	key := s.pair.TLS().PrivateKey.(crypto.Signer)
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	testkit.Must(t, err)
+	pair := testkit.Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), Key: s.pair.Key}
+	for name, content := range map[string]data{
+		"a kubeconfig": {"value": s.kubeconfig(certificateUser(pair))},
+		"a TLS Secret": {"tls.crt": string(pair.Cert), "tls.key": string(pair.Key)},
+		"Argo CD": {"config": fmt.Sprintf(`{"tlsClientConfig": {"certData": %s, "keyData": %s}}`,
+			testkit.JSON(pair.Cert), testkit.JSON(pair.Key))},
+	} {
+		s.cloud.Put("prod", content)
+		if got := s.mint().Credential(); !bytes.Equal(got.ClientCertificate, pair.Cert) {
+			t.Errorf("%s: got %s", name, got.ClientCertificate)
+		}
+	}
+}
+
+func TestCrossplanesEmptySecretIsFinalOnlyForAnEKSCluster(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	for _, c := range []struct {
+		apiVersion, kind string
+		code             int
+		says             string
+	}{
+		{"eks.aws.upbound.io/v1beta2", "Cluster", 10, "ClusterAuth"},
+		{"eks.aws.m.upbound.io/v1beta1", "Cluster", 10, "ClusterAuth"},
+		{"eks.aws.upbound.io/v1beta1", "ClusterAuth", 14, "not filled yet"},
+		{"eks.aws.crossplane.io/v1beta1", "Cluster", 14, "not filled yet"},
+	} {
+		s.cloud.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			fmt.Fprintf(w, `{"kind": "Secret", "type": "connection.crossplane.io/v1alpha1",
+				"metadata": {"ownerReferences": [{"apiVersion": %q, "kind": %q}]}}`, c.apiVersion, c.kind)
+		})
+		s.mint().Exit(c.code, c.says)
+	}
+}
+
 func TestBadSecretsAreRefusedByNameAndNeverQuoted(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -273,8 +320,8 @@ func TestBadSecretsAreRefusedByNameAndNeverQuoted(t *testing.T) {
 			data{"tls.crt": string(s.ca.PEM), "tls.key": string(s.ca.Own().Key)}, nil, 16,
 			[]string{"holds a certificate authority", "CLUSTER-kubeconfig"},
 		},
-		"a CA in a kubeconfig": {
-			data{"value": s.kubeconfig(certificateUser(s.ca.Own()))}, nil, 16,
+		"Cluster API's CA, by --key": {
+			data{"tls.crt": string(s.ca.PEM), "tls.key": string(s.ca.Own().Key)}, []string{"--key", "tls.crt"}, 16,
 			[]string{"holds a certificate authority"},
 		},
 		"Gardener's CA": {

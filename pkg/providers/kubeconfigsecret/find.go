@@ -71,11 +71,9 @@ func find(data map[string][]byte, o choice) (candidate, error) {
 	switch {
 	case len(candidates) > 0:
 		return only(candidates)
-	case values.holdsAuthority():
-		return candidate{}, credential.Errorf(credential.Malformed, "%w, and no client's credential",
-			kubeconfig.ErrAuthority)
-	case slices.ContainsFunc(keys, isSpreadKey):
-		return newCandidate("", values.spread(), nil, o), nil
+	case slices.ContainsFunc(keys, isSpreadKey) || values.holdsAuthority():
+		config, err := values.spread()
+		return newCandidate("", config, err, o), err
 	case len(keys) == 0 || slices.ContainsFunc(keys, values.blank):
 		return candidate{}, notFilled()
 	}
@@ -100,7 +98,7 @@ func findAt(values fields, keys []string, o choice) (candidate, error) {
 	config, err := values.document(o.key)
 	if config == nil && err == nil {
 		if isSpreadKey(o.key) {
-			config = values.spread()
+			config, err = values.spread()
 		} else {
 			config, err = kubeconfig.ParseUntrusted(values[o.key])
 		}

@@ -12,6 +12,8 @@ import (
 	"log/slog"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
@@ -130,6 +132,9 @@ func readAuthority(path string) ([]byte, error) {
 }
 
 type secret struct {
+	Metadata struct {
+		Owners []metav1.OwnerReference `json:"ownerReferences"`
+	} `json:"metadata"`
 	Type string            `json:"type"`
 	Data map[string][]byte `json:"data"`
 }
@@ -160,8 +165,8 @@ func (s *secretSource) read(ctx context.Context, ca []byte) (candidate, error) {
 	if found.key != "" {
 		where += ", key " + kubeconfig.List(found.key)
 	}
-	if object.lacksCredentialForGood(found) {
-		return candidate{}, addressOnly(where, found.cluster.Server)
+	if err := object.checkCrossplane(where, found); err != nil {
+		return candidate{}, err
 	}
 	if err = cmp.Or(err, found.credErr); err != nil {
 		return candidate{}, advise(where, err)

@@ -2,6 +2,7 @@ package kubeconfigsecret
 
 import (
 	"bytes"
+	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -119,8 +120,12 @@ var (
 	privateKeys     = []string{"tls.key", "clientKey", "client-key"}
 )
 
-// holdsAuthority is true for a CA's own Secret as kubeadm's operators and Gardener write it.
+// holdsAuthority recognises a CA's own Secret. Gardener and Kamaji use ca.key, and Cluster API and cert-manager use
+// tls.crt. CA:TRUE alone is not enough, because `openssl req -x509` also sets it in client certificates.
 func (f fields) holdsAuthority() bool {
+	if leaf, err := kubeconfig.ParseKeyPair(f["tls.crt"], f["tls.key"]); err == nil {
+		return leaf.IsCA && leaf.KeyUsage&x509.KeyUsageCertSign != 0
+	}
 	return !f.blank("ca.key") && f.text(slices.Concat(tokenKeys, certificateKeys)...) == ""
 }
 
@@ -128,7 +133,11 @@ func isSpreadKey(key string) bool {
 	return slices.Contains(slices.Concat(tokenKeys, serverKeys, authorityKeys, certificateKeys, privateKeys), key)
 }
 
-func (f fields) spread() *kubeconfig.Untrusted {
+func (f fields) spread() (*kubeconfig.Untrusted, error) {
+	if f.holdsAuthority() {
+		return nil, credential.Errorf(credential.Malformed, "it holds a certificate authority, not a client credential").
+			WithHint("name the Secret that holds a kubeconfig; Cluster API calls it CLUSTER-kubeconfig")
+	}
 	data := func(keys []string) []byte { return []byte(f.text(keys...)) }
 	user := clientcmdapi.AuthInfo{
 		Token: f.text(tokenKeys...), ClientCertificateData: data(certificateKeys), ClientKeyData: data(privateKeys),
@@ -139,7 +148,7 @@ func (f fields) spread() *kubeconfig.Untrusted {
 	}
 	return kubeconfig.SingleUntrusted(clientcmdapi.Cluster{
 		Server: f.text(serverKeys...), CertificateAuthorityData: data(authorityKeys),
-	}, user)
+	}, user), nil
 }
 
 // text returns the first of the keys' values that is not blank.
