@@ -8,7 +8,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build install-provider tools test test-short test-platforms lint vet vet-platforms demo bench soak fuzz clean
+.PHONY: build install-provider tools test test-short test-platforms lint vet vet-platforms demo bench soak faults fuzz clean
 
 # On amd64 the default alignment of functions adds 200 KB of padding.
 build:
@@ -53,6 +53,12 @@ bench: tools
 
 soak: tools
 	go test ./e2e -count=1 -v -run '^TestBrokerUnderLoad$$' -timeout 30m -soak 10m
+
+# CASES=PATTERN runs only the cases that match, whether or not the journal has them. See docs/testing.md.
+FAULTTIME ?= 10m
+faults: tools
+	go test ./e2e/faultinjection -count=1 -v -timeout 0 -run '^TestAllFaults$$' -faults.time $(FAULTTIME) $(FAULTFLAGS) \
+		$(if $(CASES),-faults.cases '$(CASES)',-faults.journal '$(CURDIR)/bin/faults/journal.txt')
 
 FUZZTIME ?= 30s
 fuzz:
