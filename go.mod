@@ -11,6 +11,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/config v1.34.2
 	github.com/aws/aws-sdk-go-v2/credentials v1.22.2
 	github.com/aws/aws-sdk-go-v2/feature/ec2/imds v1.20.16
+	github.com/aws/aws-sdk-go-v2/service/eks v1.108.2
 	github.com/aws/aws-sdk-go-v2/service/signin v1.16.2
 	github.com/aws/aws-sdk-go-v2/service/sso v1.41.2
 	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.46.2

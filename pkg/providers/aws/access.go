@@ -10,21 +10,11 @@ import (
 	"strings"
 	"time"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/smithy-go/encoding/httpbinding"
+	eksapi "github.com/aws/aws-sdk-go-v2/service/eks"
 	canonical "sigs.k8s.io/aws-iam-authenticator/pkg/arn"
 )
-
-var iamService = service{"iam", "IAM"}
-
-// accessPolicy is a policy that is associated with an access entry.
-type accessPolicy struct {
-	PolicyARN   string
-	AccessScope struct {
-		Type       string
-		Namespaces []string
-	}
-}
 
 // principal is who an access entry would name.
 type principal struct {
@@ -71,22 +61,23 @@ type iamRole struct {
 }
 
 func (s *session) getRole(ctx context.Context, caller keys, name string) (iamRole, bool) {
-	c, err := s.connect(iamService)
-	get := signedGet{connection: c, path: "/?Action=GetRole&Version=2010-05-08&RoleName=" + url.QueryEscape(name)}
+	var host, region string
 	switch partitionOf(s.signingRegion()).id {
 	case "aws":
-		if get.host, get.region = "iam.amazonaws.com", "us-east-1"; s.usesFIPS() {
-			get.host = "iam-fips.amazonaws.com"
+		if host, region = "iam.amazonaws.com", "us-east-1"; s.usesFIPS() {
+			host = "iam-fips.amazonaws.com"
 		}
 	case "aws-cn":
-		get.host, get.region = "iam.cn-north-1.amazonaws.com.cn", "cn-north-1"
+		host, region = "iam.cn-north-1.amazonaws.com.cn", "cn-north-1"
 	case "aws-us-gov":
-		get.host, get.region = "iam.us-gov.amazonaws.com", "us-gov-west-1"
+		host, region = "iam.us-gov.amazonaws.com", "us-gov-west-1"
 	}
-	if err != nil || get.host == "" {
+	c, err := s.connect(iamService)
+	if err != nil || host == "" {
 		return iamRole{}, false
 	}
-	role, err := askQuery[iamRole](ctx, s, caller, get)
+	role, err := query[iamRole](ctx, s, c, caller, region, cmp.Or(awssdk.ToString(c.override), "https://"+host)+
+		"/?Action=GetRole&Version=2010-05-08&RoleName="+url.QueryEscape(name))
 	return role, err == nil
 }
 
@@ -102,8 +93,7 @@ type access struct {
 
 // accessOf matches a role by its account and name, which are all that a session tells.
 func (s *session) accessOf(ctx context.Context, caller keys, p principal) (a access) {
-	base := "/clusters/" + s.name + "/access-entries"
-	entries, err := listEKS(ctx, s, caller, base, func(p page) []string { return p.AccessEntries })
+	entries, err := s.listAccessEntries(ctx, caller)
 	i := slices.Index(entries, p.arn)
 	if i < 0 && p.role != "" {
 		i = slices.IndexFunc(entries, func(entry string) bool {
@@ -116,17 +106,17 @@ func (s *session) accessOf(ctx context.Context, caller keys, p principal) (a acc
 		return a
 	}
 	a.entry = entries[i]
-	base += "/" + httpbinding.EscapePath(a.entry, true)
-	type described struct{ AccessEntry struct{ CreatedAt float64 } }
-	d, err := askEKS(ctx, s, caller, base, func(d described) bool { return d.AccessEntry.CreatedAt > 0 })
-	if err == nil {
-		a.created = time.Unix(int64(d.AccessEntry.CreatedAt), 0)
-	}
-	policies, err := listEKS(ctx, s, caller, base+"/access-policies", func(p page) []accessPolicy {
-		return p.AssociatedAccessPolicies
+	described, err := callEKS(ctx, s, caller, func(client *eksapi.Client) (*eksapi.DescribeAccessEntryOutput, error) {
+		return client.DescribeAccessEntry(ctx,
+			&eksapi.DescribeAccessEntryInput{ClusterName: &s.name, PrincipalArn: &a.entry})
 	})
-	if err == nil {
-		a.policies = append([]accessPolicy{}, policies...)
+	if err == nil && described.AccessEntry != nil {
+		a.created = awssdk.ToTime(described.AccessEntry.CreatedAt)
+	}
+	if policies, err := s.listAccessPolicies(ctx, caller, a.entry); err == nil {
+		a.policies = slices.DeleteFunc(policies, func(p accessPolicy) bool {
+			return p.PolicyArn == nil || p.AccessScope == nil
+		})
 	}
 	return a
 }

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
@@ -46,6 +47,24 @@ func (s *session) confirmAccount(ctx context.Context, caller keys) error {
 		return err
 	}
 	return s.requireAccount(*who.Account)
+}
+
+// FindPins asks STS for the account of keys that do not name one. EKS looks clusters up in that account only.
+func (e *eks) FindPins(ctx context.Context) (map[string]string, error) {
+	s, err := e.open()
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	caller, err := s.identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	who, err := s.whoIs(ctx, caller)
+	if err != nil {
+		return nil, fmt.Errorf("asking STS for the account of the credentials: %w", err)
+	}
+	return map[string]string{"account": *who.Account}, s.requireAccount(*who.Account)
 }
 
 // knownAccount is the signer's account as far as flags, variables and files tell, or "".

@@ -12,6 +12,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	standin "github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 	"github.com/kubetoken/kubetoken/pkg/providers/aws"
 )
 
@@ -61,17 +62,37 @@ func TestSigningIgnoresTheAccount(t *testing.T) {
 	w.signsAs("alice/admin", w.eks("--account", standin.Account, "--role-arn", otherRole))
 }
 
-func TestFindGivesTheAccount(t *testing.T) {
+// inProcess builds the source for "prod" in this process, with the world's environment.
+func (w *world) inProcess(options aws.Options) credential.Source {
+	w.Enter()
+	options.Cluster, options.CABundle = "prod", w.Env["SSL_CERT_FILE"]
+	src, err := aws.New(options)
+	testkit.Must(w.t, err)
+	return src
+}
+
+func TestFindGivesTheAccountAndSaysIfTheEndpointIsPrivate(t *testing.T) {
 	w := newWorld(t)
 	w.asUser("alice")
-	w.cloud.SetCluster("prod", described("ACTIVE"))
-	w.Enter()
-	src, err := aws.New(aws.Options{Cluster: "prod", CABundle: w.Env["SSL_CERT_FILE"]})
-	testkit.Must(t, err)
-	found, err := source.Find(t.Context(), src)
-	if err != nil || found.Server != endpoint ||
-		!maps.Equal(found.Pins, map[string]string{"account": standin.Account}) {
-		t.Errorf("got %s with %v, %v", found.Server, found.Pins, err)
+	src, cluster := w.inProcess(aws.Options{}), described("ACTIVE")
+	for _, public := range []bool{true, false} {
+		cluster.VPC = map[string]any{"endpointPublicAccess": public, "endpointPrivateAccess": true}
+		w.cloud.SetCluster("prod", cluster)
+		found, err := source.Find(t.Context(), src)
+		if err != nil || found.Server != endpoint || found.PrivateEndpoint == public ||
+			!maps.Equal(found.Pins, map[string]string{"account": standin.Account}) {
+			t.Errorf("public %t: got %s (private %t) with %v, %v", public, found.Server, found.PrivateEndpoint,
+				found.Pins, err)
+		}
+	}
+}
+
+func TestTheAccountOfPlainKeysIsFoundBeforeTheClusterExists(t *testing.T) {
+	w := newWorld(t)
+	w.asUser("alice")
+	pins, err := w.inProcess(aws.Options{}).(source.PinFinder).FindPins(t.Context())
+	if err != nil || !maps.Equal(pins, map[string]string{"account": standin.Account}) {
+		t.Errorf("got %v, %v", pins, err)
 	}
 }
 

@@ -10,8 +10,7 @@ import (
 )
 
 func (s *session) loadAsCLI() (err error) {
-	s.files, err = readSharedFiles(s.reading.path("AWS_CONFIG_FILE", "~/.aws/config"),
-		s.reading.path("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), s.reading)
+	s.files, err = readSharedFiles()
 	if err != nil {
 		return err
 	}
@@ -55,9 +54,9 @@ func (s *session) profileCredentials(p profile, fromEnvironment bool) (*method, 
 	)
 }
 
-func (p profile) assumesRole() bool { return p.has("role_arn") && !p.has("web_identity_token_file") }
+func (p profile) assumesRole() bool { return p.Has("role_arn") && !p.Has("web_identity_token_file") }
 
-func (p profile) hasKeys() bool { return p.has("aws_access_key_id") || p.has("aws_secret_access_key") }
+func (p profile) hasKeys() bool { return p.Has("aws_access_key_id") || p.Has("aws_secret_access_key") }
 
 // profileRole finds a role_arn and its source. via lists the profiles that led here.
 func (s *session) profileRole(p profile, via []string) (*method, error) {
@@ -70,11 +69,11 @@ func (s *session) profileRole(p profile, via []string) (*method, error) {
 	}
 	var caller *method
 	switch {
-	case p.has("source_profile") && p.has("credential_source"):
+	case p.Has("source_profile") && p.Has("credential_source"):
 		err = p.malformed("has both source_profile and credential_source").WithHint("remove one")
-	case p.has("source_profile"):
+	case p.Has("source_profile"):
 		caller, err = s.sourceProfile(p, append(via, p.name))
-	case p.has("credential_source"):
+	case p.Has("credential_source"):
 		caller, err = s.credentialSource(p, environmentKeys)
 	default:
 		err = credential.Errorf(credential.NoCredentials,

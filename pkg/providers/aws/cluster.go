@@ -1,23 +1,34 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"net/url"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// description is the part of DescribeCluster's answer that is used.
-type description struct {
-	ARN, ID, Status, Version, Endpoint string
-	AccessConfig                       struct{ AuthenticationMode string }
-	CertificateAuthority               struct{ Data string }
-	OutpostConfig                      *struct{ EtcdInstanceType *string }
-	ConnectorConfig                    *struct{}
+// description is a cluster as DescribeCluster returns it.
+type description struct{ types.Cluster }
+
+func (d description) account() string { return accountOf(awssdk.ToString(d.Arn)) }
+
+func (d description) endpoint() string { return awssdk.ToString(d.Endpoint) }
+
+func (d description) authenticationMode() string {
+	return string(cmp.Or(d.AccessConfig, &types.AccessConfigResponse{}).AuthenticationMode)
+}
+
+func (d description) isPrivate() bool {
+	vpc := d.ResourcesVpcConfig
+	return vpc != nil && vpc.EndpointPrivateAccess && !vpc.EndpointPublicAccess
 }
 
 // signsID is true of a local cluster on Outposts.
@@ -46,8 +57,8 @@ func (e *eks) Find(ctx context.Context) (source.Found, error) {
 	if err != nil {
 		return source.Found{}, err
 	}
-	found := source.Found{Pins: map[string]string{}}
-	if account := accountOf(described.ARN); account != "" {
+	found := source.Found{Pins: map[string]string{}, PrivateEndpoint: described.isPrivate()}
+	if account := described.account(); account != "" {
 		found.Pins["account"] = account
 	}
 	if found.Cluster, err = described.cluster(); err != nil {
@@ -75,47 +86,53 @@ func (s *session) lookUp(ctx context.Context) (description, error) {
 	}
 	var described description
 	caller, err := withKeys(ctx, signer, func(caller keys) (err error) {
-		described, err = s.describe(ctx, caller)
+		described, err = s.describe(ctx, caller, s.name)
 		return err
 	})
 	if caller.ID == "" {
 		return description{}, err
 	} else if err != nil {
-		return description{}, s.explainDescribe(ctx, caller, err)
+		return description{}, s.explainDescribe(ctx, signer, caller, err)
 	}
-	if account := accountOf(described.ARN); account != "" {
+	if account := described.account(); account != "" {
 		return described, s.requireAccount(account)
 	}
 	return described, s.confirmAccount(ctx, caller)
 }
 
-func (s *session) describe(ctx context.Context, caller keys) (description, error) {
-	return s.describeNamed(ctx, caller, s.name)
-}
-
-func (s *session) describeNamed(ctx context.Context, caller keys, name string) (description, error) {
-	answer, err := askEKS(ctx, s, caller, "/clusters/"+name, describeAnswer.isWhole)
-	return answer.Cluster, err
-}
-
-type describeAnswer struct{ Cluster description }
-
-func (a describeAnswer) isWhole() bool { return a.Cluster.Status != "" }
-
-func (s *session) explainDescribe(ctx context.Context, caller keys, err error) error {
+func (s *session) explainDescribe(ctx context.Context, signer *method, caller keys, err error) error {
 	switch codeOf(err) {
 	case "ResourceNotFoundException":
-		if err := s.confirmAccount(ctx, caller); err != nil {
-			return err
-		}
-		return credential.Errorf(credential.NotFound, "EKS has no such cluster in %s for this account", s.region).
-			WithHint("check the name, the region and the profile; `aws eks list-clusters --region %s` lists them",
-				s.region)
+		return s.notFound(ctx, signer, caller)
 	case "AccessDeniedException":
 		return credential.Errorf(credential.Denied, "%w", err).
 			WithHint("allow eks:DescribeCluster to the identity that signs, which is the last role if any is assumed")
 	}
 	return fmt.Errorf("describing the cluster in %s: %w", s.region, err)
+}
+
+// notFound says where the cluster was looked for and as whom, because EKS also returns NotFound for a wrong account
+// or region. Plain keys do not name their account, so STS is asked for it.
+func (s *session) notFound(ctx context.Context, signer *method, caller keys) error {
+	account, identity := signer.account, signer.name
+	if account == "" {
+		switch who, err := s.whoIs(ctx, caller); {
+		case err == nil:
+			account, identity = *who.Account, *who.Arn+" (from "+signer.name+")"
+		case s.Account != "":
+			return err
+		default:
+			s.Logger.Debug("the account is unknown", "reason", err)
+			account = "unknown (STS could not be asked)"
+		}
+	}
+	if err := s.requireAccount(account); err != nil {
+		return err
+	}
+	return credential.Errorf(credential.NotFound, "EKS has no such cluster in account %s, region %s; looked up as %s",
+		account, s.region, identity).
+		WithHint("check the name, the region, the profile and the role; "+
+			"`aws eks list-clusters --region %s` lists the clusters", s.region)
 }
 
 // requireSignedID stops a kubeconfig or a broker from being set up with tokens that the cluster would refuse.
@@ -125,10 +142,10 @@ func (s *session) requireSignedID(found description) error {
 			return credential.Errorf(credential.Usage,
 				"this cluster accepts tokens signed for its name, not for an id").WithHint("leave out --cluster-id")
 		}
-	} else if s.signedID() != found.ID {
+	} else if s.signedID() != awssdk.ToString(found.Id) {
 		return credential.Errorf(credential.Usage,
 			"this is a local cluster on Outposts, which accepts only tokens signed for its id").
-			WithHint("add --cluster-id %.64s", found.ID)
+			WithHint("add --cluster-id %.64s", awssdk.ToString(found.Id))
 	}
 	return nil
 }
@@ -139,22 +156,23 @@ func (d description) cluster() (credential.Cluster, error) {
 			"the cluster is registered through EKS Connector, so EKS neither hosts it nor knows its address")
 	}
 	if d.Status != "ACTIVE" && d.Status != "UPDATING" {
-		return credential.Cluster{}, notReady(d.Status)
+		return credential.Cluster{}, notReady(string(d.Status))
 	}
-	if d.Endpoint == "" || d.CertificateAuthority.Data == "" {
+	ca := awssdk.ToString(cmp.Or(d.CertificateAuthority, &types.Certificate{}).Data)
+	if d.endpoint() == "" || ca == "" {
 		return credential.Cluster{}, credential.Errorf(credential.NotReady, "the cluster has no endpoint or no CA yet")
 	}
-	if server, err := url.Parse(d.Endpoint); err != nil || server.Scheme != "https" || server.Host == "" {
+	if server, err := url.Parse(d.endpoint()); err != nil || server.Scheme != "https" || server.Host == "" {
 		return credential.Cluster{}, credential.Errorf(credential.Unavailable,
 			"EKS gave an endpoint that is not an https URL")
 	}
 	// The bundle is kept whole: it holds two CAs during a rotation.
-	bundle, err := base64.StdEncoding.DecodeString(d.CertificateAuthority.Data)
+	bundle, err := base64.StdEncoding.DecodeString(ca)
 	if err != nil || !x509.NewCertPool().AppendCertsFromPEM(bundle) {
 		return credential.Cluster{}, credential.Errorf(credential.Unavailable,
 			"EKS gave a CA that is not a PEM certificate")
 	}
-	return credential.Cluster{Server: d.Endpoint, CertificateAuthority: bundle}, nil
+	return credential.Cluster{Server: d.endpoint(), CertificateAuthority: bundle}, nil
 }
 
 func notReady(status string) error {

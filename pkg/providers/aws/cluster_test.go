@@ -2,6 +2,7 @@ package aws_test
 
 import (
 	"encoding/base64"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -53,6 +54,30 @@ func TestClusterStatuses(t *testing.T) {
 	w.kubeconfig().Exit(2, "Connector")
 	w.cloud.SetState("prod", testkit.Forbidden)
 	w.kubeconfig().Exit(12, "eks:DescribeCluster", "user/alice")
+}
+
+func TestNotFoundNamesTheAccountRegionAndIdentity(t *testing.T) {
+	w := asAlice(t)
+	w.kubeconfig().Exit(13, "account "+standin.Account, "region eu-west-1", ":user/alice", "AWS_ACCESS_KEY_ID")
+	w.kubeconfig("--role-arn", otherRole, "--region", "us-east-2").
+		Exit(13, "account "+otherAccount, "region us-east-2", otherRole)
+	w.Write(".aws/credentials", w.expand(workKeys))
+	w.kubeconfig("--profile", "work").Exit(13, ":user/work", `profile "work"`)
+
+	w.cloud.STS.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { http.NotFound(w, nil) })
+	w.kubeconfig().Exit(13, "account unknown", "region eu-west-1", "AWS_ACCESS_KEY_ID")
+}
+
+func TestJSONThatIsNotFromEKSIsNeitherAClusterNorAnEmptyList(t *testing.T) {
+	w := asAlice(t)
+	w.Kubetoken("list", "eks").OK()
+	for _, body := range []string{"", "null", "{}", `{"cluster": {}}`, `{"status": "ok"}`, "[]", "<html>MARKER"} {
+		w.cloud.EKS.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			_, _ = io.WriteString(w, body)
+		})
+		w.kubeconfig().Exit(15, "not in AWS's format").Hides("MARKER")
+		w.Kubetoken("list", "eks").Exit(15, "not in AWS's format").Hides("MARKER")
+	}
 }
 
 func TestOnlyEKSItselfCanSayThatAClusterIsMissing(t *testing.T) {

@@ -77,7 +77,7 @@ func pin(options Options) (source.Pins, error) {
 	if err != nil {
 		return source.Pins{}, err
 	}
-	s, err := e.load(asWritten)
+	s, err := e.load()
 	if err != nil {
 		return source.Pins{}, err
 	}

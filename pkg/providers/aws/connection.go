@@ -2,10 +2,12 @@ package aws
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -19,6 +21,9 @@ type service struct{ id, title string }
 var (
 	stsService    = service{"sts", "STS"}
 	eksService    = service{"eks", "EKS"}
+	ec2Service    = service{"ec2", "EC2"}
+	iamService    = service{"iam", "IAM"}
+	ssmService    = service{"ssm", "Systems Manager"}
 	ssoService    = service{"sso", "IAM Identity Center"}
 	oidcService   = service{"sso_oidc", "IAM Identity Center"}
 	signinService = service{"signin", "AWS Sign-In"}
@@ -43,7 +48,7 @@ func (s *session) connect(to service) (connection, error) {
 		c.override = new(strings.TrimSuffix(endpoint.String(), "/"))
 	}
 	// Logins have regions of their own, so the form of the cluster's says nothing of them.
-	inClustersRegion := to == stsService || to == eksService
+	inClustersRegion := to != ssoService && to != oidcService && to != signinService
 	if c.override == nil && (s.enabled("use_fips_endpoint") || (s.fipsRegion && inClustersRegion)) {
 		c.fips = awssdk.FIPSEndpointStateEnabled
 	}
@@ -60,6 +65,21 @@ func (s *session) connect(to service) (connection, error) {
 	}
 	c.Recorder = &web.Recorder{Client: web.NewClient(s.transport), Logger: s.Logger}
 	return c, nil
+}
+
+// regionalURL returns the address of a service whose SDK client is not linked. The partition's domain comes from STS.
+func (c connection) regionalURL(ctx context.Context, region string) (string, error) {
+	if c.override != nil {
+		return *c.override, nil
+	}
+	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{
+		Region: &region, UseFIPS: new(c.fips == awssdk.FIPSEndpointStateEnabled),
+		UseDualStack: new(c.dualStack == awssdk.DualStackEndpointStateEnabled),
+	})
+	if err != nil {
+		return "", credential.Errorf(credential.Usage, "%s has no endpoint in region %s: %w", c.title, region, err)
+	}
+	return "https://" + c.id + strings.TrimPrefix(endpoint.URI.Host, "sts"), nil
 }
 
 func (s *session) endpointOverride(of service) source.Setting {

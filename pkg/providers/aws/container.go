@@ -3,14 +3,11 @@ package aws
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
@@ -48,24 +45,15 @@ func (s *session) container() (*method, error) {
 	}}, nil
 }
 
-// agentClient mends two answers for the SDK: JSON null, on which it panics, and an
-// Expiration in a form that only the AWS CLI reads.
+// agentClient hides a response of JSON null from the SDK, which panics on it.
 type agentClient struct{ web.Recorder }
 
 func (a *agentClient) Do(req *http.Request) (*http.Response, error) {
 	resp, err := a.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	var fields jsonObject
-	if json.NewDecoder(bytes.NewReader(a.Last.Answer.Body)).Decode(&fields) == nil && fields == nil {
+	if err == nil && bytes.HasPrefix(bytes.TrimSpace(a.Last.Answer.Body), []byte("null")) {
 		resp.Body = http.NoBody
-	} else if expiry := fields.time("Expiration"); !expiry.IsZero() {
-		fields.set("Expiration", expiry.Format(time.RFC3339))
-		mended, _ := json.Marshal(fields)
-		resp.Body = io.NopCloser(bytes.NewReader(mended))
 	}
-	return resp, nil
+	return resp, err
 }
 
 // explainAgent gives the agent's own reason. It drops the SDK's text, which can quote credentials.
@@ -75,7 +63,7 @@ func explainAgent(name string, last web.Exchange, err error) error {
 	}
 	status, reason := last.Answer.Status, ""
 	if refused, ok := errors.AsType[smithy.APIError](err); ok {
-		reason = oneLine(strings.Trim(refused.ErrorCode()+": "+refused.ErrorMessage(), ": "))
+		reason = redact.Excerpt(strings.Trim(refused.ErrorCode()+": "+refused.ErrorMessage(), ": "))
 	}
 	// A page comes from something other than an agent.
 	if strings.HasPrefix(reason, "<") {

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -20,7 +19,6 @@ import (
 
 const (
 	attemptsWhenThrottled = 12
-	longestMessage        = 400
 	// Past this, a clock is the likely cause of a refused signature.
 	suspectSkew = 4 * time.Minute
 )
@@ -33,17 +31,8 @@ type refusal struct {
 }
 
 func (r *refusal) Error() string {
-	text := fmt.Sprintf("%s answered %s: %s", r.service.title, redact.String(r.code), oneLine(r.message))
+	text := fmt.Sprintf("%s answered %s: %s", r.service.title, redact.String(r.code), redact.Excerpt(r.message))
 	return strings.TrimSuffix(text, ": ")
-}
-
-// oneLine makes a server's message fit to show.
-func oneLine(message string) string {
-	message, _, _ = strings.Cut(redact.String(strings.TrimSpace(message)), "\n")
-	if len(message) > longestMessage {
-		message = strings.ToValidUTF8(message[:longestMessage], "") + "..."
-	}
-	return message
 }
 
 // isTransient reports throttling and the like, which STS sends as HTTP 400.
@@ -84,7 +73,8 @@ func isRevoked(err error) bool {
 
 // send makes one request to AWS, waits out throttling, and gives any failure its kind.
 func send[T any](ctx context.Context, s *session, c connection, request func() (T, error)) (T, error) {
-	for attempt := 1; ; attempt++ {
+	var pace web.Retry
+	for {
 		out, err := request()
 		if err == nil {
 			// Unsigned calls succeed whatever the clock says, but no cluster would accept the token.
@@ -97,8 +87,7 @@ func send[T any](ctx context.Context, s *session, c connection, request func() (
 			return out, judged
 		}
 		r := asRefusal(c.service, err)
-		pause := web.Backoff(attempt)
-		if attempt >= r.attempts() || 2*pause > callctx.Remaining(ctx, time.Minute) || !callctx.Sleep(ctx, pause) {
+		if pace.Attempt() >= r.attempts() || !pace.Wait(ctx) {
 			return out, s.judge(ctx, r, c.Last.ClockAhead)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -98,28 +99,28 @@ func (x *explanation) examineCluster(ctx context.Context, caller keys, account s
 		x.note("Add the cluster's --region to the commands.")
 		return true
 	}
-	described, err := x.describe(ctx, caller)
-	elsewhere := err == nil && x.refusal.Server != "" && !kube.SameServer(x.refusal.Server, described.Endpoint)
+	described, err := x.describe(ctx, caller, x.name)
+	elsewhere := err == nil && x.refusal.Server != "" && !kube.SameServer(x.refusal.Server, described.endpoint())
 	switch {
 	case codeOf(err) == "ResourceNotFoundException":
 		x.Cause = fmt.Sprintf("Account %s has no cluster %s in %s: the credentials are another account's, "+
 			"or the token is signed for the wrong name.", account, x.name, x.region)
 		x.note(crossAccount)
 	case elsewhere && x.Account != "":
-		x.Cause = fmt.Sprintf("The cluster %s is at %s, and the context leads elsewhere.", x.name, described.Endpoint)
+		x.Cause = fmt.Sprintf("The cluster %s is at %s, and the context leads elsewhere.", x.name, described.endpoint())
 		x.note("If the cluster was replaced, write the context again with `kubetoken kubeconfig`.")
 		x.note("If that address is a tunnel to it, `kubetoken whoami eks` with the same flags prints the grant.")
 		return false
 	case elsewhere:
 		x.Cause = fmt.Sprintf("The context does not lead to the cluster %s of account %s, which is at %s: "+
-			"the profile or the keys are likely the wrong ones.", x.name, account, described.Endpoint)
+			"the profile or the keys are likely the wrong ones.", x.name, account, described.endpoint())
 		x.note(crossAccount)
 	case err == nil && x.requireSignedID(described) != nil:
 		mismatch := x.requireSignedID(described)
 		x.Cause = fmt.Sprintf("The token is signed for the wrong name: %s; %s.", mismatch, credential.HintOf(mismatch))
 		return false
 	default:
-		if x.mode = described.AccessConfig.AuthenticationMode; x.mode != configMapOnly && x.principal.arn != "" {
+		if x.mode = described.authenticationMode(); x.mode != configMapOnly && x.principal.arn != "" {
 			x.access = x.accessOf(ctx, caller, x.principal)
 		}
 	}
@@ -187,7 +188,7 @@ func (x *explanation) explainForbidden() {
 		var policies []string
 		for _, policy := range a.policies {
 			scope := cmp.Or(strings.Join(policy.AccessScope.Namespaces, ", "), "the cluster")
-			policies = append(policies, policy.PolicyARN[strings.LastIndexByte(policy.PolicyARN, '/')+1:]+" for "+scope)
+			policies = append(policies, path.Base(*policy.PolicyArn)+" for "+scope)
 		}
 		x.Cause = "The access entry's policies do not allow it. They are " + strings.Join(policies, "; ") + "."
 	}
@@ -202,7 +203,7 @@ func (x *explanation) explainForbidden() {
 func (x *explanation) associate(principalARN string, held []accessPolicy) {
 	policy := "arn:" + partitionOf(x.signingRegion()).id + ":eks::aws:cluster-access-policy/AmazonEKSViewPolicy"
 	var namespaces []string
-	if i := slices.IndexFunc(held, func(p accessPolicy) bool { return p.PolicyARN == policy }); i >= 0 {
+	if i := slices.IndexFunc(held, func(p accessPolicy) bool { return *p.PolicyArn == policy }); i >= 0 {
 		namespaces = held[i].AccessScope.Namespaces
 		if held[i].AccessScope.Type == "cluster" || slices.Contains(namespaces, x.refusal.Namespace) {
 			x.note("A new policy takes some seconds to count, so try again first.")

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/ini"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -26,51 +26,58 @@ type sharedFiles struct {
 	inConfig, inCredentials map[string]settings
 	ssoSessions, services   map[string]settings
 
-	// These are errors only where they bear on who signs. strayIndent is of the profiles asked for so far.
-	unreadable, strayIndent error
+	// unreadable is reported only when the file could decide who signs.
+	unreadable error
 }
 
-func readSharedFiles(configPath, credentialsPath string, r reading) (*sharedFiles, error) {
+type settings = ini.Settings
+
+// pathIn returns the path in a variable, or fallback if the variable is unset.
+// As in the AWS CLI, a variable that is set but empty means that there is no file.
+func pathIn(variable, fallback string) string {
+	if path, set := os.LookupEnv(variable); set {
+		return strings.TrimSpace(path)
+	}
+	return fallback
+}
+
+func readSharedFiles() (*sharedFiles, error) {
 	f := &sharedFiles{
-		configPath: expandPath(configPath), credentialsPath: expandPath(credentialsPath),
-		inConfig: map[string]settings{}, inCredentials: map[string]settings{},
+		configPath:      expandPath(pathIn("AWS_CONFIG_FILE", "~/.aws/config")),
+		credentialsPath: expandPath(pathIn("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")),
+		inConfig:        map[string]settings{}, inCredentials: map[string]settings{},
 		ssoSessions: map[string]settings{}, services: map[string]settings{},
 	}
-	config, err := f.read(f.configPath, r)
+	config, err := f.read(f.configPath)
 	if err != nil {
 		return f, err
 	}
 	for _, section := range config {
-		parts, _ := splitPOSIX(section.name)
+		parts, _ := host.SplitPOSIX(section.Name)
 		switch {
-		case section.name == "default":
-			f.inConfig["default"] = section.settings
+		case section.Name == "default":
+			f.inConfig["default"] = section.Settings
 		case len(parts) != 2:
-		case strings.HasPrefix(section.name, "profile"):
-			f.inConfig[parts[1]] = section.settings
-		case strings.HasPrefix(section.name, "sso-session"):
-			f.ssoSessions[parts[1]] = section.settings
-		case strings.HasPrefix(section.name, "services"):
-			f.services[parts[1]] = section.settings
+		case strings.HasPrefix(section.Name, "profile"):
+			f.inConfig[parts[1]] = section.Settings
+		case strings.HasPrefix(section.Name, "sso-session"):
+			f.ssoSessions[parts[1]] = section.Settings
+		case strings.HasPrefix(section.Name, "services"):
+			f.services[parts[1]] = section.Settings
 		}
 	}
-	credentials, err := f.read(f.credentialsPath, r)
+	credentials, err := f.read(f.credentialsPath)
 	for _, section := range credentials {
-		f.inCredentials[section.name] = section.settings
+		f.inCredentials[section.Name] = section.Settings
 	}
 	return f, err
 }
 
-func (f *sharedFiles) read(path string, r reading) ([]section, error) {
+func (f *sharedFiles) read(path string) (ini.File, error) {
 	sections, err := readINI(path)
 	if _, failed := errors.AsType[*fs.PathError](err); failed {
 		f.unreadable = cmp.Or(f.unreadable, err)
 		return nil, nil
-	}
-	if r == unindented {
-		for _, section := range sections {
-			section.unindent()
-		}
 	}
 	return sections, err
 }
@@ -81,7 +88,7 @@ func (f *sharedFiles) checkPaths() error {
 }
 
 // readINI takes anything but a regular file, such as /dev/null, for no file, as the AWS CLI does.
-func readINI(path string) ([]section, error) {
+func readINI(path string) (ini.File, error) {
 	if !isRegularFile(path) {
 		return nil, nil
 	}
@@ -89,7 +96,7 @@ func readINI(path string) ([]section, error) {
 	if err != nil {
 		return nil, credential.Errorf(credential.Malformed, "%w", err)
 	}
-	sections, err := parseINI(string(text))
+	sections, err := ini.Parse(string(text))
 	if err != nil {
 		return nil, credential.Errorf(credential.Malformed, "%s: %w", path, err).WithHint("correct the file")
 	}
@@ -120,9 +127,8 @@ func (f *sharedFiles) profile(name string) profile {
 	maps.Copy(p.settings, f.inCredentials[name])
 	p.ssoSession = f.ssoSessions[p.settings["sso_session"]]
 	for id, nested := range f.services[p.settings["services"]] {
-		p.serviceEndpoints[id] = parsePairs(nested)["endpoint_url"]
+		p.serviceEndpoints[id] = ini.Pairs(nested)["endpoint_url"]
 	}
-	f.strayIndent = cmp.Or(f.strayIndent, p.strayIndent(slices.Sorted(maps.Keys(p.settings))...))
 	return p
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/smithy-go"
 
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -115,7 +116,7 @@ func (s *session) explainMetadata(m *metadata, err error) error {
 				"or give the container a role of its own")
 	case hasCode && refused.Code != "":
 		return credential.Errorf(credential.Denied, "%s has no keys for the instance's role: %s", metadataName,
-			oneLine(refused.Code+": "+refused.Message)).
+			redact.Excerpt(refused.Code+": "+refused.Message)).
 			WithHint("check that the role exists and trusts ec2.amazonaws.com")
 	case web.Transient(status) || (status == http.StatusOK && len(last.Answer.Body) > 0):
 		return credential.Errorf(credential.Unavailable, "%s answered HTTP %d without credentials",

@@ -1,11 +1,9 @@
 package aws
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -46,18 +44,6 @@ func TestAnUnreadableFileMattersOnlyIfItCouldDecideWhoSigns(t *testing.T) {
 	}
 }
 
-func TestTheCopyThatWindowsNeedsIsRemoved(t *testing.T) {
-	path, release, err := throughFile([]byte("[default]"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	text, _ := os.ReadFile(path)
-	release()
-	if _, err := os.Stat(path); string(text) != "[default]" || err == nil {
-		t.Errorf("read %q, and afterwards: %v", text, err)
-	}
-}
-
 func TestEC2IsKnownByItsFirmware(t *testing.T) {
 	for firmware, want := range map[[2]string]bool{
 		{"Amazon EC2\n", "1.0\n"}: true, {"Xen\n", "4.11.amazon\n"}: true, {"Xen\n", "4.17\n"}: false, {}: false,
@@ -68,35 +54,6 @@ func TestEC2IsKnownByItsFirmware(t *testing.T) {
 			},
 		}); got != want {
 			t.Errorf("%q: got %t", firmware, got)
-		}
-	}
-}
-
-func TestCachedKeysKeepTheirFormat(t *testing.T) {
-	const want = `keys/1 {"accessKeyId":"a","secretAccessKey":"b","sessionToken":"c",` +
-		`"expiresAt":"2030-01-02T15:04:05Z"}`
-	data, err := json.Marshal(keys{"a", "b", "c", time.Date(2030, 1, 2, 15, 4, 5, 0, time.UTC)})
-	if got := keysFormat + " " + string(data); err != nil || got != want {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestEKSHosts(t *testing.T) {
-	for _, c := range []struct {
-		region          string
-		fips, dualStack bool
-		want            string
-	}{
-		{"eu-west-1", false, false, "eks.eu-west-1.amazonaws.com"},
-		{"us-east-1", true, false, "fips.eks.us-east-1.amazonaws.com"},
-		{"us-east-1", false, true, "eks.us-east-1.api.aws"},
-		{"us-east-1", true, true, "eks-fips.us-east-1.api.aws"},
-		{"us-gov-west-1", true, false, "eks.us-gov-west-1.amazonaws.com"},
-		{"cn-north-1", false, false, "eks.cn-north-1.amazonaws.com.cn"},
-		{"us-iso-east-1", true, false, "eks-fips.us-iso-east-1.c2s.ic.gov"},
-	} {
-		if got, err := eksHost(t.Context(), c.region, c.fips, c.dualStack); err != nil || got != c.want {
-			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// keys are AWS credentials. Their JSON form is what the cache stores.
+// keys are AWS credentials. The cache and the file from `aws login` both hold them in this JSON form.
 type keys struct {
 	ID     string    `json:"accessKeyId"`
 	Secret string    `json:"secretAccessKey"`
@@ -25,7 +25,10 @@ type keys struct {
 const keysFormat = "keys/1"
 
 func (k keys) sdk() awssdk.Credentials {
-	return awssdk.Credentials{AccessKeyID: k.ID, SecretAccessKey: k.Secret, SessionToken: k.Token}
+	return awssdk.Credentials{
+		AccessKeyID: k.ID, SecretAccessKey: k.Secret, SessionToken: k.Token,
+		CanExpire: !k.Expiry.IsZero(), Expires: k.Expiry,
+	}
 }
 
 func fromSDK(c awssdk.Credentials) keys {
@@ -63,7 +66,7 @@ func (k keys) checked(origin string) (keys, error) {
 	case !isWord(k.ID + k.Secret + k.Token):
 		return keys{}, credential.Errorf(credential.NoCredentials,
 			"%s: a key holds a space, a quote or a character that no AWS key has", origin).
-			WithHint("remove any quotes around the value, and any comment after it")
+			WithHint("remove any quotes around the value, any comment after it, and any extra indent on the next line")
 	case !k.Expiry.IsZero() && !k.Expiry.After(time.Now()):
 		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the credentials have expired", origin).
 			WithHint("renew them, or correct this machine's clock, which says %s", time.Now().UTC().

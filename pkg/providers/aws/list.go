@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/spf13/pflag"
 
@@ -143,7 +144,7 @@ func (in login) at(region string) login {
 func (l *listing) listRegion(ctx context.Context, in login, scope source.Scope) source.Scope {
 	scope.Account, scope.Area = in.account, in.region
 	l.slots <- struct{}{}
-	names, err := listEKS(ctx, in.session, in.caller, "/clusters", func(p page) []string { return p.Clusters })
+	names, err := in.listClusters(ctx, in.caller)
 	<-l.slots
 	if codeOf(err) == "AccessDeniedException" {
 		err = credential.Errorf(credential.Denied, "%w", err).
@@ -190,7 +191,7 @@ func (l *listing) describe(ctx context.Context, in login, name string) (_ descri
 	defer shared.Unlock()
 	if shared.Status == "" {
 		l.slots <- struct{}{}
-		shared.description, err = in.describeNamed(ctx, in.caller, name)
+		shared.description, err = in.describe(ctx, in.caller, name)
 		<-l.slots
 	}
 	return shared.description, err
@@ -198,14 +199,15 @@ func (l *listing) describe(ctx context.Context, in login, name string) (_ descri
 
 func (l *listing) listed(in login, name string, d description) source.Listed {
 	listed := source.Listed{
-		Name: name, Account: in.account, Location: in.region, State: d.Status, Version: d.Version,
-		Flags: map[string]string{"cluster": name, "account": in.account, "region": in.region, "profile": in.Profile},
+		Name: name, Account: in.account, Location: in.region, State: string(d.Status),
+		Version: awssdk.ToString(d.Version),
+		Flags:   map[string]string{"cluster": name, "account": in.account, "region": in.region, "profile": in.Profile},
 	}
 	if in.fipsRegion {
 		listed.Flags["region"] = "fips-" + in.region
 	}
 	if d.signsID() {
-		listed.Flags["cluster-id"] = d.ID
+		listed.Flags["cluster-id"] = awssdk.ToString(d.Id)
 	}
 	listed.Cluster, listed.Unusable = d.cluster()
 	return listed

@@ -88,6 +88,10 @@ func TestAnEndedLoginNamesTheCommandToRun(t *testing.T) {
 				http.Error(w, "<html>", http.StatusForbidden)
 			})
 			w.eks().Exit(15)
+			w.cloud.SSO.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				testkit.WriteJSON(w, http.StatusOK, struct{}{})
+			})
+			w.eks().Exit(15)
 			w.cloud.SSO.Intercept(nil)
 			w.cloud.EndLogins()
 			w.eks().Exit(11, "expired", login.command)
@@ -139,8 +143,29 @@ func TestAConsoleLoginIsRenewedInItsOwnRegion(t *testing.T) {
 			w.goPublic(standin.SignInHost(standin.LoginRegion), w.cloud.SSOHandler())
 			w.signsAs("alice", w.eks("--region", "fips-ca-central-1"))
 			w.wantCalls("CreateOAuth2Token", 1)
+			if saved := w.Read(file); !strings.Contains(saved, `"signInRegion":"`+standin.LoginRegion+`"`) {
+				t.Error("the renewed file does not name the region for the next renewal")
+			}
 		})
 	}
+}
+
+func TestAConsoleLoginIsRenewedBeforeItsKeysExpire(t *testing.T) {
+	w := withProfile(t, loginConfig)
+	w.cloud.ConsoleLogin(w.Sandbox, "alice", 4*time.Minute)
+	result := w.eks()
+	w.signsAs("alice", result)
+	w.wantCalls("CreateOAuth2Token", 1)
+	if left := time.Until(result.Credential().Expiry); left < 5*time.Minute {
+		t.Errorf("the token lasts only %s", left)
+	}
+}
+
+func TestAConsoleLoginWithADamagedKeyAsksForANewLogin(t *testing.T) {
+	w := withProfile(t, loginConfig)
+	file := w.cloud.ConsoleLogin(w.Sandbox, "alice", -time.Minute)
+	w.Write(file, strings.Replace(w.Read(file), "-----BEGIN", "", 1))
+	w.eks().Exit(11, "damaged", "aws login")
 }
 
 func TestARefusedLoginIsDenied(t *testing.T) {

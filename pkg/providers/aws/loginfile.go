@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
@@ -15,80 +14,92 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-const renewWithin = 5 * time.Minute
-
-// loginFile is a login that the AWS CLI saved, and that kubetoken shares with it.
+// loginFile is where the AWS CLI saved a login. The SDK renews the login and rewrites the file.
 type loginFile struct {
 	path string
 	// command is what a person runs to log in again.
 	command string
-	expiry  func(jsonObject) time.Time
-	// renew changes the object only if it succeeds.
-	renew func(context.Context, jsonObject) error
+	// margin is how long before its expiry the login is renewed.
+	margin time.Duration
+}
+
+// savedLogin is the content of a loginFile. Its expiry is zero if the file is missing or damaged.
+type savedLogin interface {
+	expiry() time.Time
+	// hideSecrets marks the login's secrets for redaction.
+	hideSecrets()
 }
 
 func loginCommand(command, profile string) string {
-	if !madeOf(profile, alphanumeric+"_+=,.@/:-") {
-		profile = "'" + strings.ReplaceAll(profile, "'", `'\''`) + "'"
-	}
-	return command + " --profile " + profile
+	return command + " --profile " + host.ShellLine(profile)
 }
 
 func (f loginFile) required(format string, args ...any) error {
 	return credential.Errorf(credential.LoginRequired, format, args...).WithHint("run `%s`", f.command)
 }
 
-func (f loginFile) read() (jsonObject, error) {
+// explainRenewal asks for a new login only if AWS itself refused the renewal.
+func (f loginFile) explainRenewal(err error) error {
+	if codeOf(err) != "" && credential.KindOf(err) != credential.Unavailable {
+		return f.required("the login has expired: %w", err)
+	}
+	return err
+}
+
+func readLogin[T savedLogin](f loginFile) (none T, _ error) {
 	text, err := host.ReadText(f.path, largestTokenFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, f.required("not logged in")
+		return none, f.required("not logged in")
 	}
 	if err != nil {
-		return nil, credential.Errorf(credential.Malformed, "%w", err)
+		return none, credential.Errorf(credential.Malformed, "%w", err)
 	}
-	var login jsonObject
-	if json.Unmarshal(text, &login) != nil || f.expiry(login).IsZero() {
-		return nil, f.required("the saved login in %s is damaged", f.path)
+	var login T
+	if json.Unmarshal(text, &login) != nil || login.expiry().IsZero() {
+		return none, f.required("the saved login in %s is damaged", f.path)
 	}
+	login.hideSecrets()
 	return login, nil
 }
 
-func (f loginFile) write(login jsonObject) error {
-	data, err := json.Marshal(login)
-	if err != nil {
-		return err
-	}
-	return host.WritePrivate(f.path, data)
-}
-
-// current returns the login, renewed if it is about to end. Where that fails,
-// the old login comes back with the error, since it may still be of use.
-func (s *session) current(ctx context.Context, f loginFile) (jsonObject, error) {
-	login, err := f.read()
-	if err != nil || time.Until(f.expiry(login)) > renewWithin {
+// currentLogin returns the saved login, and renews it first if it is due.
+// If the renewal fails, it returns the old login together with the error, because the old login may still be usable.
+func currentLogin[T savedLogin](
+	ctx context.Context, s *session, f loginFile, renew func(context.Context, T) error,
+) (T, error) {
+	isFresh := func(login T) bool { return time.Until(login.expiry()) > f.margin }
+	login, err := readLogin[T](f)
+	if isFresh(login) || !isRegularFile(f.path) {
 		return login, err
 	}
-	// A refresh token may work only once, so parallel callers take turns. The cache lends its lock and stores nothing.
+	// A refresh token may work only once, and the SDK empties a console login's file before it writes it again.
+	// So concurrent callers take turns, under a cache lock whose entry stays empty.
 	lock := cache.Key{Source: "eks", Identity: []string{"login file", f.path}}
 	ctx = callctx.WithRequest(ctx, "renew")
 	err = s.Cache.Update(ctx, lock, func(ctx context.Context, _ cache.Entry) (_ cache.Entry, err error) {
-		if login, err = f.read(); err != nil || time.Until(f.expiry(login)) > renewWithin {
+		if login, err = readLogin[T](f); err != nil || isFresh(login) {
 			return cache.Entry{}, err
 		}
-		if err := f.renew(ctx, login); err != nil {
-			s.Logger.Debug("login not renewed", "reason", err)
-			// The AWS CLI and the SDKs take no lock, so one of them may have just spent the refresh token.
-			if theirs, _ := f.read(); time.Until(f.expiry(theirs)) > renewWithin {
-				login, err = theirs, nil
-			}
+		renewErr := renew(ctx, login)
+		// The AWS CLI and other programs take no lock, so one of them may have renewed the login first.
+		if login, err = readLogin[T](f); renewErr == nil || isFresh(login) {
 			return cache.Entry{}, err
 		}
-		if err := f.write(login); err != nil {
-			s.Logger.Debug("renewed login not saved", "reason", err)
-		}
-		return cache.Entry{}, nil
+		s.Logger.Debug("login not renewed", "reason", renewErr)
+		return cache.Entry{}, renewErr
 	})
 	return login, err
+}
+
+// explainSDKRenewal replaces an error of the SDK's own, whose text can quote the file.
+func (f loginFile) explainSDKRenewal(err error) error {
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return f.required("the login has expired, and the renewed login cannot be saved: %w", failure)
+	}
+	return f.required("the login has expired, and %s does not hold what a renewal needs", f.path)
 }
 
 // loginMethod says in each error whose login failed.

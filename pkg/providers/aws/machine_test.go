@@ -16,8 +16,8 @@ func TestCredentialProcessFaultsQuoteNothing(t *testing.T) {
 	const keys = `"AccessKeyId": "MARKER1", "SecretAccessKey": "MARKER2"`
 	for output, says := range map[string]string{
 		`{"Version": 1, ` + keys + `, "Expiration": "2020-01-02T03:04:05Z"}`: "expired",
-		`{"Version": 1, ` + keys + `, "Expiration": "0001-01-01T00:00:00Z"}`: "Expiration is not a time",
-		`{"Version": 1, ` + keys + `, "Expiration": "MARKER"}`:               "Expiration is not a time",
+		`{"Version": 1, ` + keys + `, "Expiration": "0001-01-01T00:00:00Z"}`: "Expiration is not an RFC 3339 time",
+		`{"Version": 1, ` + keys + `, "Expiration": "MARKER"}`:               "Expiration is not an RFC 3339 time",
 		`{"Version": 1, ` + keys + `, "SessionToken": ["MARKER"]}`:           "SessionToken is not a string",
 		`{"Version": "MARKER", ` + keys + `}`:                                "Version",
 		`{"Version": 1, "AccessKeyId": "MARKER"}`:                            "secret access key is missing",
@@ -113,8 +113,6 @@ func TestOddAnswersOfAContainerAgent(t *testing.T) {
 	}
 	const json = "application/json"
 	w.signsAs("alice", answer(http.StatusOK, json, processJSON(w.cloud.User("alice"))))
-	w.signsAs("alice", answer(http.StatusOK, json,
-		`{"Expiration": "Fri, 25 Dec 2099 10:00:00 GMT",`+processJSON(w.cloud.User("alice"))[1:]))
 	answer(http.StatusOK, json, "null").Exit(15)
 	answer(http.StatusBadRequest, json, " null").Exit(12)
 	answer(http.StatusOK, json, `{"SecretAccessKey": "x", "Expiration": "MARKER"}`).Exit(15).Hides("MARKER")

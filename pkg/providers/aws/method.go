@@ -3,7 +3,9 @@ package aws
 import (
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -51,9 +53,6 @@ func (s *session) choose() (m *method, err error) {
 		m, err = s.chooseAsSDK()
 	} else {
 		m, err = s.chooseAsCLI()
-		if ambiguous := s.refuseAmbiguity(m); ambiguous != nil {
-			return nil, ambiguous
-		}
 	}
 	if m == nil && err == nil {
 		return nil, s.noCredentials("instance metadata is turned off")
@@ -88,4 +87,25 @@ func (s *session) credentialSource(p profile, environment finder) (*method, erro
 			"profile %q has credential_source %s, which holds no credentials here", p.name, name)
 	}
 	return m, err
+}
+
+// withKeys makes request with the signer's keys, and once more if AWS says that they were revoked: the cache would go
+// on giving them until they expire. It returns the last keys, which are zero if the error is that of getting them.
+func withKeys(ctx context.Context, signer *method, request func(keys) error) (keys, error) {
+	caller, err := signer.get(ctx)
+	if err != nil {
+		return keys{}, err
+	}
+	obtained := time.Now()
+	if err = request(caller); caller.Token == "" || !isRevoked(err) {
+		return caller, err
+	}
+	fresh, freshErr := signer.get(callctx.WithSeenRejection(ctx, obtained))
+	switch {
+	case freshErr != nil:
+		return keys{}, freshErr
+	case fresh.ID == caller.ID:
+		return caller, err
+	}
+	return fresh, request(fresh)
 }

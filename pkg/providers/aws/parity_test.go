@@ -34,7 +34,7 @@ type setUp struct {
 	says  string
 	// cli is what the AWS CLI does, where that differs: a Path, or fails.
 	cli string
-	// beyondSDK marks a set-up that the authenticator refuses or misreads, and that kubetoken takes under either chain.
+	// beyondSDK marks a set-up that the authenticator misreads, and that kubetoken refuses under the SDK chain.
 	beyondSDK bool
 }
 
@@ -67,9 +67,9 @@ var setUps = []setUp{
 	{name: "past AWS_CREDENTIAL_EXPIRATION", env: envKeys + "AWS_CREDENTIAL_EXPIRATION=2020-01-01T00:00:00Z",
 		credentials: twoUsers, code: 10, says: "expired"},
 	{name: "empty AWS_SHARED_CREDENTIALS_FILE hides keys", env: "AWS_SHARED_CREDENTIALS_FILE=", credentials: twoUsers,
-		config: "[default]\n<keys config>", code: 10, says: "set but empty", cli: "config"},
+		config: "[default]\n<keys config>", signs: "config"},
 	{name: "empty AWS_CONFIG_FILE hides a role", env: "AWS_CONFIG_FILE=", config: fromWork, credentials: twoUsers,
-		code: 10, says: "AWS_CONFIG_FILE", cli: "default"},
+		signs: "default"},
 	{name: "empty AWS_CONFIG_FILE changes nothing", env: "AWS_CONFIG_FILE=", config: "[default]\noutput = json\n",
 		credentials: twoUsers, signs: "default"},
 	{name: "paths are expanded", env: "AWS_SHARED_CREDENTIALS_FILE=~/$TEAM/keys|TEAM=blue", files: map[string]string{
@@ -96,7 +96,7 @@ var setUps = []setUp{
 		signs: "first"},
 	{name: "a process's expiry as HTTP writes it", config: "[default]\ncredential_process = cat out\n",
 		files: map[string]string{"out": `{"Version": 1, "AccessKeyId": "<id a>", "SecretAccessKey": "<secret a>", ` +
-			`"Expiration": "Fri, 25 Dec 2099 10:00:00 GMT"}`}, signs: "a", beyondSDK: true},
+			`"Expiration": "Fri, 25 Dec 2099 10:00:00 GMT"}`}, code: 10, says: "RFC 3339", cli: "a"},
 	{name: "a failed process is final", env: envEC2, config: "[default]\n<keys config>credential_process = false\n",
 		code: 10, says: "exit status 1"},
 	{name: "keys split across the files", config: "[default]\naws_secret_access_key = <secret a>\n",
@@ -109,6 +109,12 @@ var setUps = []setUp{
 	// Roles.
 	{name: "a role's settings", config: fromWork +
 		"external_id = x1\nrole_session_name = me\nduration_seconds = 1800\n", credentials: workKeys, signs: "work/a"},
+	{name: "a comment after the duration", config: fromWork + "duration_seconds = 3600 ; 1h\n", credentials: workKeys,
+		signs: "work/a"},
+	{name: "a duration with a unit", config: fromWork + "duration_seconds = 30m\n", credentials: workKeys,
+		signs: "work/a"},
+	{name: "a quoted duration", config: fromWork + "duration_seconds = \"1800\"\n", credentials: workKeys,
+		signs: "work/a"},
 	{name: "--role-arn after a profile's role", args: "--role-arn <role b>", config: fromWork, credentials: workKeys,
 		signs: "work/a/b"},
 	{name: "a chain of profiles", config: fromWork + "[profile work]\nrole_arn = <role b>\nsource_profile = base\n",
@@ -154,8 +160,8 @@ var setUps = []setUp{
 	{name: "a token without a role", env: "AWS_WEB_IDENTITY_TOKEN_FILE=<web ci>", credentials: twoUsers, code: 10,
 		says: "AWS_ROLE_ARN"},
 	{name: "an empty token variable hides a profile's", env: "AWS_WEB_IDENTITY_TOKEN_FILE=",
-		config: "[default]\nrole_arn = <role a>\nweb_identity_token_file = <web ci>\n", credentials: twoUsers, code: 10,
-		says: "set but empty", cli: "default"},
+		config: "[default]\nrole_arn = <role a>\nweb_identity_token_file = <web ci>\n", credentials: twoUsers,
+		signs: "default"},
 
 	// The end of the chain.
 	{name: "AWS_CREDENTIAL_FILE beats a container", env: envPod + "AWS_CREDENTIAL_FILE=~/old", files: map[string]string{
@@ -190,7 +196,7 @@ var setUps = []setUp{
 	{name: "a comment after a value", credentials: "[default]\naws_access_key_id = <id a> # mine\n" +
 		"aws_secret_access_key = <secret a>\n", code: 10, says: "comment"},
 	{name: "a stray indent hides a role", config: "[default]\ncli_pager = less\n  role_arn = <role a>\n" +
-		"  source_profile = work\n", credentials: twoUsers, code: 16, says: "indented under cli_pager", cli: "default"},
+		"  source_profile = work\n", credentials: twoUsers, signs: "default"},
 	{name: "a stray indent beside variables", env: envKeys, config: "[default]\ncli_pager = less\n" +
 		"  role_arn = <role a>\n  source_profile = work\n", credentials: twoUsers, signs: "env"},
 	{name: "a stray indent hides only a region", config: "[default]\noutput = json\n  region = us-west-2\n",
@@ -200,10 +206,10 @@ var setUps = []setUp{
 	{name: "a stray indent under the region", env: envKeys + "AWS_REGION=",
 		config: "[default]\nregion = eu-west-1\n  output = json\n", signs: "env"},
 	{name: "a stray indent hides a secret", credentials: "[default]\naws_access_key_id = <id a>\n" +
-		"  aws_secret_access_key = <secret a>\n", code: 16, says: "indented under aws_access_key_id"},
+		"  aws_secret_access_key = <secret a>\n", code: 10, says: "secret access key is missing"},
 	{name: "a stray indent hides a source's role", config: fromWork + "[profile work]\noutput = json\n" +
-		"  role_arn = <role b>\n  source_profile = base\n", credentials: "[base]\n<keys base>", code: 16,
-		says: `"work" has a line indented`},
+		"  role_arn = <role b>\n  source_profile = base\n", credentials: "[base]\n<keys base>", code: 10,
+		says: "holds no credentials"},
 	{name: "nested settings stay nested", config: "[default]\ns3 =\n  role_arn = <role a>\n  source_profile = work\n",
 		credentials: twoUsers, signs: "default"},
 }

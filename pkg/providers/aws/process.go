@@ -9,6 +9,7 @@ import (
 	"io"
 	"os/exec"
 	"runtime"
+	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
@@ -21,14 +22,12 @@ import (
 // credentialProcess is run on every call: nothing but its answer says who it would answer as.
 // No error quotes its output or its arguments, since either may hold a secret.
 func (s *session) credentialProcess(p profile) (*method, error) {
-	if !p.has("credential_process") {
+	if !p.Has("credential_process") {
 		return nil, nil
 	}
-	split, parse := splitPOSIX, parseProcessOutput
+	split, parse := host.SplitWords, parseProcessOutput
 	if s.sdk != nil {
 		split, parse = throughShell, parseProcessOutputAsSDK
-	} else if runtime.GOOS == "windows" {
-		split = splitWindows
 	}
 	args, err := split(p.settings["credential_process"])
 	if err != nil {
@@ -95,7 +94,7 @@ func runProcess(ctx context.Context, name string, args []string) ([]byte, error)
 
 // parseProcessOutput matches names exactly, as the AWS CLI does and a struct would not.
 func parseProcessOutput(output []byte) (keys, error) {
-	var fields jsonObject
+	var fields map[string]json.RawMessage
 	if json.Unmarshal(host.CleanText(output), &fields) != nil {
 		return keys{}, errors.New("something other than one JSON object")
 	}
@@ -113,9 +112,10 @@ func parseProcessOutput(output []byte) (keys, error) {
 		}
 	}
 	if expiry != "" {
-		var ok bool
-		if k.Expiry, ok = parseTime(expiry); !ok {
-			return keys{}, errors.New("JSON whose Expiration is not a time such as 2030-01-02T15:04:05Z")
+		var err error
+		// The zero time would mean that the keys never expire.
+		if k.Expiry, err = time.Parse(time.RFC3339, expiry); err != nil || k.Expiry.IsZero() {
+			return keys{}, errors.New("JSON whose Expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z")
 		}
 	}
 	return k, nil

@@ -2,11 +2,9 @@ package aws
 
 import (
 	"cmp"
-	"context"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -88,22 +86,4 @@ func (s *session) implyPartitionOf(resource string) {
 // signingRegion need not be the cluster's: a token from any region of its partition is accepted.
 func (s *session) signingRegion() string {
 	return cmp.Or(s.region, s.impliedRegion, partitionOf("").home)
-}
-
-// eksHost takes the partition's domain from STS's host.
-func eksHost(ctx context.Context, region string, fips, dualStack bool) (string, error) {
-	endpoint, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{
-		Region: &region, UseDualStack: &dualStack,
-	})
-	if err != nil {
-		return "", credential.Errorf(credential.Usage, "no endpoint in region %s: %w", region, err)
-	}
-	domain := strings.TrimPrefix(endpoint.URI.Host, "sts.")
-	switch id := partitionOf(region).id; {
-	case fips && !dualStack && id == "aws":
-		return "fips.eks." + domain, nil
-	case fips && (dualStack || id != "aws-us-gov"):
-		return "eks-fips." + domain, nil
-	}
-	return "eks." + domain, nil
 }

@@ -66,17 +66,11 @@ func (p profile) role() (role, error) {
 		arn: p.settings["role_arn"], externalID: p.settings["external_id"],
 		sessionName: p.settings["role_session_name"], mfaSerial: p.settings["mfa_serial"],
 	}
-	if err := p.strayIndent("role_arn", "external_id", "role_session_name", "mfa_serial"); err != nil {
-		return r, err
-	}
 	if err := checkRoleARN("role_arn", r.arn); err != nil {
 		return r, p.malformed("is wrong: %w", err)
 	}
-	if text := p.settings["duration_seconds"]; text != "" {
-		seconds, err := strconv.ParseUint(text, 10, 31)
-		if err != nil {
-			return r, p.malformed("has a duration_seconds that is not a whole number")
-		}
+	// The AWS CLI ignores a duration that is not a whole number, such as one with a comment after it.
+	if seconds, err := strconv.ParseInt(p.settings["duration_seconds"], 10, 32); err == nil {
 		r.duration = time.Duration(seconds) * time.Second
 	}
 	return r, nil

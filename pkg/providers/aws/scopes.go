@@ -7,15 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	awssdk "github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // everything, as the value of --profiles or --regions, stands for all of them.
 const everything = "all"
-
-var ec2Service = service{"ec2", "EC2"}
 
 // listChoice is what a listing covers.
 type listChoice struct {
@@ -73,8 +69,7 @@ func readChoice(flag string, given []string, single, singleValue string) (items 
 }
 
 func readOwnFiles() (*sharedFiles, error) {
-	files, err := readSharedFiles(asWritten.path("AWS_CONFIG_FILE", "~/.aws/config"),
-		asWritten.path("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"), asWritten)
+	files, err := readSharedFiles()
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +86,7 @@ func (f *sharedFiles) profileNames() []string {
 func (f *sharedFiles) lacksCredentials(name string) bool {
 	return !slices.ContainsFunc([]string{
 		"aws_access_key_id", "role_arn", "sso_account_id", "sso_role_name", "credential_process", "login_session",
-	}, f.profile(name).has)
+	}, f.profile(name).Has)
 }
 
 func completeProfiles() []string {
@@ -123,20 +118,14 @@ func (in login) enabledRegions(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	region := in.signingRegion()
-	host, err := eksHost(ctx, region, false, c.dualStack == awssdk.DualStackEndpointStateEnabled)
+	address, err := c.regionalURL(ctx, region)
 	if err != nil {
 		return nil, err
 	}
-	name := "ec2"
-	// GovCloud's usual hosts are its FIPS hosts.
-	if in.usesFIPS() && partitionOf(region).id != "aws-us-gov" {
-		name = "ec2-fips"
-	}
-	answer, err := askQuery[struct {
+	answer, err := query[struct {
 		XMLName xml.Name `xml:"DescribeRegionsResponse"`
 		Regions []string `xml:"regionInfo>item>regionName"`
-	}](ctx, in.session, in.caller,
-		signedGet{c, name + strings.TrimPrefix(host, "eks"), region, "/?Action=DescribeRegions&Version=2016-11-15"})
+	}](ctx, in.session, c, in.caller, region, address+"/?Action=DescribeRegions&Version=2016-11-15")
 	if codeOf(err) == "UnauthorizedOperation" {
 		return nil, credential.Errorf(credential.Denied, "%w", err).
 			WithHint("allow ec2:DescribeRegions, or name the regions in --regions")

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -40,22 +42,18 @@ func (s *session) loadAsSDK() error {
 		configPath:      cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()),
 		credentialsPath: cmp.Or(env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename()),
 	}
-	if err := cmp.Or(checkSize(s.files.configPath), checkSize(s.files.credentialsPath)); err != nil {
+	if err := cmp.Or(
+		s.files.checkForSDK(s.files.configPath),
+		s.files.checkForSDK(s.files.credentialsPath),
+	); err != nil {
 		return err
-	}
-	var paths [2]string
-	for i, path := range []string{s.files.configPath, s.files.credentialsPath} {
-		readable, release, err := plainCopy(path)
-		if err != nil {
-			return err
-		}
-		defer release()
-		paths[i] = readable
 	}
 	name := cmp.Or(s.Profile, env.SharedConfigProfile, "default")
 	// The context is for values alone: nothing here waits on it.
 	s.sdk.shared, err = config.LoadSharedConfigProfile(context.Background(), name,
-		func(o *config.LoadSharedConfigOptions) { o.ConfigFiles, o.CredentialsFiles = paths[:1:1], paths[1:] })
+		func(o *config.LoadSharedConfigOptions) {
+			o.ConfigFiles, o.CredentialsFiles = []string{s.files.configPath}, []string{s.files.credentialsPath}
+		})
 	s.sdk.shared.Profile = name
 	s.profile = sdkProfile(s.sdk.shared)
 	if absent, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok && absent.Profile == name {
@@ -66,11 +64,16 @@ func (s *session) loadAsSDK() error {
 		s.profileMissing = s.chosenProfile.Given()
 		return nil
 	}
-	return s.refusedProfile(err)
+	if err != nil {
+		return cmp.Or(s.files.unreadable, s.refusedProfile(err))
+	}
+	return nil
 }
 
-// checkSize applies the limit that the SDK lacks. A pipe passes, as in AWS_CONFIG_FILE=<(command).
-func checkSize(path string) error {
+// checkForSDK refuses a file that the SDK would read without end, and marks as unreadable a file that the SDK would
+// misread. The SDK takes only paths, and silently skips a section that follows a byte order mark.
+// A pipe passes unread, as in AWS_CONFIG_FILE=<(command).
+func (f *sharedFiles) checkForSDK(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil //nolint:nilerr // The SDK skips a file that it cannot read.
@@ -78,8 +81,17 @@ func checkSize(path string) error {
 	if null, _ := os.Stat(os.DevNull); info.Mode()&fs.ModeDevice != 0 && !os.SameFile(info, null) {
 		return credential.Errorf(credential.Malformed, "%s is a device, not a file", path)
 	}
-	if info.Size() > largestConfig {
-		return credential.Errorf(credential.Malformed, "%s is larger than the limit of %d KiB", path, largestConfig>>10)
+	if !info.Mode().IsRegular() {
+		return nil
+	}
+	saved, err := host.ReadFile(path, largestConfig)
+	if credential.KindOf(err) == credential.Malformed {
+		return err
+	}
+	if !bytes.Equal(host.CleanText(saved), bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n"))) {
+		f.unreadable = credential.Errorf(credential.Malformed,
+			"%s has a byte order mark or CR line ends, which the AWS SDK for Go misreads", path).
+			WithHint("save the file as UTF-8 without a byte order mark, with LF or CRLF line ends")
 	}
 	return nil
 }
@@ -99,9 +111,6 @@ func refusedVariable(err error) error {
 }
 
 func (s *session) refusedProfile(err error) error {
-	if err == nil {
-		return nil
-	}
 	if broken, ok := errors.AsType[config.SharedConfigAssumeRoleError](err); ok {
 		return credential.Errorf(credential.NoCredentials,
 			"profile %q leads to source_profile %s, which does not exist or holds no credentials", s.profile.name,
@@ -160,6 +169,9 @@ func (s *session) chooseAsSDK() (*method, error) {
 	case env.WebIdentityTokenFilePath != "":
 		return s.webIdentityRole(env.WebIdentityTokenFilePath, env.RoleARN, env.RoleSessionName)
 	}
+	if s.files.unreadable != nil {
+		return nil, s.files.unreadable
+	}
 	return s.sdkProfileMethod(s.sdk.shared)
 }
 
@@ -200,7 +212,7 @@ func (s *session) sdkEnvironmentKeys() (*method, error) {
 	}
 	k := fromSDK(given)
 	// The SDK ignores this variable, so it may shorten the token's reported life and never refuses the keys.
-	if expiry, _ := parseTime(source.Variable("AWS_CREDENTIAL_EXPIRATION").Value); !expiry.IsZero() {
+	if expiry, _ := time.Parse(time.RFC3339, source.Variable("AWS_CREDENTIAL_EXPIRATION").Value); !expiry.IsZero() {
 		k.Expiry = expiry
 	}
 	return fixed(source.Variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY").Name, given.AccountID, k.evenIfOverdue()), nil

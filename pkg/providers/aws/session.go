@@ -13,8 +13,7 @@ import (
 // session is one call's view of the options, the environment and the shared files.
 type session struct {
 	*eks
-	reading reading
-	files   *sharedFiles
+	files *sharedFiles
 	// sdk is nil unless the chain is the SDK's. files then holds only the paths.
 	sdk *sdkConfig
 	// chosenProfile is given only if a flag or a variable names one.
@@ -34,15 +33,15 @@ type session struct {
 }
 
 func (e *eks) open() (*session, error) {
-	s, err := e.load(asWritten)
+	s, err := e.load()
 	if err != nil {
 		return nil, err
 	}
 	return s, s.requireProfile()
 }
 
-func (e *eks) load(r reading) (_ *session, err error) {
-	s := &session{eks: e, reading: r, region: e.Region, fipsRegion: e.fipsRegion}
+func (e *eks) load() (_ *session, err error) {
+	s := &session{eks: e, region: e.Region, fipsRegion: e.fipsRegion}
 	s.chosenProfile = cmp.Or(source.Flag("--profile", e.Profile), source.Variable("AWS_PROFILE", "AWS_DEFAULT_PROFILE"))
 	if e.CredentialChain == SDKChain {
 		err = s.loadAsSDK()
@@ -53,7 +52,8 @@ func (e *eks) load(r reading) (_ *session, err error) {
 		return s, err
 	}
 	region := cmp.Or(source.Variable("AWS_REGION", "AWS_DEFAULT_REGION"), s.profile.setting("region"))
-	region.Value, _ = swallowed(region.Value)
+	// An indented line under the region becomes part of its value.
+	region.Value, _, _ = strings.Cut(region.Value, "\n")
 	s.region, s.fipsRegion, err = parseRegion(region)
 	return s, err
 }

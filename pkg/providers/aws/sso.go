@@ -3,11 +3,11 @@ package aws
 import (
 	"cmp"
 	"context"
-	"crypto/sha1"
 	"fmt"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials/ssocreds"
 	"github.com/aws/aws-sdk-go-v2/service/sso"
 	"github.com/aws/aws-sdk-go-v2/service/sso/types"
 	"github.com/aws/aws-sdk-go-v2/service/ssooidc"
@@ -22,8 +22,18 @@ type ssoRole struct {
 	login                 loginFile
 }
 
+// savedSSOLogin is the part of the file from `aws sso login` that kubetoken reads itself.
+type savedSSOLogin struct {
+	AccessToken, RefreshToken, ClientSecret string
+	ExpiresAt                               time.Time
+}
+
+func (l savedSSOLogin) expiry() time.Time { return l.ExpiresAt }
+
+func (l savedSSOLogin) hideSecrets() { redact.Add(l.AccessToken, l.RefreshToken, l.ClientSecret) }
+
 func (s *session) singleSignOn(p profile) (*method, error) {
-	if !p.has("sso_account_id") && !p.has("sso_role_name") {
+	if !p.Has("sso_account_id") && !p.Has("sso_role_name") {
 		return nil, nil
 	}
 	return s.ssoRoleOf(p)
@@ -31,13 +41,13 @@ func (s *session) singleSignOn(p profile) (*method, error) {
 
 func (s *session) ssoRoleOf(p profile) (*method, error) {
 	sessionName, shared := p.settings["sso_session"], p.ssoSession
-	if p.has("sso_session") && shared == nil {
+	if p.Has("sso_session") && shared == nil {
 		return nil, p.malformed("has sso_session %s, and %s has no such [sso-session]", redact.Quote(sessionName),
 			s.files.configPath)
 	}
 	all := settings{}
 	for _, key := range []string{"sso_start_url", "sso_region", "sso_account_id", "sso_role_name"} {
-		if p.has(key) && shared.has(key) && p.settings[key] != shared[key] {
+		if p.Has(key) && shared.Has(key) && p.settings[key] != shared[key] {
 			return nil, p.malformed("and its sso-session disagree on %s", key)
 		}
 		if all[key] = cmp.Or(p.settings[key], shared[key]); all[key] == "" {
@@ -49,13 +59,15 @@ func (s *session) ssoRoleOf(p profile) (*method, error) {
 	if !isRegion(withoutFIPS(r.region)) {
 		return nil, p.malformed("has an sso_region that is not a region such as eu-west-1")
 	}
-	r.login = loginFile{
-		path: expandPath(fmt.Sprintf("~/.aws/sso/cache/%x.json",
-			sha1.Sum([]byte(cmp.Or(sessionName, all["sso_start_url"]))))),
-		command: loginCommand("aws sso login", p.name),
-		expiry:  func(login jsonObject) time.Time { return login.time("expiresAt") },
-		renew:   func(ctx context.Context, login jsonObject) error { return s.renewSSO(ctx, r, login) },
+	path, err := ssocreds.StandardCachedTokenFilepath(cmp.Or(sessionName, all["sso_start_url"]))
+	if err != nil {
+		return nil, credential.Errorf(
+			credential.NoCredentials,
+			"profile %q uses SSO, and there is no home folder",
+			p.name,
+		)
 	}
+	r.login = loginFile{path: path, command: loginCommand("aws sso login", p.name)}
 	name := fmt.Sprintf("SSO role %s in account %s (profile %q)", r.name, r.account, p.name)
 	return loginMethod(name, r.account, func(ctx context.Context) (keys, error) { return s.ssoKeys(ctx, r) }), nil
 }
@@ -63,15 +75,17 @@ func (s *session) ssoRoleOf(p profile) (*method, error) {
 // ssoKeys caches under the access token, so a logout, or another person's login, is a miss.
 // A role outlives the login that got it, as it does in the AWS CLI.
 func (s *session) ssoKeys(ctx context.Context, r ssoRole) (keys, error) {
-	login, notRenewed := s.current(ctx, r.login)
-	if login == nil {
+	login, notRenewed := currentLogin(ctx, s, r.login, func(ctx context.Context, _ savedSSOLogin) error {
+		return s.renewSSO(ctx, r)
+	})
+	if login.ExpiresAt.IsZero() {
 		return keys{}, notRenewed
 	}
 	s.impliedRegion = withoutFIPS(r.region)
-	token := login.secret("accessToken")
+	token := login.AccessToken
 	proof := append(s.issuer(ssoService, r.region), r.region, token, r.account, r.name)
 	return s.cached(ctx, "SSO role "+r.name+" in "+r.account, proof, func(ctx context.Context) (keys, error) {
-		if token == "" || time.Until(login.time("expiresAt")) <= 0 {
+		if token == "" || time.Until(login.ExpiresAt) <= 0 {
 			return keys{}, cmp.Or(notRenewed, r.login.required("the login has expired"))
 		}
 		return s.getRoleCredentials(ctx, r, token)
@@ -105,37 +119,45 @@ func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token strin
 	}.issued(ssoService.title)
 }
 
-func (s *session) renewSSO(ctx context.Context, r ssoRole, login jsonObject) error {
-	refreshToken, clientID, clientSecret := login.secret("refreshToken"), login.text("clientId"),
-		login.secret("clientSecret")
-	if refreshToken == "" || clientID == "" || clientSecret == "" ||
-		time.Until(login.time("registrationExpiresAt")) <= 0 {
-		return r.login.required("the login has expired")
-	}
+// oidcFunc adapts a function to ssocreds.CreateTokenAPIClient.
+type oidcFunc func(*ssooidc.CreateTokenInput) (*ssooidc.CreateTokenOutput, error)
+
+func (f oidcFunc) CreateToken(
+	_ context.Context, input *ssooidc.CreateTokenInput, _ ...func(*ssooidc.Options),
+) (*ssooidc.CreateTokenOutput, error) {
+	return f(input)
+}
+
+func (s *session) renewSSO(ctx context.Context, r ssoRole) error {
+	var requestErr error
+	_, err := ssocreds.NewSSOTokenProvider(oidcFunc(func(
+		input *ssooidc.CreateTokenInput,
+	) (out *ssooidc.CreateTokenOutput, _ error) {
+		out, requestErr = s.createSSOToken(ctx, r.region, input)
+		return out, requestErr
+	}), r.login.path).RetrieveBearerToken(ctx)
+	return cmp.Or(r.login.explainRenewal(requestErr), r.login.explainSDKRenewal(err))
+}
+
+func (s *session) createSSOToken(
+	ctx context.Context, region string, input *ssooidc.CreateTokenInput,
+) (*ssooidc.CreateTokenOutput, error) {
 	c, err := s.connect(oidcService)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	client := ssooidc.New(ssooidc.Options{
-		Region: r.region, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
+		Region: region, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
 		EndpointOptions: ssooidc.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
 	})
-	out, err := send(ctx, s, c, func() (*ssooidc.CreateTokenOutput, error) {
-		return client.CreateToken(ctx, &ssooidc.CreateTokenInput{
-			GrantType: new("refresh_token"), RefreshToken: &refreshToken, ClientId: &clientID,
-			ClientSecret: &clientSecret,
-		})
-	})
-	switch {
-	case codeOf(err) != "" && credential.KindOf(err) != credential.Unavailable:
-		return r.login.required("the login has expired: %w", err)
-	case err != nil:
-		return err
-	case awssdk.ToString(out.AccessToken) == "" || out.ExpiresIn <= 0:
-		return credential.Errorf(credential.Unavailable, "%s answered without a token", oidcService.title)
+	out, err := send(ctx, s, c, func() (*ssooidc.CreateTokenOutput, error) { return client.CreateToken(ctx, input) })
+	if err != nil {
+		return nil, err
 	}
-	login.set("accessToken", *out.AccessToken)
-	login.set("refreshToken", awssdk.ToString(out.RefreshToken))
-	login.setLife("expiresAt", out.ExpiresIn)
-	return nil
+	// The SDK saves whatever it is given, so an empty field would erase the login.
+	if awssdk.ToString(out.AccessToken) == "" || out.ExpiresIn <= 0 {
+		return nil, credential.Errorf(credential.Unavailable, "%s answered without a token", oidcService.title)
+	}
+	out.RefreshToken = cmp.Or(out.RefreshToken, input.RefreshToken)
+	return out, nil
 }

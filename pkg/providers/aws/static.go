@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/ini"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -32,10 +34,10 @@ func environmentKeys() (*method, error) {
 	origin := "AWS_ACCESS_KEY_ID"
 	if text := source.Variable("AWS_CREDENTIAL_EXPIRATION").Value; text != "" {
 		origin += " with AWS_CREDENTIAL_EXPIRATION"
-		var ok bool
-		if k.Expiry, ok = parseTime(text); !ok {
+		var err error
+		if k.Expiry, err = time.Parse(time.RFC3339, text); err != nil || k.Expiry.IsZero() {
 			return nil, credential.Errorf(credential.NoCredentials,
-				"AWS_CREDENTIAL_EXPIRATION is not a time such as 2030-01-02T15:04:05Z")
+				"AWS_CREDENTIAL_EXPIRATION is not an RFC 3339 time such as 2030-01-02T15:04:05Z")
 		}
 	}
 	return fixed(origin, source.Variable("AWS_ACCOUNT_ID").Value, k), nil
@@ -43,11 +45,8 @@ func environmentKeys() (*method, error) {
 
 // storedKeys takes a profile as one file has it, since keys are never put together from two.
 func storedKeys(path string, p profile) (*method, error) {
-	if !p.has("aws_access_key_id") {
+	if !p.Has("aws_access_key_id") {
 		return nil, nil
-	}
-	if err := p.strayIndent("aws_access_key_id", "aws_secret_access_key", "aws_session_token"); err != nil {
-		return nil, err
 	}
 	in := p.settings
 	return fixed(fmt.Sprintf("profile %q in %s", p.name, path), in["aws_account_id"], keys{
@@ -66,8 +65,8 @@ func ec2CredentialFile() (*method, error) {
 	if err != nil {
 		return nil, credential.Errorf(credential.NoCredentials, "AWS_CREDENTIAL_FILE: %w", err)
 	}
-	pairs := parsePairs(string(text))
-	if !pairs.has("AWSAccessKeyId") {
+	pairs := ini.Pairs(string(text))
+	if !pairs.Has("AWSAccessKeyId") {
 		return nil, nil
 	}
 	return fixed("AWS_CREDENTIAL_FILE", "", keys{ID: pairs["AWSAccessKeyId"], Secret: pairs["AWSSecretKey"]}), nil
@@ -76,17 +75,13 @@ func ec2CredentialFile() (*method, error) {
 // botoFile reads boto 2's files, which the AWS CLI also puts ahead of a machine's role.
 func (s *session) botoFile() (*method, error) {
 	for _, fallback := range []string{"/etc/boto.cfg", "~/.boto"} {
-		path := expandPath(s.reading.path("BOTO_CONFIG", fallback))
+		path := expandPath(pathIn("BOTO_CONFIG", fallback))
 		sections, err := readINI(path)
 		if err != nil {
 			return nil, err
 		}
-		for _, in := range sections {
-			if in.name == "Credentials" && in.has("aws_access_key_id") {
-				return fixed(path, "", keys{
-					ID: in.settings["aws_access_key_id"], Secret: in.settings["aws_secret_access_key"],
-				}), nil
-			}
+		if in := sections.Section("Credentials"); in.Has("aws_access_key_id") {
+			return fixed(path, "", keys{ID: in["aws_access_key_id"], Secret: in["aws_secret_access_key"]}), nil
 		}
 	}
 	return nil, nil

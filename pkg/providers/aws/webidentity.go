@@ -18,7 +18,7 @@ func (s *session) webIdentity(p profile, fromEnvironment bool) (*method, error) 
 	file, roleARN, sessionName := p.settings["web_identity_token_file"], p.settings["role_arn"],
 		p.settings["role_session_name"]
 	if fromEnvironment {
-		file = s.reading.path("AWS_WEB_IDENTITY_TOKEN_FILE", file)
+		file = pathIn("AWS_WEB_IDENTITY_TOKEN_FILE", file)
 		roleARN, sessionName = cmp.Or(source.Variable("AWS_ROLE_ARN").Value, roleARN),
 			cmp.Or(source.Variable("AWS_ROLE_SESSION_NAME").Value, sessionName)
 	}

@@ -19,6 +19,7 @@ type Cluster struct {
 	CA           struct {
 		PEM []byte `json:"data,omitempty"`
 	} `json:"certificateAuthority"`
+	VPC       map[string]any    `json:"resourcesVpcConfig,omitempty"`
 	Outpost   map[string]string `json:"outpostConfig,omitempty"`
 	Connector map[string]string `json:"connectorConfig,omitempty"`
 

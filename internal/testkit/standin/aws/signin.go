@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -95,8 +96,13 @@ func provesKey(r *http.Request, key *ecdsa.PublicKey) bool {
 		return false
 	}
 	jwk, _ := proof.Header["jwk"].(map[string]any)
-	encode := base64.RawURLEncoding.EncodeToString
-	return proof.Header["typ"] == "dpop+jwt" && jwk["x"] == encode(point[1:33]) && jwk["y"] == encode(point[33:]) &&
+	// The SDK for Go leaves out a coordinate's leading zeros, and the AWS CLI keeps them.
+	is := func(name string, coordinate []byte) bool {
+		text, _ := jwk[name].(string)
+		sent, _ := base64.RawURLEncoding.DecodeString(text)
+		return bytes.Equal(bytes.TrimLeft(sent, "\x00"), bytes.TrimLeft(coordinate, "\x00"))
+	}
+	return proof.Header["typ"] == "dpop+jwt" && is("x", point[1:33]) && is("y", point[33:]) &&
 		claims["htm"] == r.Method && claims["htu"] == "https://"+r.Host+r.URL.Path && claims["jti"] != nil &&
 		claims["iat"] != nil
 }

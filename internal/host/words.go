@@ -1,11 +1,21 @@
-package aws
+package host
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 )
 
 var errUnclosed = errors.New("has a quote or a backslash that is never closed")
+
+// SplitWords splits a command line into its arguments by this system's rules for quotes. It expands nothing.
+// Its error completes a sentence that starts with the name of the setting.
+func SplitWords(line string) ([]string, error) {
+	if runtime.GOOS == "windows" {
+		return splitWindows(line)
+	}
+	return SplitPOSIX(line)
+}
 
 // words collects a command line's arguments. An argument may be empty, if quoted.
 type words struct {
@@ -28,8 +38,8 @@ func (w *words) end() []string {
 	return w.done
 }
 
-// splitPOSIX honours a shell's quotes and backslashes, and expands nothing.
-func splitPOSIX(line string) ([]string, error) {
+// SplitPOSIX honours a shell's quotes and backslashes, and expands nothing.
+func SplitPOSIX(line string) ([]string, error) {
 	var w words
 	var quote byte
 	for i := 0; i < len(line); i++ {
