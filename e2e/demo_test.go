@@ -45,7 +45,7 @@ func TestDemo(t *testing.T) {
 		return f.Terraform(f.engine, f.namespace, subcommand, args...)
 	}
 	f.writeCluster("")
-	f.writeConfigMap(withTheCluster)
+	f.writeConfigMap("")
 	f.write("providers.tf", fmt.Sprintf(usualWiring, testkit.Binary(t), testkit.JSON(f.args)))
 	show("1. The usual wiring takes host from the cluster resource. The API server is a real\n"+
 		"   kube-apiserver, and AWS is a stand-in on loopback.\n\n    $ tofu apply",
@@ -56,10 +56,12 @@ func TestDemo(t *testing.T) {
 	show("3. The doctor names the cause.\n\n    $ kubetoken doctor",
 		f.Kubetoken("doctor", f.namespace).Exit(1, "unknown-during-plan"), "unknown-during-plan")
 	f.useExample("eks")
-	show("4. With the provider blocks of examples/eks, the same plan works. There is no\n"+
-		"   kubetoken on PATH, no daemon and no depends_on.\n\n    $ tofu plan -var tags=changed",
-		tofu("plan", "-var=tags=changed").OK(), "Plan:")
-	f.writeRelease(withTheCluster)
+	show("4. With the provider blocks of examples/eks, the same change works. There is no\n"+
+		"   kubetoken on PATH, and no daemon.\n\n    $ tofu apply -var tags=changed",
+		tofu("apply", "-auto-approve", "-var=tags=changed").OK(), "Apply complete")
+	const replacedWithTheCluster = "lifecycle { replace_triggered_by = [kubetoken_cluster.this.cluster_endpoint] }"
+	f.writeConfigMap(replacedWithTheCluster)
+	f.writeRelease(replacedWithTheCluster)
 	show("5. So does replacing the cluster, with a new port and CA, and adding a Helm release to it.\n\n"+
 		"    $ tofu apply -var generation=2",
 		tofu("apply", "-auto-approve", "-var=generation=2").OK(), "Creation complete", "Apply complete")

@@ -1,6 +1,6 @@
 terraform {
   required_providers {
-    azurerm    = { source = "hashicorp/azurerm" }
+    azurerm    = { source = "hashicorp/azurerm", version = "~> 4.0" }
     helm       = { source = "hashicorp/helm", version = "~> 3.0" }
     kubernetes = { source = "hashicorp/kubernetes", version = "~> 3.0" }
     kubetoken  = { source = "kubetoken/kubetoken" }
@@ -9,6 +9,11 @@ terraform {
 
 variable "location" {
   type = string
+}
+
+variable "tags" {
+  type    = map(string)
+  default = {}
 }
 
 # kubetoken logs in with the same ARM_* variables as this provider.
@@ -25,6 +30,7 @@ resource "azurerm_kubernetes_cluster" "this" {
   location               = var.location
   dns_prefix             = var.cluster
   local_account_disabled = true
+  tags                   = var.tags
 
   azure_active_directory_role_based_access_control {
     tenant_id          = data.azurerm_client_config.current.tenant_id
@@ -35,10 +41,25 @@ resource "azurerm_kubernetes_cluster" "this" {
     name       = "system"
     node_count = 1
     vm_size    = "Standard_D2s_v5"
+
+    upgrade_settings {
+      max_surge = "10%"
+    }
   }
 
   identity {
     type = "SystemAssigned"
+  }
+}
+
+resource "azurerm_kubernetes_cluster_node_pool" "apps" {
+  kubernetes_cluster_id = azurerm_kubernetes_cluster.this.id
+  name                  = "apps"
+  node_count            = 2
+  vm_size               = "Standard_D2s_v5"
+
+  upgrade_settings {
+    max_surge = "10%"
   }
 }
 
@@ -50,5 +71,5 @@ resource "azurerm_role_assignment" "admin" {
 
 module "app" {
   source     = "../app"
-  cluster_id = "${azurerm_kubernetes_cluster.this.portal_fqdn} ${azurerm_role_assignment.admin.id}"
+  cluster_id = kubetoken_cluster.this.cluster_endpoint
 }

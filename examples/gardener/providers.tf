@@ -7,16 +7,23 @@ variable "kubeconfig" {
   type        = string
 }
 
-provider "kubetoken" {
+resource "kubetoken_cluster" "this" {
   gardener = {
     shoot      = kubernetes_manifest.shoot.manifest.metadata.name
     project    = var.project
     kubeconfig = var.kubeconfig
   }
+}
+
+provider "kubetoken" {
+  alias   = "this"
+  cluster = kubetoken_cluster.this
   timeout = "20m" # the garden accepts a Shoot long before its cluster answers
 }
 
-ephemeral "kubetoken_connection" "this" {}
+ephemeral "kubetoken_connection" "this" {
+  provider = kubetoken.this
+}
 
 provider "kubernetes" {
   host                   = ephemeral.kubetoken_connection.this.host

@@ -11,16 +11,33 @@ variable "project" {
   type = string
 }
 
-provider "kubetoken" {
+variable "access_timeout" {
+  description = "How long to wait for access. A new IAM binding can take several minutes to work"
+  type        = string
+  default     = "8m"
+}
+
+resource "kubetoken_cluster" "this" {
   gke = {
     cluster  = google_container_cluster.this.name
     location = var.location
     project  = var.project
   }
   cluster_endpoint = google_container_cluster.this.endpoint
+
+  # These are created before the cluster's contents, and destroyed after them.
+  depends_on = [google_container_node_pool.apps, google_project_iam_member.developer]
 }
 
-ephemeral "kubetoken_connection" "this" {}
+provider "kubetoken" {
+  alias   = "this"
+  cluster = kubetoken_cluster.this
+  timeout = var.access_timeout
+}
+
+ephemeral "kubetoken_connection" "this" {
+  provider = kubetoken.this
+}
 
 provider "kubernetes" {
   host                   = ephemeral.kubetoken_connection.this.host

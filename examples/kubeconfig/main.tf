@@ -28,7 +28,14 @@ resource "digitalocean_kubernetes_cluster" "this" {
   }
 }
 
+resource "digitalocean_kubernetes_node_pool" "apps" {
+  cluster_id = digitalocean_kubernetes_cluster.this.id
+  name       = "apps"
+  size       = "s-2vcpu-2gb"
+  node_count = 2
+}
+
 module "app" {
   source     = "../app"
-  cluster_id = digitalocean_kubernetes_cluster.this.id
+  cluster_id = kubetoken_cluster.this.cluster_id
 }

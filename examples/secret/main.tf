@@ -6,7 +6,7 @@ terraform {
   }
 }
 
-# Another tool makes the cluster and its Secret. The connection waits until both exist.
+# Another tool creates the cluster and its Secret. The connection waits until both exist.
 module "app" {
   source     = "../app"
   cluster_id = var.name

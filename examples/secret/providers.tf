@@ -12,16 +12,23 @@ variable "kubeconfig" {
   type        = string
 }
 
-provider "kubetoken" {
+resource "kubetoken_cluster" "this" {
   secret = {
     name       = var.name
     namespace  = var.namespace
     kubeconfig = var.kubeconfig
   }
-  timeout = "20m" # the Secret appears some time after the cluster was asked for
 }
 
-ephemeral "kubetoken_connection" "this" {}
+provider "kubetoken" {
+  alias   = "this"
+  cluster = kubetoken_cluster.this
+  timeout = "20m" # the Secret appears some time after the cluster is requested
+}
+
+ephemeral "kubetoken_connection" "this" {
+  provider = kubetoken.this
+}
 
 provider "kubernetes" {
   host                   = ephemeral.kubetoken_connection.this.host
