@@ -1,7 +1,7 @@
 version: "2"
 run:
   allow-serial-runners: true
-  build-tags: [dialguard]
+  build-tags: [dialguard, cloudproviders]
 linters:
   default: standard
   enable:

@@ -8,7 +8,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build install-provider tools test test-short test-platforms lint vet vet-platforms demo bench soak faults fuzz clean
+.PHONY: build install-provider tools test test-short test-platforms test-providers lint vet vet-platforms demo bench soak faults fuzz clean
 
 # On amd64 the default alignment of functions adds 200 KB of padding.
 build:
@@ -33,12 +33,19 @@ test-short:
 test-platforms:
 	scripts/test-platforms.sh $(filter windows/amd64 linux/arm64,$(PLATFORMS))
 
+# The clouds' Terraform providers are too large for `make test`. These tests have no network, so the modules are
+# downloaded first. They mostly wait for the providers' polls, so all run at once. CI=true makes a skip a failure.
+test-providers: tools
+	@scripts/tools.sh clouds
+	go mod download
+	CI=true go test -tags cloudproviders -count=1 -v -parallel 6 -timeout 60m ./e2e/cloudproviders
+
 lint: tools
 	golangci-lint run ./...
 	go mod tidy -diff
 
 vet: vet-platforms
-	go vet -tags dialguard ./...
+	go vet -tags dialguard,cloudproviders ./...
 
 # Only the packages with files for one system differ there.
 vet-platforms:

@@ -2,7 +2,7 @@
 # Installs pinned programs from conda-forge: tools.txt into .tools/env, and each tools-NAME.txt into .tools/env-NAME.
 # A list with a prefix of its own can hold a second version of a program.
 #
-# Usage: scripts/tools.sh [NAME...]    With no name, every list is installed.
+# Usage: scripts/tools.sh [NAME...]    With no name, it installs every list but "clouds", which is over 1 GB.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -31,5 +31,5 @@ install() {
 for name; do install "-$name"; done
 [ $# -gt 0 ] || for file in scripts/tools.txt scripts/tools-*.txt; do
 	suffix=${file#scripts/tools}
-	install "${suffix%.txt}"
+	[ "$suffix" = -clouds.txt ] || install "${suffix%.txt}"
 done
