@@ -73,7 +73,14 @@ func lookupFailure(f fault, name clusterName, who string) error {
 		if !strings.Contains(f.message, "/clusters/"+name.cluster) {
 			break
 		}
-		return credential.Errorf(credential.NotFound, "cluster %s does not exist: %s", name, f).
+		return credential.Errorf(
+			credential.NotFound,
+			"GKE has no cluster %s in project %s, location %s; looked up as %s",
+			name.cluster,
+			name.project,
+			name.location,
+			who,
+		).
 			WithHint("check the project and the location; a zonal cluster is not found by its region")
 	case "INVALID_ARGUMENT":
 		return credential.Errorf(credential.Usage, "Google does not accept the name %s: %s", name, f).

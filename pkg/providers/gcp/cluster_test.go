@@ -74,7 +74,8 @@ func TestEndpoints(t *testing.T) {
 func TestAbsentDeniedAndProvisioningAreToldApart(t *testing.T) {
 	s := newClusterScene(t)
 	s.cloud.SetState("prod", testkit.Absent)
-	s.kubeconfig().Exit(13, prodID, "zonal cluster")
+	s.kubeconfig().Exit(13, "cluster prod in project shop, location europe-west1", "credentials.json", "zonal cluster")
+	s.using(s.cloud.Key("bob")).kubeconfig().Exit(13, "looked up as "+google.Email("bob"))
 	s.cloud.SetState("prod", testkit.Forbidden)
 	s.kubeconfig().Exit(12, "container.clusters.get")
 	s.cloud.SetState("prod", testkit.Creating)
@@ -86,7 +87,7 @@ func TestAbsentDeniedAndProvisioningAreToldApart(t *testing.T) {
 		}}, field, value)
 	}
 	for status, code := range map[string]int{
-		"RECONCILING": 0, "DEGRADED": 0, "PROVISIONING": 14, "STOPPING": 14, "ERROR": 14,
+		"RECONCILING": 0, "DEGRADED": 0, "PROVISIONING": 14, "STOPPING": 14, "ERROR": 0,
 	} {
 		s.cloud.Describe("prod", running("status", status))
 		s.kubeconfig().Exit(code)
@@ -102,6 +103,15 @@ func TestWaitStopsAtOnceForAClusterInError(t *testing.T) {
 	s.cloud.Describe("prod", object{"status": "ERROR", "statusMessage": "out of addresses"})
 	s.Kubetoken("wait", "gke", "--cluster", prodID, "--timeout", "1h").Exit(14, "out of addresses").
 		Hides("waits for it")
+	s.kubeconfig().Exit(14, "out of addresses")
+
+	// With an endpoint the cluster can be used, as with gcloud, but it has still not become ready.
+	s.cloud.Describe("prod", object{
+		"status": "ERROR", "endpoint": "127.0.0.1:1", "masterAuth": object{"clusterCaCertificate": testkit.WebCA().PEM},
+	})
+	s.kubeconfig().Exit(0, "127.0.0.1:1")
+	s.Kubetoken("kubeconfig", "gke", "--all", "--project", "shop").Exit(0, "127.0.0.1:1")
+	s.Kubetoken("wait", "gke", "--cluster", prodID, "--timeout", "1h").Exit(14, "ERROR")
 }
 
 func TestFindGivesEveryAddressAndPinsTheName(t *testing.T) {
@@ -122,6 +132,12 @@ func TestFindGivesEveryAddressAndPinsTheName(t *testing.T) {
 	if found.Server != "https://10.0.0.2" || !slices.Equal(found.OtherAddresses, []string{"192.0.2.1", "a.gke.goog"}) ||
 		!maps.Equal(found.Pins, map[string]string{"project": "shop", "location": "europe-west1"}) {
 		t.Errorf("found %s beside %q, with the pins %v", found.Server, found.OtherAddresses, found.Pins)
+	}
+	public, err := gcp.New(gcp.Options{Cluster: "prod"})
+	testkit.Must(t, err)
+	if other, err := source.Find(t.Context(), public); err != nil || other.PrivateEndpoint || !found.PrivateEndpoint {
+		t.Errorf("PrivateEndpoint is %t for the public address and %t for the private address; %v",
+			other.PrivateEndpoint, found.PrivateEndpoint, err)
 	}
 }
 

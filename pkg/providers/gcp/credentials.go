@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"golang.org/x/oauth2/google/externalaccount"
 
@@ -81,8 +82,8 @@ func (c *credentials) check(depth int) error {
 	if cmp.Or(c.UniverseDomain, publicUniverse) != publicUniverse {
 		return errors.New(`has a "universe_domain" other than ` + publicUniverse + ", which is not supported")
 	}
-	if err := cmp.Or(checkURLField("token_uri", c.TokenURI), checkURLField("token_url", c.TokenURL),
-		checkURLField("service_account_impersonation_url", c.ImpersonationURL)); err != nil {
+	if err := cmp.Or(checkURLField("token_uri", &c.TokenURI), checkURLField("token_url", &c.TokenURL),
+		checkURLField("service_account_impersonation_url", &c.ImpersonationURL)); err != nil {
 		return err
 	}
 	switch c.Type {
@@ -119,8 +120,10 @@ func requireField(name, value string) error {
 	return nil
 }
 
-func checkURLField(name, value string) error {
-	if _, err := web.ParseEndpoint(name, value); err != nil && value != "" {
+// checkURLField also trims the field.
+func checkURLField(name string, value *string) error {
+	*value = strings.TrimSpace(*value)
+	if _, err := web.ParseEndpoint(name, *value); err != nil && *value != "" {
 		return fmt.Errorf("has a %q that is not an https:// URL", name)
 	}
 	return nil

@@ -54,28 +54,32 @@ func parseCluster(body []byte, name clusterName, endpoint string) (source.Found,
 	if json.Unmarshal(body, &d) != nil || d.Status == "" {
 		return source.Found{}, garbled(name)
 	}
-	if err := d.checkReady(name); err != nil {
-		return source.Found{}, err
+	return d.found(name, endpoint)
+}
+
+// found accepts a cluster that is RECONCILING, DEGRADED or in ERROR, as gcloud does, because its API may still answer.
+func (d description) found(name clusterName, endpoint string) (source.Found, error) {
+	notReady := credential.Errorf(credential.NotReady, "cluster %s is not ready: %s", name,
+		fault{d.Status, d.StatusMessage})
+	var failed error
+	switch {
+	case d.Status == "ERROR":
+		failed = source.Final(notReady.WithHint("`gcloud container operations list` shows what failed"))
+	case d.Status == "PROVISIONING" || d.Status == "STOPPING" || d.Endpoint+d.Endpoints.DNS.Endpoint == "":
+		return source.Found{}, notReady.WithHint("if it is being created, `kubetoken wait` waits for it")
 	}
 	cluster, err := d.connection(name, endpoint)
 	if err != nil {
-		return source.Found{}, err
+		return source.Found{}, cmp.Or(failed, err)
 	}
-	return source.Found{Cluster: cluster, OtherAddresses: d.hostsBeside(cluster.Server)}, nil
-}
-
-// checkReady passes a cluster that is RECONCILING or DEGRADED, since it still serves its API.
-func (d description) checkReady(name clusterName) error {
-	notReady := credential.Errorf(credential.NotReady, "cluster %s is not ready: %s", name,
-		fault{d.Status, d.StatusMessage})
-	switch {
-	case d.Status == "ERROR":
-		return source.Final(notReady.WithHint("Google holds it to be unusable; " +
-			"`gcloud container operations list` shows what failed"))
-	case d.Status == "PROVISIONING" || d.Status == "STOPPING" || d.Endpoint+d.Endpoints.DNS.Endpoint == "":
-		return notReady.WithHint("if it is being created, `kubetoken wait` waits for it")
+	private := d.Legacy.Private
+	if d.Endpoints.IP != nil {
+		private = cmp.Or(d.Endpoints.IP.Private, private)
 	}
-	return nil
+	return source.Found{
+		Cluster: cluster, OtherAddresses: d.hostsBeside(cluster.Server), Unfinished: failed,
+		PrivateEndpoint: cluster.Server == "https://"+private,
+	}, nil
 }
 
 // hostsBeside includes endpoints that are turned off, since Terraform reports those too.

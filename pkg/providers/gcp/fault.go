@@ -2,7 +2,6 @@ package gcp
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 
@@ -17,12 +16,7 @@ const proxyHint = "try again; if it lasts, check the endpoint and whether a prox
 type fault struct{ code, message string }
 
 func (f fault) String() string {
-	return oneLine(strings.TrimSuffix(f.code+": "+f.message, ": "))
-}
-
-// oneLine makes another program's words fit to show. It cuts last, so that no secret is cut short of being recognised.
-func oneLine(text string) string {
-	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(redact.String(text)), " "))
+	return redact.Excerpt(strings.TrimSuffix(f.code+": "+f.message, ": "))
 }
 
 // apiFault reads the error format of Google's APIs.

@@ -53,17 +53,22 @@ func (s fixedSubject) SubjectToken(context.Context, externalaccount.SupplierOpti
 	return string(s), nil
 }
 
-// federatedLogin keys on the proof as well as the configuration, which many callers may share.
-func federatedLogin(ctx context.Context, c *credentials, from origin) (login, error) {
-	l := login{who: "the federated identity in " + from.String(), identity: []string{c.fingerprint()}}
+// federatedLogin puts the subject token in the cache key, because many callers may share one configuration.
+// Google's library does not reveal the subject token that it reads, so kubetoken reads that token itself.
+func federatedLogin(ctx context.Context, c *credentials, from origin) (l login, err error) {
+	l = login{who: "the federated identity in " + from.String(), identity: []string{c.fingerprint()}}
 	var subject string
 	switch s := c.Subject; {
 	case s.EnvironmentID == awsEnvironment:
-		l.identity = append(l.identity, awsCaller()...)
+		id, secret := os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY")
+		l.identity = append(l.identity, id, secret, os.Getenv("AWS_SESSION_TOKEN"))
+		if id == "" || secret == "" {
+			// The library then uses the instance's role, which can change at any time. So nothing is cached.
+			l.identity = nil
+		}
 	case s.File == "" && s.URL != "" && hasAuthorization(s.Headers):
-		// As in GitHub Actions: the configuration holds the proof, so the URL is asked only on a miss.
+		// As in GitHub Actions, the header identifies the caller. So the URL is requested only on a cache miss.
 	default:
-		var err error
 		if subject, err = c.subjectToken(ctx); err != nil {
 			return login{}, err
 		}
@@ -84,47 +89,35 @@ func hasAuthorization(headers map[string]string) bool {
 	return false
 }
 
-// awsCaller follows the library's choice: the variables if both keys are set, else the instance's role.
-func awsCaller() []string {
-	id, secret := os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY")
-	if id == "" || secret == "" {
-		return machineIdentity()
-	}
-	return []string{id, secret, os.Getenv("AWS_SESSION_TOKEN")}
-}
-
-// federate trades the subject token, which it gets first if it has none, at Google's STS.
+// federate exchanges the subject token at Google's STS. It gets the subject token first if subject is empty.
 func (c *credentials) federate(
 	ctx context.Context, who string, from origin, subject string,
 ) (_ credential.Credential, err error) {
-	config := externalaccount.Config{
-		Audience: c.Audience, SubjectTokenType: c.SubjectTokenType, TokenURL: strings.TrimSpace(c.TokenURL),
-		Scopes:   scopes,
-		ClientID: c.ClientID, ClientSecret: c.ClientSecret, WorkforcePoolUserProject: c.UserProject,
-	}
+	fromAWS, asked := c.Subject.EnvironmentID == awsEnvironment, scopes
 	if c.ImpersonationURL != "" {
-		config.Scopes = []string{scopeCloudPlatform}
+		asked = []string{scopeCloudPlatform}
 	}
-	if c.Subject.EnvironmentID == awsEnvironment {
-		config.CredentialSource = c.Subject
-	} else {
-		if subject == "" {
-			if subject, err = c.subjectToken(ctx); err != nil {
-				return credential.Credential{}, err
-			}
+	if subject == "" && !fromAWS {
+		if subject, err = c.subjectToken(ctx); err != nil {
+			return credential.Credential{}, err
 		}
-		config.SubjectTokenSupplier = fixedSubject(subject)
 	}
 	return exchange{
-		who: who, hint: "check that the subject token is current, and the pool provider's issuer, " +
-			"audience and attribute condition",
-		unsent: func() error {
-			return malformed(from,
-				`has a "workforce_pool_user_project" outside a workforce pool, `+
-					`or lacks the addresses of AWS's metadata service`)
-		},
+		who:  who,
+		hint: "check that the subject token is current, and the pool provider's issuer, audience and attribute condition",
+		invalid: malformed(
+			from,
+			`has a "workforce_pool_user_project" outside a workforce pool, or lacks the addresses of AWS's metadata service`,
+		),
 		token: func(ctx context.Context) (*oauth2.Token, error) {
-			tokens, err := externalaccount.NewTokenSource(ctx, config)
+			if fromAWS {
+				return c.token(ctx, asked)
+			}
+			tokens, err := externalaccount.NewTokenSource(ctx, externalaccount.Config{
+				Audience: c.Audience, SubjectTokenType: c.SubjectTokenType, TokenURL: c.TokenURL, Scopes: asked,
+				ClientID: c.ClientID, ClientSecret: c.ClientSecret, WorkforcePoolUserProject: c.UserProject,
+				SubjectTokenSupplier: fixedSubject(subject),
+			})
 			if err != nil {
 				return nil, err
 			}

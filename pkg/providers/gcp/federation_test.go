@@ -57,13 +57,17 @@ func TestAURLWithoutProofIsAskedWhoIsCalling(t *testing.T) {
 
 func TestFederationFromAnEC2Instance(t *testing.T) {
 	s := newScene(t)
-	answers := map[string]string{
-		"/zone": "eu-west-1a", "/roles": "node",
-		"/roles/node": object{
-			"AccessKeyId": s.cloud.AWSKeyID("ada"), "SecretAccessKey": "secret", "Token": "session",
-		}.String(),
-	}
+	var keyID atomic.Value
 	instance := testkit.NewPlainServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answers := map[string]string{
+			"/zone":  "eu-west-1a",
+			"/roles": "node",
+			"/roles/node": object{
+				"AccessKeyId":     keyID.Load(),
+				"SecretAccessKey": "secret",
+				"Token":           "session",
+			}.String(),
+		}
 		switch {
 		case r.Method == http.MethodPut:
 			_, _ = w.Write([]byte("imds-session"))
@@ -73,10 +77,15 @@ func TestFederationFromAnEC2Instance(t *testing.T) {
 			_, _ = w.Write([]byte(answers[r.URL.Path]))
 		}
 	}))
-	s.using(s.cloud.Federation(object{
+	s = s.using(s.cloud.Federation(object{
 		"environment_id": "aws1", "region_url": instance.URL + "/zone", "url": instance.URL +
 			"/roles", "imdsv2_session_token_url": instance.URL + "/token",
-	})).is("ada")
+	}))
+	// The instance is given another role between the calls.
+	for _, user := range []string{"admin", "guest"} {
+		keyID.Store(s.cloud.AWSKeyID(user))
+		s.is(user)
+	}
 }
 
 func programAnswer(token string, life time.Duration) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -80,7 +81,7 @@ func (g *gke) gcloud() (gcloud, error) {
 			WithHint("install it; `kubetoken gke --login adc` uses Application Default Credentials, " +
 				"and needs no gcloud")
 	}
-	c := gcloud{g, []string{program, "config", "config-helper", "--format=json"}, g.Account}
+	c := gcloud{g, []string{program, "config", "config-helper", "--format=json"}, g.gcloudConfig().account.Value}
 	for _, flag := range []source.Setting{
 		source.Flag("--account", g.Account),
 		source.Flag("--configuration", g.Configuration),
@@ -120,10 +121,14 @@ func (c gcloud) token(ctx context.Context) (gcloudToken, error) {
 	config := c.gcloudConfig()
 	state, err := config.state()
 	identity := slices.Concat([]string{gcloudFormat, c.command[0], c.Account, strings.Join(c.chain, ",")}, state)
-	if path := config.credentialFile(); err == nil && path != "" {
-		var override login
-		override, err = c.originLogin(ctx, origin{path: path})
-		identity = append(identity, override.identity...)
+	// An access token file takes precedence over any login.
+	if path := config.credentialFile(); err == nil && path != "" &&
+		!config.property("auth", "access_token_file").Given() {
+		var stored login
+		if stored, err = c.originLogin(ctx, origin{path: path}); err == nil && stored.identity == nil {
+			err = errors.New("it comes from an AWS instance's role")
+		}
+		identity = append(identity, stored.identity...)
 	}
 	if err != nil {
 		c.Logger.Debug("gcloud's token is not cached, since its account cannot be known", "reason", err)

@@ -99,6 +99,12 @@ func TestWhatGcloudReadsIsInTheKey(t *testing.T) {
 		"a credentials file": func(s scene, _ google.Gcloud) {
 			s.Env["CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"] = s.Write("override.json", federation(s).String())
 		},
+		"a stored federation from a program": func(s scene, gcloud google.Gcloud) {
+			s.Env["GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"] = "1"
+			program := s.Program("issue", `printf '{"version": 1, "success": true, "id_token": "%s"}' $(cat ~/proof)`)
+			gcloud.LoginWith(gcloudDir, "default", "ada",
+				s.cloud.Federation(object{"executable": object{"command": program}}))
+		},
 		"a stored federation": func(s scene, gcloud google.Gcloud) {
 			gcloud.LoginWith(gcloudDir, "default", "ada", federation(s))
 		},
@@ -119,27 +125,17 @@ func TestWhatGcloudReadsIsInTheKey(t *testing.T) {
 	}
 }
 
-func TestGcloudsStoreOfLoginsIsReadAtAnySize(t *testing.T) {
+func TestANewLoginOfTheSameGcloudAccountIsAMiss(t *testing.T) {
 	s, gcloud := newGcloudScene(t)
-	runs := 0
-	for _, change := range []string{
-		// Enough rows for three levels of pages, and of every size around that of a page.
-		`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
-		INSERT INTO credentials SELECT 'user' || i, hex(zeroblob(1500 + i * 3)) FROM n`,
-		`UPDATE credentials SET value = substr(value, 2) || '1' WHERE account_id = 'user1200'`,
-		`DELETE FROM credentials WHERE account_id = 'user600'`,
-		`UPDATE credentials SET value = replace(value, '1//', '2//'); PRAGMA page_size = 65536; VACUUM`,
-	} {
-		gcloud.SQL(gcloudDir, change)
+	for runs := 1; runs <= 2; runs++ {
 		s.is("ada", viaGcloud...)
+		gcloud.Login(gcloudDir, "other", "bob")
 		s.is("ada", viaGcloud...)
-		if runs++; len(gcloud.Runs()) != runs {
-			t.Fatalf("gcloud has run %d times, want %d, after: %s", len(gcloud.Runs()), runs, change)
+		if len(gcloud.Runs()) != runs {
+			t.Fatalf("gcloud has run %d times, want %d", len(gcloud.Runs()), runs)
 		}
+		gcloud.Login(gcloudDir, "default", "ada")
 	}
-	// The file then no longer tells the whole story.
-	gcloud.SQL(gcloudDir, `PRAGMA journal_mode = WAL; DELETE FROM credentials WHERE account_id = 'user1'`)
-	s.gke("--login", "gcloud", "--debug").Exit(0, "not cached")
 }
 
 func TestAccountSwitchedDuringTheRunIsNotCached(t *testing.T) {
@@ -174,7 +170,8 @@ func TestGcloudsLiveTokenIsUsedThoughItCannotBeRefreshed(t *testing.T) {
 func TestARerunKeepsGcloudsLiveTokenThoughItIsNotCached(t *testing.T) {
 	s, gcloud := newGcloudScene(t)
 	s.is("ada", viaGcloud...)
-	gcloud.SQL(gcloudDir, `PRAGMA journal_mode = WAL; REPLACE INTO credentials SELECT * FROM credentials`)
+	s.Write(gcloudDir+"/legacy_credentials/"+google.Email("ada")+"/adc.json", `{"type": "of a newer gcloud"}`)
+	s.gke("--login", "gcloud", "--debug").Exit(0, "not cached")
 	client := s.with(source.ExecInfoVariable, execInfo)
 	token := client.is("ada", viaGcloud...)
 	gcloud.BreakRefresh("ada", "Reauthentication failed.")

@@ -1,18 +1,18 @@
 package gcp
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/ini"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
@@ -25,8 +25,10 @@ const (
 type gcloudConfig struct {
 	chosen    bool
 	dir, name string
-	// These are INI files. The configuration's properties outrank the installation's.
-	properties, installation string
+	account   source.Setting
+	// texts are the configuration's properties and then the installation's, in order of precedence.
+	texts []string
+	files []ini.File
 	// err says that some file which is there could not be read.
 	err error
 }
@@ -45,11 +47,12 @@ func (g *gke) gcloudConfig() *gcloudConfig {
 	c.dir, c.err = filepath.Abs(dir)
 	c.name = cmp.Or(g.Configuration, source.Variable(activeConfigVariable).Value,
 		strings.TrimSpace(c.readText(c.dir, "active_config")), "default")
-	c.properties = c.readText(c.dir, "configurations", "config_"+c.name)
+	c.readProperties(c.dir, "configurations", "config_"+c.name)
 	program, _ := exec.LookPath("gcloud")
 	if installed, err := filepath.EvalSymlinks(program); err == nil && program != "" {
-		c.installation = c.readText(filepath.Dir(installed), "..", "properties")
+		c.readProperties(filepath.Dir(installed), "..", "properties")
 	}
+	c.account = cmp.Or(source.Flag("--account", g.Account), c.property("core", "account"))
 	return c
 }
 
@@ -77,15 +80,22 @@ func (c *gcloudConfig) readText(path ...string) string {
 	return string(host.CleanText(c.read(path...)))
 }
 
+func (c *gcloudConfig) readProperties(path ...string) {
+	text := c.readText(path...)
+	file, err := ini.Parse(text)
+	c.texts, c.files, c.err = append(c.texts, text), append(c.files, file), errors.Join(c.err, err)
+}
+
 // property follows gcloud: a variable wins, even an empty one.
 func (c *gcloudConfig) property(section, name string) source.Setting {
 	variable := propertyVariable(section, name)
 	if _, set := os.LookupEnv(variable); set && c.chosen {
 		return source.Variable(variable)
 	}
-	for _, ini := range []string{c.properties, c.installation} {
-		if value, found := iniValue(ini, section, name); found {
-			return source.Flag("gcloud's "+section+"/"+name, value)
+	for _, file := range c.files {
+		if value, found := file.Section(section)[name]; found {
+			// gcloud doubles each percent sign when it saves a value.
+			return source.Flag("gcloud's "+section+"/"+name, strings.ReplaceAll(value, "%%", "%"))
 		}
 	}
 	return source.Setting{}
@@ -95,76 +105,42 @@ func propertyVariable(section, name string) string {
 	return strings.ToUpper("CLOUDSDK_" + section + "_" + name)
 }
 
-// iniValue reads as Python's configparser does, but for values of several lines and references to other values.
-func iniValue(ini, section, name string) (value string, found bool) {
-	var current string
-	for line := range strings.Lines(ini) {
-		line = strings.TrimSpace(line)
-		at := strings.IndexAny(line, "=:")
-		switch end := strings.LastIndex(line, "]"); {
-		case strings.HasPrefix(line, "[") && end > 0:
-			current = line[1:end]
-		case at < 0 || !strings.EqualFold(strings.TrimSpace(line[:at]), name):
-		case current == section || (current == "DEFAULT" && !found):
-			value, found = strings.ReplaceAll(strings.TrimSpace(line[at+1:]), "%%", "%"), true
-		}
-	}
-	return value, found
-}
-
-// credentialFile is the one that gcloud uses in place of its own logins, if any.
+// credentialFile returns the JSON file that holds the login in use, or "" if there is none to read.
 func (c *gcloudConfig) credentialFile() string {
-	return c.property("auth", "credential_file_override").Value
+	if override := c.property("auth", "credential_file_override"); override.Given() {
+		return override.Value
+	}
+	if path := c.loginFile("adc.json"); exists(path) {
+		return path
+	}
+	return ""
 }
 
-// state returns all that gcloud consults in choosing an identity, but for what is behind credentialFile.
+// loginFile returns a path in the copy of the account's login that gcloud keeps for gsutil and bq. A login writes that
+// copy and a revoke removes it. The main store, credentials.db, is no use in a cache key, since every run rewrites it.
+func (c *gcloudConfig) loginFile(name string) string {
+	folder := strings.ReplaceAll(c.account.Value, ":", "")
+	// gcloud puts a dot before the names that Windows reserves.
+	if prefix, _, _ := strings.Cut(strings.ToUpper(folder), "."); runtime.GOOS == "windows" &&
+		slices.Contains([]string{"CON", "PRN", "AUX", "NUL"}, prefix) {
+		folder = "." + folder
+	}
+	return filepath.Join(c.dir, "legacy_credentials", folder, name)
+}
+
+// state returns every setting and file that decides gcloud's identity, except a federation's subject token.
 func (c *gcloudConfig) state() ([]string, error) {
-	state := append(machineIdentity(), c.dir, c.name, c.properties, c.installation)
+	state := slices.Concat(machineIdentity(), []string{c.dir, c.name}, c.texts)
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		name := strings.ToUpper(pair)
 		if strings.HasPrefix(name, "CLOUDSDK_") || strings.HasPrefix(name, "GCE_METADATA_") {
 			state = append(state, pair)
 		}
 	}
-	if tokenFile := c.property("auth", "access_token_file"); tokenFile.Given() {
-		state = append(state, string(c.read(tokenFile.Value)))
-	} else if c.credentialFile() == "" {
-		state = append(state, c.logins()...)
+	for _, path := range []string{
+		c.property("auth", "access_token_file").Value, c.credentialFile(), c.loginFile("private_key.p12"),
+	} {
+		state = append(state, string(c.read(path)))
 	}
 	return state, c.err
-}
-
-// logins describes each of gcloud's stored logins. Every run of gcloud stores
-// its login anew, so the file's bytes change while what it holds does not.
-func (c *gcloudConfig) logins() (logins []string) {
-	data := c.read(c.dir, "credentials.db")
-	if len(data) == 0 {
-		return nil
-	}
-	if !bytes.HasPrefix(data, []byte(sqliteMagic)) {
-		// Nothing is known of another format, so any change in it counts.
-		return []string{string(data)}
-	}
-	rows, err := credentialRows(data)
-	c.err = errors.Join(c.err, err)
-	for _, row := range rows {
-		var login credentials
-		if len(row) != 2 || json.Unmarshal(row[1], &login) != nil {
-			logins = append(logins, string(bytes.Join(row, []byte{0})))
-			continue
-		}
-		// gcloud adds this row, which holds no proof, the first time that it uses the machine's account.
-		if login.Type == "gce" {
-			continue
-		}
-		// It fills these in from its configuration.
-		login.TokenURI, login.UniverseDomain = "", ""
-		var subject []byte
-		if login.Subject != nil && login.Subject.File != "" {
-			subject = c.read(login.Subject.File)
-		}
-		logins = append(logins, string(row[0])+"\x00"+login.fingerprint()+string(subject))
-	}
-	slices.Sort(logins)
-	return logins
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -44,5 +45,5 @@ func gcloudFailure(stderr, status, who string) error {
 	case says("reauthenticat", "invalid_grant", "problem refreshing"):
 		kind, hint = credential.LoginRequired, "run `gcloud auth login`"
 	}
-	return credential.Errorf(kind, "gcloud gave no token for %s: %s", who, oneLine(reason)).WithHint("%s", hint)
+	return credential.Errorf(kind, "gcloud gave no token for %s: %s", who, redact.Excerpt(reason)).WithHint("%s", hint)
 }

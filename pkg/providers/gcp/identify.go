@@ -54,7 +54,7 @@ func (g *gke) describeCaller() (id source.Identity, tokenURL string) {
 
 func (g *gke) describeGcloud(config *gcloudConfig) source.Identity {
 	id := source.Identity{Origin: "gcloud's configuration " + config.name, Reason: "gcloud's login was asked for"}
-	account := cmp.Or(source.Flag("--account", g.Account), config.property("core", "account"))
+	account := config.account
 	// Either file outranks any account.
 	file := cmp.Or(config.property("auth", "access_token_file"), config.property("auth", "credential_file_override"))
 	switch {
@@ -86,7 +86,7 @@ func describeOrigin(from origin) (id source.Identity, tokenURL string) {
 			for _, delegate := range c.Delegates {
 				roles = append(roles, strings.TrimPrefix(delegate, accountPrefix))
 			}
-			id.Roles = append(append(roles, accountIn(strings.TrimSpace(c.ImpersonationURL))), id.Roles...)
+			id.Roles = append(append(roles, accountIn(c.ImpersonationURL)), id.Roles...)
 		}
 		if c.Type != typeImpersonated {
 			break

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -94,14 +95,13 @@ func (g *gke) listProject(ctx context.Context, project string) ([]source.Listed,
 			Name: c.Name, Account: project, Location: c.Location, State: c.Status, Version: c.Version,
 			Flags: map[string]string{"cluster": c.Name, "location": c.Location, "project": project},
 		}
-		if listed.Unusable = c.checkReady(name); listed.Unusable == nil {
-			listed.Cluster, listed.Unusable = c.connection(name, g.Endpoint)
-		}
+		found, unusable := c.found(name, g.Endpoint)
+		listed.Cluster, listed.Unusable = found.Cluster, unusable
 		clusters = append(clusters, listed)
 	}
 	if len(answer.MissingZones) > 0 {
 		err = credential.Errorf(credential.Unavailable, "Google could not list the clusters in %s",
-			oneLine(strings.Join(answer.MissingZones, ", "))).WithHint("try again later")
+			redact.Excerpt(strings.Join(answer.MissingZones, ", "))).WithHint("try again later")
 	}
 	return clusters, err
 }

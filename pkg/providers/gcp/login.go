@@ -48,7 +48,7 @@ func (g *gke) caller(ctx context.Context) (login, error) {
 	} else if origin, found := findCredentials(g.Login); found {
 		base, err = g.originLogin(ctx, origin)
 	} else {
-		base, err = g.metadataLogin()
+		base, err = g.metadataLogin(ctx)
 	}
 	if err != nil || len(g.chain) == 0 {
 		return base, err

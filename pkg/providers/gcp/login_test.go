@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -289,7 +291,7 @@ func TestAnswersWithoutATokenAreUnavailable(t *testing.T) {
 						`"2100-01-01T00:00:00Z"}`},
 			} {
 				issuer.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-					if r.URL.Path == "/" {
+					if strings.HasSuffix(r.URL.Path, "/email") {
 						next.ServeHTTP(w, r)
 						return
 					}
@@ -344,6 +346,18 @@ func TestMetadataServer(t *testing.T) {
 	server.Intercept(testkit.Hang)
 	s.fails(10, none, "--timeout", "2m")
 	s.with("GCE_METADATA_HOST", "127.0.0.1/path").fails(2, saying("GCE_METADATA_HOST"))
+}
+
+func TestAMachineThatIsGivenAnotherAccountIsAMiss(t *testing.T) {
+	s := newScene(t)
+	guest, err := url.Parse(s.cloud.Metadata(s.Sandbox, "guest").URL)
+	testkit.Must(t, err)
+	server := s.cloud.Metadata(s.Sandbox, "admin")
+	s.is("admin")
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		httputil.NewSingleHostReverseProxy(guest).ServeHTTP(w, r)
+	})
+	s.is("guest")
 }
 
 func TestGcloudsEndpointVariables(t *testing.T) {

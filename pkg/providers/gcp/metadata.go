@@ -42,24 +42,38 @@ func isHost(text string) bool {
 	return err == nil && u.Host == text && u.Hostname() != ""
 }
 
-func (g *gke) metadataLogin() (login, error) {
+// metadataLogin asks for the account on every call, because a running pod or machine can be given another account.
+func (g *gke) metadataLogin(ctx context.Context) (login, error) {
 	if strings.EqualFold(source.Variable(noMetadataVariable).Value, "true") {
 		return login{}, g.noCredentials(noMetadataVariable + " rules out the metadata server")
 	}
 	server, err := findMetadataServer()
-	return login{
+	if err != nil {
+		return login{}, err
+	}
+	probe, cancel := context.WithTimeout(ctx, metadataWait)
+	defer cancel()
+	// A new pod's server can take seconds to answer, so on Google's hardware it gets the whole timeout.
+	expected := server == defaultMetadataHost && onGoogleHardware()
+	if expected {
+		probe = ctx
+	}
+	answer, err := server.get(probe, "email")
+	switch {
+	case ctx.Err() != nil || (err != nil && expected):
+		return login{}, web.Unreachable(ctx, server.String(), cmp.Or(err, ctx.Err()))
+	case err != nil || !fromGoogle(answer):
+		return login{}, g.noCredentials("no Google metadata server answers at " + string(server))
+	}
+	account := strings.TrimSpace(string(answer.Body))
+	l := login{
 		who:      "this machine's service account",
-		identity: append([]string{"metadata", string(server)}, machineIdentity()...),
-		fetch: func(ctx context.Context) (credential.Credential, error) {
-			switch {
-			case server.present(ctx):
-				return server.token(ctx)
-			case ctx.Err() != nil:
-				return credential.Credential{}, web.Unreachable(ctx, server.String(), ctx.Err())
-			}
-			return credential.Credential{}, g.noCredentials("no Google metadata server answers at " + string(server))
-		},
-	}, err
+		identity: append([]string{"metadata", string(server), account}, machineIdentity()...), fetch: server.token,
+	}
+	if isAccount(account) {
+		l.who += " " + account
+	}
+	return l, server.checkStatus(answer)
 }
 
 func (g *gke) noCredentials(lastResort string) error {
@@ -74,8 +88,10 @@ func (g *gke) noCredentials(lastResort string) error {
 
 func (m metadataServer) String() string { return "the metadata server at " + string(m) }
 
-func (m metadataServer) get(ctx context.Context, path string) (web.Answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+string(m)+path, nil)
+// get reads a property of the default service account.
+func (m metadataServer) get(ctx context.Context, property string) (web.Answer, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		"http://"+string(m)+"/computeMetadata/v1/instance/service-accounts/default/"+property, nil)
 	if err != nil {
 		return web.Answer{}, err
 	}
@@ -85,42 +101,37 @@ func (m metadataServer) get(ctx context.Context, path string) (web.Answer, error
 
 func fromGoogle(answer web.Answer) bool { return answer.Header.Get("Metadata-Flavor") == "Google" }
 
-func (m metadataServer) present(ctx context.Context) bool {
-	if m == defaultMetadataHost {
-		// A new pod's server can take seconds to answer, so on Google's hardware it gets the whole timeout.
-		if product, _ := os.ReadFile("/sys/class/dmi/id/product_name"); bytes.HasPrefix(product, []byte("Google")) {
-			return true
-		}
+func onGoogleHardware() bool {
+	product, _ := os.ReadFile("/sys/class/dmi/id/product_name")
+	return bytes.HasPrefix(product, []byte("Google"))
+}
+
+func (m metadataServer) checkStatus(answer web.Answer) error {
+	switch {
+	case answer.Status == http.StatusOK:
+		return nil
+	case fromGoogle(answer) && answer.Status == http.StatusNotFound:
+		return credential.Errorf(credential.NoCredentials, "%s has no service account for this machine", m).
+			WithHint("attach one, or check that the one named by the pod's Workload Identity annotation exists")
+	case fromGoogle(answer) && answer.Status == http.StatusForbidden:
+		return credential.Errorf(credential.Denied, "%s refused to issue a token", m).
+			WithHint("check that the pod's service account has roles/iam.workloadIdentityUser on the Google one")
 	}
-	ctx, cancel := context.WithTimeout(ctx, metadataWait)
-	defer cancel()
-	answer, err := m.get(ctx, "/")
-	return err == nil && fromGoogle(answer)
+	return unavailable(m.String(), answer, fault{})
 }
 
 func (m metadataServer) token(ctx context.Context) (credential.Credential, error) {
-	name := m.String()
 	asked := time.Now()
-	answer, err := m.get(ctx, "/computeMetadata/v1/instance/service-accounts/default/token?scopes="+
-		url.QueryEscape(strings.Join(scopes, ",")))
+	answer, err := m.get(ctx, "token?scopes="+url.QueryEscape(strings.Join(scopes, ",")))
+	if err = cmp.Or(err, m.checkStatus(answer)); err != nil {
+		return credential.Credential{}, err
+	}
 	var token struct {
 		Value   string `json:"access_token"`
 		Seconds int32  `json:"expires_in"`
 	}
-	switch {
-	case err != nil:
-	case fromGoogle(answer) && answer.Status == http.StatusNotFound:
-		err = credential.Errorf(credential.NoCredentials, "%s has no service account for this machine", name).
-			WithHint("attach one, or check that the one named by the pod's Workload Identity annotation exists")
-	case fromGoogle(answer) && answer.Status == http.StatusForbidden:
-		err = credential.Errorf(credential.Denied, "%s refused to issue a token", name).
-			WithHint("check that the pod's service account has roles/iam.workloadIdentityUser on the Google one")
-	case answer.Status != http.StatusOK:
-		err = unavailable(name, answer, fault{})
-	case json.Unmarshal(answer.Body, &token) != nil || token.Seconds <= 0:
-		err = noToken(name)
-	default:
-		return checkIssued(name, token.Value, asked.Add(time.Duration(token.Seconds)*time.Second))
+	if json.Unmarshal(answer.Body, &token) != nil || token.Seconds <= 0 {
+		return credential.Credential{}, noToken(m.String())
 	}
-	return credential.Credential{}, err
+	return checkIssued(m.String(), token.Value, asked.Add(time.Duration(token.Seconds)*time.Second))
 }

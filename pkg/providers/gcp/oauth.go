@@ -5,10 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strings"
 
 	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/jwt"
+	"golang.org/x/oauth2/google"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
@@ -42,20 +41,18 @@ func malformed(from origin, fault string) error {
 
 func (g *gke) credentialsLogin(ctx context.Context, c *credentials, from origin) (base login, err error) {
 	switch c.Type {
-	case typeServiceAccount:
-		return keyLogin(c, from)
-	case typeUser, typeFederatedUser:
-		return userLogin(c, from)
 	case typeFederated:
 		base, err = federatedLogin(ctx, c, from)
-	default:
+	case typeImpersonated:
 		base, err = g.credentialsLogin(ctx, c.Source, from)
+	default:
+		return directLogin(c, from)
 	}
 	if err != nil || c.ImpersonationURL == "" {
 		return base, err
 	}
 	return g.impersonate(base, impersonation{
-		url: strings.TrimSpace(c.ImpersonationURL), delegates: c.Delegates, seconds: c.Impersonation.Seconds,
+		url: c.ImpersonationURL, delegates: c.Delegates, seconds: c.Impersonation.Seconds,
 	}), nil
 }
 
@@ -67,54 +64,55 @@ func (c *credentials) fingerprint() string {
 
 func (c *credentials) tokenEndpoint() (string, error) {
 	if c.Type == typeFederatedUser {
-		return cmp.Or(strings.TrimSpace(c.TokenURL), federatedUserURL), nil
+		return cmp.Or(c.TokenURL, federatedUserURL), nil
 	}
 	if override := source.Variable(tokenHostVariable); override.Given() &&
 		cmp.Or(c.TokenURI, googleTokenURL) == googleTokenURL {
 		_, err := web.ParseEndpoint(override.Name, override.Value)
 		return override.Value, err
 	}
-	return cmp.Or(strings.TrimSpace(c.TokenURI), googleTokenURL), nil
+	return cmp.Or(c.TokenURI, googleTokenURL), nil
 }
 
-func keyLogin(c *credentials, from origin) (login, error) {
+// directLogin is for credentials that hold their own secret: a service account key or a person's refresh token.
+func directLogin(c *credentials, from origin) (login, error) {
 	endpoint, err := c.tokenEndpoint()
-	config := jwt.Config{
-		Email: c.ClientEmail, PrivateKey: []byte(c.PrivateKey), PrivateKeyID: c.PrivateKeyID, Scopes: scopes,
-		TokenURL: endpoint,
-	}
-	if cmp.Or(c.TokenURI, googleTokenURL) == googleTokenURL {
-		// A private route to Google's endpoint does not change what it calls itself.
-		config.Audience = googleTokenURL
-	}
-	call := exchange{
-		who: c.ClientEmail,
-		hint: "check that the key in " + from.String() +
-			" and its account are still enabled, and that this machine's clock is right",
-		unsent: func() error { return malformed(from, `has a "private_key" that is not an RSA key in PEM`) },
-		token:  func(ctx context.Context) (*oauth2.Token, error) { return config.TokenSource(ctx).Token() },
-	}
-	return login{who: call.who, identity: []string{c.fingerprint(), endpoint}, fetch: call.run}, err
-}
-
-func userLogin(c *credentials, from origin) (login, error) {
-	endpoint, err := c.tokenEndpoint()
-	config := oauth2.Config{ClientID: c.ClientID, ClientSecret: c.ClientSecret, Endpoint: oauth2.Endpoint{
-		TokenURL: endpoint, AuthStyle: oauth2.AuthStyleInParams,
-	}}
-	if c.Type == typeFederatedUser {
-		config.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
-	}
+	routed := *c
+	routed.TokenURI, routed.TokenURL = endpoint, endpoint
 	call := exchange{
 		who: "the login in " + from.String(), hint: applicationLoginHint, person: true,
-		token: func(ctx context.Context) (*oauth2.Token, error) {
-			return config.TokenSource(ctx, &oauth2.Token{RefreshToken: c.RefreshToken}).Token()
-		},
+		invalid: malformed(from, `has no "client_secret"`),
 	}
-	if isAccount(c.Account) {
+	switch {
+	case c.Type == typeServiceAccount:
+		call = exchange{
+			who: c.ClientEmail,
+			hint: "check that the key in " + from.String() +
+				" and its account are still enabled, and that this machine's clock is right",
+			invalid: malformed(from, `has a "private_key" that is not an RSA key in PEM`),
+		}
+		if cmp.Or(c.TokenURI, googleTokenURL) == googleTokenURL {
+			// Google's endpoint expects its public URL as the audience, even when it is reached at a private address.
+			routed.Audience = googleTokenURL
+		}
+	case isAccount(c.Account):
 		call.who = c.Account
 	}
-	return login{who: call.who, identity: []string{c.fingerprint(), endpoint}, fetch: call.run}, err
+	call.token = func(ctx context.Context) (*oauth2.Token, error) { return routed.token(ctx, scopes) }
+	return login{who: call.who, identity: []string{routed.fingerprint()}, fetch: call.run}, err
+}
+
+// token has Google's library exchange the credentials. The library does not impersonate here,
+// so that the caller's own token is cached too, and all impersonation gives the same errors.
+func (c *credentials) token(ctx context.Context, scopes []string) (*oauth2.Token, error) {
+	own := *c
+	own.ImpersonationURL = ""
+	parsed, err := google.CredentialsFromJSONWithTypeAndParams(ctx, []byte(own.fingerprint()),
+		google.CredentialsType(c.Type), google.CredentialsParams{Scopes: scopes})
+	if err != nil {
+		return nil, err
+	}
+	return parsed.TokenSource.Token()
 }
 
 // exchange is one call of the OAuth library. The library's errors quote whole
@@ -123,9 +121,9 @@ type exchange struct {
 	who, hint string
 	// person means that a spent grant is cured by logging in again.
 	person bool
-	// unsent explains a failure that came before any request. It may be nil.
-	unsent func() error
-	token  func(context.Context) (*oauth2.Token, error)
+	// invalid is the error to report if the library fails before it sends a request.
+	invalid error
+	token   func(context.Context) (*oauth2.Token, error)
 }
 
 func (e exchange) run(ctx context.Context) (credential.Credential, error) {
@@ -136,8 +134,8 @@ func (e exchange) run(ctx context.Context) (credential.Credential, error) {
 		return checkIssued(last.Host, token.AccessToken, token.Expiry)
 	case last.Err != nil:
 		err = last.Err
-	case last.Host == "" && e.unsent != nil:
-		err = e.unsent()
+	case last.Host == "":
+		err = e.invalid
 	case last.Answer.Status == http.StatusOK:
 		err = noToken(last.Host)
 	default:

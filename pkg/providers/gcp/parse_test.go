@@ -1,13 +1,9 @@
 package gcp
 
 import (
-	"bytes"
-	"encoding/json"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
@@ -111,76 +107,6 @@ func FuzzClusterAnswer(f *testing.F) {
 			t.Fatalf("the address %q is more than a host", cluster.Server)
 		}
 	})
-}
-
-func FuzzDatabase(f *testing.F) {
-	// One page of 512 bytes, which names itself as its only child.
-	loop := make([]byte, 512)
-	copy(loop, sqliteMagic+"\x02\x00\x01\x01")
-	copy(loop[sqliteHeaderSize:], []byte{interiorPage, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1})
-	f.Add(loop)
-	f.Add(loop[:200])
-	// A row that claims to be larger than any file.
-	huge := slices.Clone(loop)
-	copy(huge[sqliteHeaderSize:], "\x0d\x00\x00\x00\x01\x00\x00\x00\x00\x6e"+strings.Repeat("\xff", 9))
-	f.Add(huge)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_, err := credentialRows(data)
-		if known := bytes.HasPrefix(loop, data) || bytes.Equal(data, huge); known && err == nil {
-			t.Fatal("damage went unnoticed")
-		}
-	})
-}
-
-// chainedDatabase has one row, on a page that lies at this depth in its table's tree.
-func chainedDatabase(depth int) []byte {
-	const size, cellAt = 512, 256
-	data := make([]byte, size*(depth+1))
-	copy(data, sqliteMagic+"\x02\x00\x01\x01")
-	leaf := func(page []byte, headerAt int, record string) {
-		copy(page[headerAt:], []byte{leafPage, 0, 0, 0, 1, 0, 0, 0, cellAt >> 8, 0})
-		copy(page[cellAt:], append([]byte{byte(len(record)), 1}, record...))
-	}
-	leaf(data, sqliteHeaderSize, "\x05\x17\x23\x00\x01tablecredentials\x02")
-	for page := 1; page < depth; page++ {
-		copy(data[size*page:], []byte{interiorPage, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, byte(page + 2)})
-	}
-	leaf(data[size*depth:], 0, "\x03\x13\x11ada{}")
-	return data
-}
-
-func TestADamagedDatabaseIsReadWithinBounds(t *testing.T) {
-	rows, err := credentialRows(chainedDatabase(deepestTree))
-	if err != nil || len(rows) != 1 || string(bytes.Join(rows[0], []byte(" "))) != "ada {}" {
-		t.Fatalf("a sound file gives %q, %v", rows, err)
-	}
-	if _, err := credentialRows(chainedDatabase(deepestTree + 1)); err == nil {
-		t.Error("a tree that is too deep was read")
-	}
-	sound := chainedDatabase(2)
-	for at := range sound {
-		if _, err := credentialRows(sound[:at]); err == nil {
-			t.Fatalf("a file cut at byte %d was read", at)
-		}
-		for _, wrong := range []byte{0, 1, 2, interiorPage, leafPage, 0x7f, 0x80, 0xff} {
-			damaged := slices.Clone(sound)
-			damaged[at] = wrong
-			if rows, err := credentialRows(damaged); err != nil && rows != nil {
-				t.Fatalf("byte %d as %#x gives rows beside an error", at, wrong)
-			}
-		}
-	}
-}
-
-func TestGcloudFormat1(t *testing.T) {
-	const golden = `{"token":"ya29.a","took":1500000000}`
-	want := gcloudToken{Token: "ya29.a", Took: 1500 * time.Millisecond}
-	var read gcloudToken
-	written, _ := json.Marshal(want)
-	if json.Unmarshal([]byte(golden), &read) != nil || read != want || string(written) != golden ||
-		gcloudFormat != "gcloud 1" {
-		t.Errorf("%s is read as %+v, and written as %s", gcloudFormat, read, written)
-	}
 }
 
 func FuzzFault(f *testing.F) {

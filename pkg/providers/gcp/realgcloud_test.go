@@ -61,10 +61,24 @@ func TestRealGcloud(t *testing.T) {
 	s.is("admin", viaGcloud...)
 	requireRuns(4, "a new configuration and a rejection")
 
+	// Commands that use or refresh the login leave the cache key alone. A new login changes it.
+	s.Run("gcloud", "auth", "print-access-token").OK()
+	s.Run("gcloud", "config", "config-helper", "--force-auth-refresh").OK()
+	s.is("admin", viaGcloud...)
+	requireRuns(4, "two commands of the user's")
+	gcloud.Login("admin")
+	s.is("admin", viaGcloud...)
+	requireRuns(5, "a new login")
+
 	s.cloud.Revoke()
 	s.cloud.Restrict("admin")
 	s.kubeconfig(viaGcloud...).Exit(12, "Context Aware Access", "its administrator").Hides("auth login")
 
-	gcloud.Logout(dir, "admin")
-	s.fails(10, saying("does not have any valid credentials"), viaGcloud...)
+	// The cache holds guest's token until the logout.
+	guest := []string{"--account", google.Email("guest")}
+	s.cloud.Revoke()
+	s.kubeconfig(guest...).Exit(12, "may not bill")
+	s.is("guest", guest...)
+	gcloud.Logout("guest")
+	s.fails(10, saying("does not have any valid credentials"), guest...)
 }

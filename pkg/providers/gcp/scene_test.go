@@ -1,6 +1,7 @@
 package gcp_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
@@ -60,10 +61,15 @@ func (s scene) fails(code int, texts []string, args ...string) testkit.Result {
 	return s.gke(append(args, "--debug")...).Exit(code, texts...).Hides(s.cloud.Secrets()...)
 }
 
+// requests leaves out those for the machine's account, which every call with the metadata server makes.
 func (s scene) requests(others ...*testkit.Server) int {
 	count := 0
 	for _, server := range append(others, s.cloud.OAuth, s.cloud.STS, s.cloud.IAM, s.cloud.Container) {
-		count += len(server.Requests())
+		for _, request := range server.Requests() {
+			if !strings.HasSuffix(request, "/default/email") {
+				count++
+			}
+		}
 	}
 	return count
 }

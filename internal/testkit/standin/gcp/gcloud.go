@@ -10,15 +10,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
-// sqlProgram runs statements on a database with Python's SQLite, as gcloud does, and fails if they change no row.
-const sqlProgram = `import sqlite3, sys
-db = sqlite3.connect(sys.argv[1], isolation_level=None, timeout=60)
-db.executescript("""PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;
-CREATE TABLE IF NOT EXISTS "credentials" (account_id TEXT PRIMARY KEY, value BLOB);""" + sys.argv[2])
-sys.exit(db.total_changes == 0)`
-
-// gcloudScript answers `config config-helper` from the files that Gcloud.Login writes. Like gcloud, it stores
-// its login anew on every run, and repeats its last token unless that is nearly spent or it is told to refresh.
+// gcloudScript answers `config config-helper` from the files that Gcloud.Login writes. Like gcloud, it changes
+// credentials.db on every run, and repeats its last token unless that is nearly spent or it is told to refresh.
 const gcloudScript = `echo "$*" >> "$HOME/gcloud.log"
 fail() { echo "ERROR: (gcloud.config.config-helper) $1" >&2; exit 1; }
 [ "$1 $2 $3" = "config config-helper --format=json" ] || fail "unexpected command"
@@ -40,8 +33,8 @@ done
 [ -n "$name" ] || name=$(cat "$dir/active_config" 2>/dev/null || echo default)
 [ -n "$account" ] || account=$(sed -n 's/^account = //p' "$dir/configurations/config_$name" 2>/dev/null)
 [ -n "$account" ] || fail "You do not currently have an active account selected."
-store="REPLACE INTO credentials SELECT * FROM credentials WHERE account_id = '$account'"
-"$HOME/bin/sql" "$dir/credentials.db" "$store" ||
+echo "$$" >> "$dir/credentials.db"
+[ -d "$dir/legacy_credentials/$account" ] ||
   fail "Your current active account [$account] does not have any valid credentials
 For service account, please activate it first: gcloud auth activate-service-account ACCOUNT"
 answers="$HOME/gcloud-answers/${target:-$account}"
@@ -60,22 +53,10 @@ type gcloudProgram struct {
 }
 
 func (c *Cloud) installGcloud(s *testkit.Sandbox, script string) gcloudProgram {
-	s.Program("sql", fmt.Sprintf(`exec %q -I -S -c '%s' "$@"`, testkit.Tool(c.t, "python3"), sqlProgram))
 	s.Program("gcloud", script)
 	s.Write("gcloud.log", "")
 	s.Env["CLOUDSDK_AUTH_TOKEN_HOST"] = c.OAuth.URL + "/token"
 	return gcloudProgram{c, s}
-}
-
-// SQL changes the store of logins in dir, which is under Home.
-func (g gcloudProgram) SQL(dir, statements string) {
-	testkit.Must(g.cloud.t, os.MkdirAll(g.sandbox.Path(dir), 0o700))
-	g.sandbox.Run(g.sandbox.Path("bin/sql"), g.sandbox.Path(filepath.Join(dir, "credentials.db")), statements).OK()
-}
-
-// Logout makes the change that `gcloud auth revoke` makes there. That command always calls Google's own host.
-func (g gcloudProgram) Logout(dir, user string) {
-	g.SQL(dir, "DELETE FROM credentials WHERE account_id = '"+Email(user)+"'")
 }
 
 // Runs returns the arguments of each run so far.
@@ -98,10 +79,15 @@ func (g Gcloud) Login(dir, configuration, user string) {
 
 // LoginWith is Login with --cred-file.
 func (g Gcloud) LoginWith(dir, configuration, user string, credentials Object) {
-	g.SQL(dir, "REPLACE INTO credentials VALUES ('"+Email(user)+"', '"+credentials.String()+"')")
+	g.sandbox.Write(filepath.Join(dir, "legacy_credentials", Email(user), "adc.json"), credentials.String())
 	g.sandbox.Write(filepath.Join(dir, "configurations", "config_"+configuration),
 		"[core]\naccount = "+Email(user)+"\n")
 	g.Renew(user)
+}
+
+// Logout does what `gcloud auth revoke` does to the logins in dir.
+func (g Gcloud) Logout(dir, user string) {
+	testkit.Must(g.cloud.t, os.RemoveAll(g.sandbox.Path(filepath.Join(dir, "legacy_credentials", Email(user)))))
 }
 
 // Renew sets the token that the next refresh gives for user, who can then also be impersonated.

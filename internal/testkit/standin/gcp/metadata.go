@@ -7,6 +7,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
+const defaultAccount = "/computeMetadata/v1/instance/service-accounts/default/"
+
 // Metadata puts the sandbox on a machine that runs as user, or with no service account if that is "".
 func (c *Cloud) Metadata(s *testkit.Sandbox, user string) *testkit.Server {
 	server := testkit.NewPlainServer(c.t, c.locked(func(w http.ResponseWriter, r *http.Request) {
@@ -16,7 +18,9 @@ func (c *Cloud) Metadata(s *testkit.Sandbox, user string) *testkit.Server {
 			_, _ = w.Write([]byte("computeMetadata/\n"))
 		case r.Header.Get("Metadata-Flavor") != "Google" || c.refused[Email(user)]:
 			w.WriteHeader(http.StatusForbidden)
-		case r.URL.Path != "/computeMetadata/v1/instance/service-accounts/default/token" || user == "":
+		case r.URL.Path == defaultAccount+"email" && user != "":
+			_, _ = w.Write([]byte(Email(user)))
+		case r.URL.Path != defaultAccount+"token" || user == "":
 			http.NotFound(w, r)
 		default:
 			c.grantScopes(w, Email(user), strings.Split(r.FormValue("scopes"), ","))

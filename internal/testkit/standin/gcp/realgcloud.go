@@ -40,3 +40,17 @@ func (c *Cloud) InstallRealGcloud(s *testkit.Sandbox, dir string) RealGcloud {
 func (g RealGcloud) Login(user string) {
 	g.sandbox.Run("gcloud", "auth", "activate-refresh-token", Email(user), g.cloud.proof("1//", user)).OK()
 }
+
+// revokeProgram runs the function behind `gcloud auth revoke`, without its request, which always goes to Google's host.
+const revokeProgram = `import os, sys
+lib = os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(sys.argv[1]))), "lib")
+sys.path[:0] = [lib, os.path.join(lib, "third_party")]
+from googlecloudsdk.core.credentials import store
+store.RevokeCredentials = lambda credentials: None
+store.Revoke(sys.argv[2])`
+
+// Logout removes user's login with gcloud's own code.
+func (g RealGcloud) Logout(user string) {
+	t := g.cloud.t
+	g.sandbox.Run(testkit.Tool(t, "python3"), "-I", "-c", revokeProgram, testkit.Tool(t, "gcloud"), Email(user)).OK()
+}
