@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubetoken/kubetoken/internal/cli"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/source"
 	_ "github.com/kubetoken/kubetoken/internal/sourcetable"
 	"github.com/kubetoken/kubetoken/internal/testkit"
@@ -114,7 +114,7 @@ func variables(t *testing.T) (lines []string) {
 func exitCodes() (lines []string) {
 	unexpected := int(credential.Unexpected)
 	for code := unexpected; code < 256; code++ {
-		if meaning := mint.ExitMeaning(code); code == unexpected || meaning != mint.ExitMeaning(unexpected) {
+		if meaning := failure.Meaning(code); code == unexpected || meaning != failure.Meaning(unexpected) {
 			lines = append(lines, fmt.Sprintf("exit %2d: %s", code, meaning))
 		}
 	}

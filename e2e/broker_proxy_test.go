@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
@@ -315,7 +315,7 @@ func TestBrokerSays404OnlyForWhatIsMissing(t *testing.T) {
 		lenient.get("/api").refused(http.StatusNotFound, clusterName)
 		lenient.do(http.MethodDelete, "/x", "{}").refused(http.StatusNotFound)
 		lenient.do(http.MethodPost, "/x", "{}").refused(http.StatusBadGateway, clusterName)
-		if log := mint.RecentFailures(s.Path(homeDir)); len(log) != 2 || log[0].Code != 13 {
+		if log := failure.Recent(s.Path(homeDir)); len(log) != 2 || log[0].Code != 13 {
 			t.Errorf("the log holds %+v", log)
 		}
 

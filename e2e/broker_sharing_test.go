@@ -15,9 +15,12 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/worker"
 )
 
 // One broker serves every job of a HOME. These tests hold that one job's fault does not spread to the others.
@@ -141,12 +144,15 @@ func TestTicketKeepsItsClusterWhenTheCurrentContextChanges(t *testing.T) {
 }
 
 // This is how the provider asks.
-func TestChildKeepsTheClusterOfItsFirstLookup(t *testing.T) {
+func TestWorkerKeepsTheClusterOfItsFirstLookup(t *testing.T) {
 	s, use := twoContexts(t)
-	child := mint.Child{
-		Command: []string{testkit.Binary(t), "broker", "answer"}, Args: s.args, Env: s.Environ(), Dir: s.Home,
-		Timeout: time.Minute, Learned: new(atomic.Pointer[mint.Words]),
+	r, err := cmdline.Parse(s.args, host.Environment{}.With(s.Environ()...))
+	testkit.Must(t, err)
+	child := auth.Backend{
+		Request: r,
+		Worker:  auth.Worker{Pool: new(worker.Pool), Program: testkit.Binary(t), Dir: s.Home},
 	}
+	defer child.Worker.Pool.Close()
 	first, err := child.Locate(t.Context())
 	testkit.Must(t, err)
 	use("live")

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
@@ -124,7 +124,7 @@ func TestContractCallersDoNotCross(t *testing.T) {
 		if result := carol.plugin().Exit(12, alice.source+" ", "hint:"); result.Stdout != "" {
 			t.Errorf("a failure printed %q", result.Stdout)
 		}
-		if log := mint.RecentFailures(alice.Path(homeDir)); len(log) != 1 || log[0].Code != 12 ||
+		if log := failure.Recent(alice.Path(homeDir)); len(log) != 1 || log[0].Code != 12 ||
 			log[0].Command != "kubetoken "+alice.source {
 			t.Errorf("the log holds %+v", log)
 		}

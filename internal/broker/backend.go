@@ -6,18 +6,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/worker"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // backend answers a registration's proxy, by repeating its latest plugin call.
 type backend struct {
-	// foreign says that the caller sees other files. A child would find this machine's credentials in place of the
+	// foreign says that the caller sees other files. A worker would find this machine's credentials in place of the
 	// caller's, so none is run.
 	foreign bool
+	workers *worker.Pool
 
 	mu     sync.Mutex
 	latest registerRequest
@@ -39,12 +41,12 @@ func (b *backend) Locate(ctx context.Context) (kube.Target, error) {
 	if b.foreign {
 		return *b.request().Target, nil
 	}
-	return b.child().Locate(ctx)
+	return b.inWorker().Locate(ctx)
 }
 
 func (b *backend) Mint(ctx context.Context, rejected time.Time) (credential.Credential, error) {
 	if !b.foreign {
-		return b.child().Mint(ctx, rejected)
+		return b.inWorker().Mint(ctx, rejected)
 	}
 	request := b.request()
 	if rejected.IsZero() && time.Now().Before(request.Credential.Expiry) {
@@ -57,13 +59,13 @@ func (b *backend) Mint(ctx context.Context, rejected time.Time) (credential.Cred
 
 func (b *backend) Principal(ctx context.Context) string {
 	if b.foreign {
-		return mint.NamedIn(*b.request().Credential)
+		return auth.NamedIn(*b.request().Credential)
 	}
-	return b.child().Principal(ctx)
+	return b.inWorker().Principal(ctx)
 }
 
-// child outlives the caller's folder and its binary, which a finished job or an upgrade may have deleted.
-func (b *backend) child() mint.Child {
+// inWorker outlives the caller's folder and its binary, which a finished job or an upgrade may have deleted.
+func (b *backend) inWorker() *auth.Backend {
 	call := b.request().Call
 	executable, dir := string(call.Executable), string(call.Dir)
 	if _, err := os.Stat(executable); err != nil {
@@ -74,8 +76,9 @@ func (b *backend) child() mint.Child {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		dir = rootOf(executable)
 	}
-	return mint.Child{
-		Label: call.Label, Command: []string{executable, "broker", AnswerCommand},
-		Args: call.Args, Env: call.Env, Dir: dir, Defaults: call.Defaults, Timeout: call.Timeout,
+	return &auth.Backend{
+		Request:  call.Request,
+		Defaults: call.Defaults,
+		Worker:   auth.Worker{Pool: b.workers, Program: executable, Dir: dir},
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -30,7 +30,10 @@ const (
 	startLock = "start.lock"
 )
 
-var errLeaving = errors.New("it is shutting down")
+var (
+	errLeaving      = errors.New("it is shutting down")
+	errOtherVersion = errors.New("was started by another version of kubetoken")
+)
 
 // register returns a ticket or NeedsTarget, and starts the broker if none is running.
 func register(ctx context.Context, home, addr string, request registerRequest) (registerResponse, error) {
@@ -41,12 +44,13 @@ func register(ctx context.Context, home, addr string, request registerRequest) (
 	request.Build = buildID()
 	var giveUp time.Time
 	for {
-		response, err := control[registerResponse](ctx, id, addr, registerPath, &request)
+		response, err := control[registerResponse](ctx, id, addr, registerPath(), &request)
 		switch {
 		case err == nil && response.Failure != nil:
 			return registerResponse{}, response.Failure.Err()
-		case err == nil && response.View == "" && response.Ticket != "":
-			return response, requireSameView(ctx, id, addr)
+		case errors.Is(err, errOtherVersion):
+			return registerResponse{}, cannotStart("the broker at %s %w", addr, err).
+				WithHint("run `kubetoken broker stop`, and try again")
 		case err == nil && (response.Ticket != "" || response.NeedsTarget):
 			return response, nil
 		case err == nil:
@@ -67,19 +71,6 @@ func register(ctx context.Context, home, addr string, request registerRequest) (
 			return registerResponse{}, explain(addr, err)
 		}
 	}
-}
-
-// requireSameView is for a broker of an earlier release, which would act for any caller.
-func requireSameView(ctx context.Context, id identity, addr string) error {
-	instance, err := control[Instance](ctx, id, addr, statusPath, nil)
-	if err != nil {
-		return explain(addr, err)
-	}
-	if !isBrokerWithThisView(instance.PID) {
-		return cannotStart("the broker at %s is of an earlier release, and sees other files than this call", addr).
-			WithHint("run `kubetoken broker stop` where it runs, or %s", runHint)
-	}
-	return nil
 }
 
 // CheckPort fails if a plugin call could not use addr. It starts no broker.
@@ -114,8 +105,8 @@ func CheckPort(ctx context.Context, home, addr string) error {
 }
 
 func nobodyListens(err error) bool {
-	failure, ok := errors.AsType[*net.OpError](err)
-	return ok && failure.Op == "dial"
+	cause, ok := errors.AsType[*net.OpError](err)
+	return ok && cause.Op == "dial"
 }
 
 func explain(addr string, err error) error {
@@ -153,6 +144,9 @@ func control[Response any](
 		return response, err
 	}
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusNotFound {
+		return response, errOtherVersion
+	}
 	return response, json.NewDecoder(resp.Body).Decode(&response)
 }
 
@@ -194,11 +188,11 @@ func launch(ctx context.Context, home, addr string) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = report.Close() })()
-	var failure *mint.Failure
-	if err := json.NewDecoder(report).Decode(&failure); err != nil {
+	var failed *failure.JSON
+	if err := json.NewDecoder(report).Decode(&failed); err != nil {
 		return fmt.Errorf("it did not report: %w", err)
 	}
-	return failure.Err()
+	return failed.Err()
 }
 
 func rootOf(path string) string { return filepath.VolumeName(path) + string(filepath.Separator) }
@@ -207,7 +201,7 @@ func rootOf(path string) string { return filepath.VolumeName(path) + string(file
 const ReportFlag = "report-start"
 
 // Report tells the launcher how the start went.
-func Report(w io.Writer, err error) { _ = json.NewEncoder(w).Encode(mint.NewFailure(err)) }
+func Report(w io.Writer, err error) { _ = json.NewEncoder(w).Encode(failure.Encode(err)) }
 
 // buildID changes when the binary is replaced, whatever its version says.
 func buildID() string {

@@ -13,7 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/request"
 )
 
 // Home returns the folder that holds the broker's files.
@@ -84,7 +84,7 @@ func Stop(ctx context.Context, home string, now bool) ([]Instance, error) {
 	}
 	instances, err := callAll(ctx, home, path)
 	for i, instance := range instances {
-		patience := mint.DefaultTimeout
+		patience := request.DefaultTimeout
 		if instance.Stopping {
 			patience = 3 * sweepEvery
 		}

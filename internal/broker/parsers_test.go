@@ -12,7 +12,7 @@ import (
 
 func FuzzTicket(f *testing.F) {
 	registry := newRegistry(time.Hour, nil)
-	response, err := registry.register(registerRequest{})
+	response, err := registry.register(registerRequest{Call: Call{View: thisView()}})
 	ticket := response.Ticket
 	testkit.Must(f, err)
 	for _, seed := range []string{"", "A", "=", "\n", source.TicketPrefix} {

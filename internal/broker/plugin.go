@@ -5,33 +5,36 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/callctx"
+	"github.com/kubetoken/kubetoken/internal/failure"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // plugin is the caller's half of a brokered call.
 type plugin struct {
-	*mint.Call
-	src         credential.Source
-	home, addr  string
+	*auth.Call
+	home        string
 	request     registerRequest
 	hasTerminal bool
 	// failure is why the findings are incomplete.
 	failure error
 }
 
-// Ticket registers the call with the broker at addr, which it starts if need be, and returns the client's token.
+// Ticket registers the call with the broker, which it starts if need be, and returns the client's token.
 //
 // It mints here, which shows who is calling, and locates here where the broker cannot. Most failures are left for
 // the broker to meet again, since its messages reach Terraform's user and a plugin's do not.
-func Ticket(ctx context.Context, call *mint.Call, addr string, emptyIfMissing bool) (credential.Credential, error) {
-	p := &plugin{Call: call, addr: addr}
-	if err := p.describe(emptyIfMissing); err != nil {
+func Ticket(ctx context.Context, call *auth.Call) (credential.Credential, error) {
+	p := &plugin{Call: call}
+	if err := p.describe(); err != nil {
 		return credential.Credential{}, err
 	}
 	response, err := p.register(callctx.WithMemory(ctx))
@@ -46,7 +49,7 @@ func Ticket(ctx context.Context, call *mint.Call, addr string, emptyIfMissing bo
 	return ticket, nil
 }
 
-func (p *plugin) describe(emptyIfMissing bool) error {
+func (p *plugin) describe() error {
 	executable, err := os.Executable()
 	if err != nil {
 		return cannotStart("cannot use the broker: %w", err)
@@ -54,12 +57,9 @@ func (p *plugin) describe(emptyIfMissing bool) error {
 	// A folder that was deleted has no name, and nothing in it to read.
 	dir, _ := os.Getwd()
 	p.request.Call = Call{
-		Label: p.Label(), Executable: []byte(executable), Args: p.Arguments("no-cache", "timeout", "cluster-proxy"),
-		Env: os.Environ(), Dir: []byte(dir), Timeout: p.Timeout, EmptyIfMissing: emptyIfMissing, View: thisView(),
+		Label: p.Label(), Request: p.Request, Executable: []byte(executable), Dir: []byte(dir), View: thisView(),
 	}
-	if p.src, err = p.Open(); err == nil {
-		p.home, err = Home()
-	}
+	p.home, err = Home()
 	return err
 }
 
@@ -70,8 +70,7 @@ func (p *plugin) register(ctx context.Context) (registerResponse, error) {
 	// Looking the cluster up may need a person too.
 	p.request.MayLocate = p.hasTerminal && p.failure == nil && p.request.Target == nil
 	response, err := p.send(ctx)
-	earlierRelease := response.View == ""
-	if err != nil || !response.NeedsTarget && (!earlierRelease || !p.request.MayLocate) {
+	if err != nil || !response.NeedsTarget {
 		return response, err
 	}
 	p.request.MayLocate = false
@@ -93,20 +92,20 @@ func (p *plugin) register(ctx context.Context) (registerResponse, error) {
 }
 
 func (p *plugin) isForeign(response registerResponse) bool {
-	return response.View != "" && response.View != p.request.Call.View
+	return response.View != p.request.Call.View
 }
 
 func (p *plugin) send(ctx context.Context) (registerResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	return register(ctx, p.home, p.addr, p.request)
+	return register(ctx, p.home, p.BrokerAddr, p.request)
 }
 
 // find runs one step under the call's deadline, and returns only a failure that the broker would not report as well.
 func (p *plugin) find(parent context.Context, step func(context.Context) error) error {
 	ctx, cancel := p.Start(parent, p.Timeout)
 	defer cancel()
-	if err := p.RequireCluster(ctx, p.src); err != nil {
+	if err := p.RequireCluster(ctx); err != nil {
 		return err
 	}
 	p.hasTerminal = credential.TerminalFrom(ctx) != nil
@@ -114,7 +113,7 @@ func (p *plugin) find(parent context.Context, step func(context.Context) error) 
 		return p.failure
 	}
 	if credential.KindOf(p.failure) == credential.Unavailable && callctx.Remaining(ctx, 0) < p.Timeout/2 {
-		p.request.Outage = mint.NewFailure(p.failure)
+		p.request.Outage = failure.Encode(p.failure)
 	}
 	return nil
 }
@@ -122,11 +121,11 @@ func (p *plugin) find(parent context.Context, step func(context.Context) error) 
 // identify mints, and says for whom.
 func (p *plugin) identify(ctx context.Context) error {
 	call := &p.request.Call
-	settings, defaults, settingsErr := p.Settings(ctx, call.Env)
-	if settingsErr == nil {
-		call.Settings, call.Defaults, call.Pinned = digest(settings...), defaults, p.isPinned(ctx)
+	if description, _ := p.Describe(ctx); description.Pins != nil {
+		call.Settings, call.Defaults = digest(p.settings(description)...), description.Defaults
+		call.Pinned = description.Pins.Missing == ""
 	}
-	cred, err := p.Credential(ctx, p.src, time.Time{})
+	cred, err := p.Credential(ctx, time.Time{})
 	if err != nil {
 		return err
 	}
@@ -139,22 +138,38 @@ func (p *plugin) identify(ctx context.Context) error {
 		// Private clusters can have one address, behind different proxies.
 		target = fmt.Sprintf("%#v", *p.request.Target)
 	}
-	if settingsErr == nil {
+	if call.Settings != nil {
 		call.Identity = digest(string(call.Settings), kube.Subject(cred.Token), string(cred.ClientCertificate), target)
 	}
 	return nil
 }
 
-func (p *plugin) isPinned(ctx context.Context) bool {
-	if p.Binding.Pin == nil {
-		return false
+// settings returns all that steers the call beside its credentials: its options, its pins, and the variables that
+// the source or the network code reads. It may hold secrets.
+func (p *plugin) settings(description auth.Description) []string {
+	all := slices.Concat([]string{p.Label(), fmt.Sprint(p.NoCache, description.Pins.Env), p.ClusterProxy},
+		description.Defaults)
+	for _, option := range p.Options() {
+		all = append(all, fmt.Sprintf("%s=%q", option.Name, p.Given(option.Name)))
+		// The same relative path is another file in another folder.
+		if option.Has(source.Path) {
+			path, _ := host.AbsPath(p.Value(option.Name))
+			all = append(all, path)
+		}
 	}
-	pins, err := mint.Within(ctx, p.Call, func(context.Context) (source.Pins, error) { return p.Binding.Pin() })
-	return err == nil && pins.Missing == ""
+	prefixes := slices.Concat(p.Definition.Variables,
+		[]string{"HOME=", "USERPROFILE=", "HTTPS_PROXY=", "HTTP_PROXY=", "NO_PROXY=", "SSL_CERT_"})
+	for _, variable := range slices.Sorted(slices.Values(p.Env().List())) {
+		upper := strings.ToUpper(variable)
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(upper, prefix) }) {
+			all = append(all, variable)
+		}
+	}
+	return all
 }
 
 func (p *plugin) locate(ctx context.Context) error {
-	target, err := p.Target(ctx, p.src)
+	_, target, err := p.Find(ctx)
 	if err == nil {
 		p.request.Target = &target
 	}
@@ -163,7 +178,7 @@ func (p *plugin) locate(ctx context.Context) error {
 
 // findAlone is for a broker that can do nothing for this caller. It passes a 401 on, so the client's rerun counts.
 func (p *plugin) findAlone(ctx context.Context) error {
-	cred, err := p.ForClient(ctx, p.src)
+	cred, err := p.CredentialForClient(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,10 @@
 // Package broker is a Kubernetes API proxy at a fixed loopback address, so that
 // a provider's host is known before its cluster exists.
 //
-// A plugin call mints, registers the result with its arguments, environment and
+// A plugin call mints, registers the result with its request and its
 // working directory, and gets a short-lived ticket to use as its token. The ticket
-// alone picks the registration. The broker knows no cloud: it runs the registered
-// program, in the registered environment, to find the cluster and to mint again.
+// alone picks the registration. The broker knows no cloud: a worker process, in the
+// registered environment, finds the cluster and mints again.
 //
 // Control calls share the proxy's port, under mutual TLS with a key that only the
 // user can read. That one handshake proves both who may register and that the
@@ -12,53 +12,40 @@
 package broker
 
 import (
-	"net/netip"
-	"strings"
+	"strconv"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// The types in this file pass between releases, since a broker outlives an
-// upgrade. Fields may be added; none may change its name or meaning.
-
 // DefaultAddr is where the broker listens unless told otherwise.
-const DefaultAddr = "127.0.0.1:17443"
+const DefaultAddr = request.DefaultBrokerAddr
 
+// A broker can outlive an upgrade. Registering needs the same auth.Protocol on both sides, so the path holds it.
+// Any version can inspect and stop any other.
 const (
-	controlName  = "control.kubetoken.localhost"
-	registerPath = "/v1/register"
-	statusPath   = "/v1/status"
-	stopPath     = "/v1/stop"
-	stopNowPath  = stopPath + "?now"
+	controlName = "control.kubetoken.localhost"
+	statusPath  = "/v1/status"
+	stopPath    = "/v1/stop"
+	stopNowPath = stopPath + "?now"
 )
 
-// ParseAddr accepts a loopback IP address, or localhost, with a port.
-func ParseAddr(addr string) (string, error) {
-	if port, ok := strings.CutPrefix(strings.ToLower(addr), "localhost:"); ok {
-		addr = "127.0.0.1:" + port
-	}
-	parsed, err := netip.ParseAddrPort(addr)
-	if ip := parsed.Addr().String(); err != nil || parsed.Port() == 0 || (ip != "127.0.0.1" && ip != "::1") {
-		return "", credential.Errorf(credential.Usage,
-			"the broker's address (--broker-addr or KUBETOKEN_BROKER_ADDR) must be 127.0.0.1:PORT or [::1]:PORT")
-	}
-	return parsed.String(), nil
-}
+func registerPath() string { return "/v" + strconv.Itoa(auth.Protocol) + "/register" }
+
+// ParseAddr is request.ParseBrokerAddr.
+func ParseAddr(addr string) (string, error) { return request.ParseBrokerAddr(addr) }
 
 // Call is all that is needed to repeat a plugin call.
 type Call struct {
 	// Label names the source and cluster in messages.
-	Label      string        `json:"label"`
-	Executable []byte        `json:"executable"`
-	Args       mint.Words    `json:"args"`
-	Env        mint.Words    `json:"env"`
-	Dir        []byte        `json:"dir"`
-	Timeout    time.Duration `json:"timeout"`
-	// EmptyIfMissing answers reads and deletes with 404 while the cluster does not exist.
-	EmptyIfMissing bool `json:"emptyIfMissing"`
+	Label      string          `json:"label"`
+	Request    request.Request `json:"request"`
+	Executable []byte          `json:"executable"`
+	Dir        []byte          `json:"dir"`
 
 	// View stands for the files that the caller sees. A broker with another view must not act for it.
 	View string `json:"view,omitempty"`
@@ -68,8 +55,8 @@ type Call struct {
 	Settings []byte `json:"settings,omitempty"`
 	Identity []byte `json:"identity,omitempty"`
 	// Defaults keep the registration to its cluster when the caller's current context or subscription changes.
-	Defaults mint.Words `json:"defaults,omitempty"`
-	// Pinned says that Settings tell the cluster from its namesakes, whoever calls.
+	Defaults request.RawStrings `json:"defaults,omitempty"`
+	// Pinned says that Settings tell the cluster from others with the same name, whoever calls.
 	Pinned bool `json:"pinned,omitempty"`
 }
 
@@ -78,7 +65,7 @@ type Findings struct {
 	Credential *credential.Credential `json:"credential,omitempty"`
 	Target     *kube.Target           `json:"target,omitempty"`
 	// Outage is a passing fault that the call has already waited out its timeout for.
-	Outage *mint.Failure `json:"outage,omitempty"`
+	Outage *failure.JSON `json:"outage,omitempty"`
 }
 
 type registerRequest struct {
@@ -93,15 +80,12 @@ type registerRequest struct {
 type registerResponse struct {
 	Ticket  string        `json:"ticket"`
 	Expiry  time.Time     `json:"expiry"`
-	Failure *mint.Failure `json:"failure,omitempty"`
+	Failure *failure.JSON `json:"failure,omitempty"`
 	// NeedsTarget comes in place of a ticket. The caller must locate the cluster, and register again.
 	NeedsTarget bool `json:"needsTarget,omitempty"`
-	// View is the broker's own. It is empty from one that does not compare views.
+	// View is the broker's own.
 	View string `json:"view,omitempty"`
 }
-
-// AnswerCommand is the hidden subcommand of `kubetoken broker` that is a mint.Child.
-const AnswerCommand = "answer"
 
 // Instance describes one running broker.
 type Instance struct {
@@ -118,5 +102,5 @@ type Instance struct {
 }
 
 func cannotStart(format string, args ...any) *credential.Error {
-	return credential.Errorf(mint.BrokerDown, format, args...)
+	return credential.Errorf(failure.BrokerDown, format, args...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
@@ -13,11 +14,12 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/proxy"
-	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/worker"
 )
 
 const (
 	mostRegistrations = 1024
+	mostWorkers       = 32
 	// A request may be on its way when its ticket's reported expiry passes.
 	longestGrace = 30 * time.Second
 	// A client uses a new ticket at once. One that has not by now is not waited for.
@@ -31,6 +33,7 @@ type registry struct {
 	ticketLife time.Duration
 	onFailure  func(*http.Request, error)
 	closing    sync.WaitGroup
+	workers    worker.Pool
 
 	mu      sync.Mutex
 	entries map[registrationID]*entry
@@ -57,13 +60,14 @@ func newRegistry(ticketLife time.Duration, onFailure func(*http.Request, error))
 	return &registry{
 		signer: signer(rand.Text() + rand.Text()), view: thisView(), ticketLife: ticketLife, onFailure: onFailure,
 		entries: map[registrationID]*entry{}, connected: map[net.Conn]ticket{}, unused: map[ticket]time.Time{},
-		lastBusy: time.Now(),
+		lastBusy: time.Now(), workers: worker.Pool{Limit: mostWorkers},
 	}
 }
 
 func (r *registry) idOf(call Call) (registrationID, error) {
 	if call.Identity != nil {
-		call.Executable, call.Env, call.Dir = nil, nil, nil
+		text := fmt.Appendf(nil, "%q %q %v %v", call.Identity, call.View, call.Request.Timeout, call.Request.IfMissing)
+		return registrationID(r.signer.sign("identity", text)), nil
 	}
 	text, err := json.Marshal(call)
 	return registrationID(r.signer.sign("call", text)), err
@@ -75,8 +79,7 @@ func (r *registry) register(request registerRequest) (registerResponse, error) {
 	if err != nil {
 		return registerResponse{}, err
 	}
-	// A plugin of an earlier release states no view.
-	foreign := request.Call.View != "" && request.Call.View != r.view
+	foreign := request.Call.View != r.view
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,7 +116,7 @@ func (r *registry) register(request registerRequest) (registerResponse, error) {
 }
 
 func (r *registry) add(id registrationID, call Call, foreign bool) *entry {
-	e := &entry{backend: &backend{foreign: foreign}, label: call.Label, row: string(id[:])}
+	e := &entry{backend: &backend{foreign: foreign, workers: &r.workers}, label: call.Label, row: string(id[:])}
 	if call.Settings != nil {
 		e.row = call.View + string(call.Settings)
 	}
@@ -122,8 +125,13 @@ func (r *registry) add(id registrationID, call Call, foreign bool) *entry {
 		last = r.lastAddress(e.row)
 	}
 	e.proxy = proxy.New(context.Background(), proxy.Config{
-		Label: call.Label, Backend: e.backend, Timeout: call.Timeout, EmptyIfMissing: call.EmptyIfMissing,
-		LocateToMint: keepsAddressWithCredential(call), LastAddress: last, OnFailure: r.onFailure,
+		Label:          call.Label,
+		Backend:        e.backend,
+		Timeout:        call.Request.Timeout,
+		EmptyIfMissing: call.Request.EmptyIfMissing(),
+		LocateToMint:   len(call.Request.Definition.Variables) == 0,
+		LastAddress:    last,
+		OnFailure:      r.onFailure,
 	})
 	r.entries[id] = e
 	return e
@@ -141,14 +149,6 @@ func (r *registry) lastAddress(row string) (address *kube.Target) {
 		}
 	}
 	return address
-}
-
-func keepsAddressWithCredential(call Call) bool {
-	if len(call.Args) == 0 {
-		return false
-	}
-	definition, known := source.Lookup(call.Args[0])
-	return known && len(definition.Variables) == 0
 }
 
 // makeRoom forgets the registration that was used longest ago, and one whose client is
@@ -240,7 +240,7 @@ func (r *registry) isDraining() bool {
 	return r.draining
 }
 
-// close returns once no child of the broker is left.
+// close returns once no worker of the broker is left.
 func (r *registry) close() {
 	r.mu.Lock()
 	r.closed = true
@@ -249,6 +249,7 @@ func (r *registry) close() {
 	}
 	r.mu.Unlock()
 	r.closing.Wait()
+	r.workers.Close()
 }
 
 func (r *registry) summary() (labels []string, open int) {

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -22,11 +22,11 @@ func withRegistry(t *testing.T, test func(*testing.T, *registry)) {
 	})
 }
 
-// ticketFor registers a call that only its environment tells from others.
+// ticketFor registers a call that only its folder tells from others.
 func ticketFor(t *testing.T, r *registry, n int) string {
 	t.Helper()
 	time.Sleep(time.Millisecond)
-	response, err := r.register(registerRequest{Call: Call{Env: []string{"N=" + strconv.Itoa(n)}}})
+	response, err := r.register(registerRequest{Call: Call{Dir: []byte(strconv.Itoa(n)), View: r.view}})
 	testkit.Must(t, err)
 	return response.Ticket
 }
@@ -62,7 +62,11 @@ func TestRegistrationWithAnOpenRequestIsNeverForgotten(t *testing.T) {
 		if r.sweep(0) || len(r.entries) != mostRegistrations {
 			t.Errorf("%d are left", len(r.entries))
 		}
-		if _, err := r.register(registerRequest{}); credential.KindOf(err) != mint.BrokerDown {
+		if _, err := r.register(
+			registerRequest{Call: Call{View: thisView()}},
+		); credential.KindOf(
+			err,
+		) != failure.BrokerDown {
 			t.Errorf("one too many got %v", err)
 		}
 	})
@@ -124,7 +128,7 @@ func TestOnlyTheSameIdentitySharesARegistration(t *testing.T) {
 		} {
 			_, err := r.register(registerRequest{Findings: found, Call: Call{
 				Label: caller[0], Settings: []byte(caller[0]), Identity: []byte(caller[1]), View: caller[2],
-				Env: []string{"N=" + strconv.Itoa(n)},
+				Dir: []byte(strconv.Itoa(n)),
 			}})
 			testkit.Must(t, err)
 		}

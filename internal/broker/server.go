@@ -14,8 +14,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // The defaults for a broker that a plugin call starts.
@@ -53,8 +54,7 @@ type connectionKey struct{}
 
 // Serve runs a broker until it is idle, is stopped, or ctx ends. It calls ready once it listens.
 func Serve(ctx context.Context, config Config, ready func()) error {
-	// Only a registration's environment may decide anything, trusted CAs included.
-	if err := errors.Join(os.Unsetenv("SSL_CERT_FILE"), os.Unsetenv("SSL_CERT_DIR")); err != nil {
+	if err := restartWithoutTrustedCAs(); err != nil {
 		return err
 	}
 	// The live heap is so small that it would be collected every few hundred requests. Unlike a
@@ -81,7 +81,7 @@ func Serve(ctx context.Context, config Config, ready func()) error {
 	defer stop()
 	s := &server{Config: config, build: buildID(), started: time.Now(), stop: stop}
 	s.registry = newRegistry(config.TicketLife, func(_ *http.Request, err error) {
-		mint.LogFailure(config.Home, "kubetoken broker", err)
+		failure.Log(config.Home, "kubetoken broker", err)
 	})
 	defer s.registry.close()
 	// Requests outlive ctx by the grace below.
@@ -151,7 +151,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch r.URL.Path {
-	case registerPath:
+	case registerPath():
 		s.register(w, r)
 	case stopPath:
 		if r.URL.Query().Has("now") || s.registry.drain() {
@@ -198,6 +198,9 @@ func (s *server) register(w http.ResponseWriter, r *http.Request) {
 	var response registerResponse
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestRegistration)).Decode(&request)
 	switch {
+	case credential.KindOf(err) == credential.Usage:
+		err = cannotStart("the broker at %s is older than this call: %w", s.Addr, err).
+			WithHint("run `kubetoken broker stop`, and try again")
 	case err != nil:
 		err = cannotStart("the broker cannot read the registration, whose limit is %d MiB", largestRegistration>>20)
 	case request.Build != "" && request.Build != s.build && s.IdleTimeout > 0 && s.registry.sweep(0):
@@ -205,6 +208,6 @@ func (s *server) register(w http.ResponseWriter, r *http.Request) {
 	default:
 		response, err = s.registry.register(request)
 	}
-	response.Failure = mint.NewFailure(err)
+	response.Failure = failure.Encode(err)
 	_ = json.NewEncoder(w).Encode(response)
 }

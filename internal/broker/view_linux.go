@@ -4,27 +4,34 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 	"syscall"
+
+	"github.com/kubetoken/kubetoken/internal/host"
 )
 
-// thisView tells a container, a chroot and another machine from this process's surroundings.
-func thisView() string { return viewOf("/proc/self", "/") }
-
-func viewOf(process, rootPath string) string {
+// thisView differs in a container, in a chroot and on another machine.
+func thisView() string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	mounts, _ := os.Readlink(process + "/ns/mnt")
+	mounts, _ := os.Readlink("/proc/self/ns/mnt")
 	var root syscall.Stat_t
-	_ = syscall.Stat(rootPath, &root)
+	_ = syscall.Stat("/", &root)
 	return fmt.Sprintf("linux %s %s %d:%d", bytes.TrimSpace(boot), mounts, root.Dev, root.Ino)
-}
-
-func isBrokerWithThisView(pid int) bool {
-	process := "/proc/" + strconv.Itoa(pid)
-	// In a container, the number may be another process's.
-	args, _ := os.ReadFile(process + "/cmdline")
-	return bytes.Contains(args, []byte("\x00broker\x00serve")) && viewOf(process, process+"/root") == thisView()
 }
 
 // thisExecutable can be run even after its file was deleted.
 func thisExecutable() (string, error) { return "/proc/self/exe", nil }
+
+// restartWithoutTrustedCAs is for a broker that was started by hand. Go takes the system's CAs from two variables,
+// and only a caller's own environment may decide which CAs are trusted for its cluster.
+func restartWithoutTrustedCAs() error {
+	own := host.ProcessEnvironment()
+	clean := own.Without("SSL_CERT_FILE", "SSL_CERT_DIR")
+	if clean.Equal(own) {
+		return nil
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(executable, os.Args, clean.List())
+}

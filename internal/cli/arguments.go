@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -10,8 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -31,10 +31,6 @@ func tidyArguments(root *cobra.Command, args []string) (*cobra.Command, []string
 	cmd, _, err := root.Find(args)
 	if err != nil {
 		return root, nil, usageError(root, err)
-	}
-	if slices.ContainsFunc(args, func(arg string) bool { return len(arg) > longestArgument }) {
-		return cmd, nil, usageError(cmd,
-			fmt.Errorf("an argument is longer than the limit of %d KiB", longestArgument>>10))
 	}
 	kept := []string{}
 	for i := 0; i < len(args); i++ {
@@ -87,9 +83,9 @@ func checkArgument(cmd *cobra.Command, arg string, flag *pflag.Flag, value strin
 		return nil
 	}
 	if isVariableReference(value) {
-		return literalVariable("--"+flag.Name, value, source.Has(flag, source.Secret))
+		return literalVariable("--"+flag.Name, value, cmdline.OptionOf(flag).Has(source.Secret))
 	}
-	return mint.CheckValue(flag, value)
+	return request.CheckValue(cmdline.OptionOf(flag), value)
 }
 
 // joinedWord returns the flag or subcommand that starts arg, if a space and more follow it there.

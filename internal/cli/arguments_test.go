@@ -5,14 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// What a plugin call registers must mean the same to the child that the broker runs with it.
+// The arguments that are written to a kubeconfig must mean the same when the plugin reads them.
 func FuzzArguments(f *testing.F) {
 	for _, seed := range []string{
 		"--name|prod|--role|a|--role|b,c|--admin", "--name||--role=||--admin=false", "--name|--admin", "--name|${NAME}",
@@ -21,14 +20,15 @@ func FuzzArguments(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	definition := source.Definition{Name: "fake", Bind: func(flags *pflag.FlagSet) source.Binding {
-		flags.StringP("name", "n", "", "")
-		flags.StringArray("role", nil, "")
-		flags.Bool("admin", false, "")
+	definition := source.Definition{Name: "fake", Declare: func(set *source.OptionSet) source.Binding {
+		set.String(new(string), "name", "").Short = "n"
+		set.List(new([]string), "role", "")
+		set.Bool(new(bool), "admin", "")
 		return source.Binding{}
 	}}
 	register := func(args []string) ([]string, error) {
-		c, cmd := newSourceCommand(definition, mint.DefaultTimeout)
+		c := newSourceCommand(definition, request.DefaultTimeout)
+		cmd := c.Command
 		_, tidy, err := tidyArguments(cmd, args)
 		if err != nil {
 			return nil, err
@@ -36,7 +36,11 @@ func FuzzArguments(f *testing.F) {
 		if err := cmd.Flags().Parse(tidy); err != nil {
 			return nil, usageError(cmd, err)
 		}
-		return c.Arguments("no-cache", "timeout")[1:], nil
+		r, err := c.request()
+		if err != nil {
+			return nil, err
+		}
+		return cmdline.Arguments(r, "no-cache", "timeout")[1:], nil
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		first, err := register(strings.Split(line, "|"))

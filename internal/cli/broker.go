@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,14 +16,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubetoken/kubetoken/internal/broker"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/source"
 )
-
-func brokerAddrFlag(cmd *cobra.Command, addr *string) {
-	cmd.Flags().StringVar(addr, "broker-addr", broker.DefaultAddr,
-		"the broker's loopback `address` [KUBETOKEN_BROKER_ADDR]")
-}
 
 func newBrokerCommand() *cobra.Command {
 	cmd := group(&cobra.Command{
@@ -39,7 +37,6 @@ with --broker starts it, and it exits when idle. Only "init" is needed by hand.`
 		newBrokerStatusCommand(),
 		newBrokerStopCommand(),
 		newServeCommand(),
-		newAnswerCommand(),
 	)
 	return cmd
 }
@@ -51,7 +48,7 @@ func inHome(run func(ctx context.Context, home string, out io.Writer) error) fun
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), mint.DefaultTimeout)
+		ctx, cancel := context.WithTimeout(cmd.Context(), request.DefaultTimeout)
 		defer cancel()
 		return run(ctx, home, cmd.OutOrStdout())
 	}
@@ -135,8 +132,8 @@ func newServeCommand() *cobra.Command {
 		}
 		return err
 	}
-	brokerAddrFlag(cmd, &config.Addr)
 	flags := cmd.Flags()
+	cmdline.Declare(flags, request.SharedOptions("broker-addr"))
 	flags.DurationVar(&config.IdleTimeout, "idle-timeout", 0,
 		"exit after this long with no valid ticket and no open request (default: never)")
 	flags.DurationVar(&config.TicketLife, "ticket-lifetime", broker.DefaultTicketLife, "how long a ticket lasts")
@@ -146,8 +143,9 @@ func newServeCommand() *cobra.Command {
 }
 
 func serve(cmd *cobra.Command, config *broker.Config, ready func()) (err error) {
-	if err := mint.FlagsFromVariables(cmd.Flags(), "broker-addr"); err != nil {
-		return usageError(cmd, err)
+	config.Addr = cmd.Flags().Lookup("broker-addr").Value.String()
+	if !cmd.Flags().Changed("broker-addr") {
+		config.Addr = cmp.Or(source.Variable(request.VariableFor("broker-addr")).Value, config.Addr)
 	}
 	if config.TicketLife < time.Second || config.TicketLife > time.Hour || config.IdleTimeout < 0 {
 		return usageError(cmd,
@@ -162,13 +160,4 @@ func serve(cmd *cobra.Command, config *broker.Config, ready func()) (err error) 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	return broker.Serve(ctx, *config, ready)
-}
-
-func newAnswerCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: broker.AnswerCommand, Hidden: true, Args: atMost(0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return mint.AnswerParent(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
-		},
-	}
 }

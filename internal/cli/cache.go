@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/redact"
 )
 
@@ -23,7 +23,7 @@ func newCacheCommand() *cobra.Command {
 }
 
 func listCache(cmd *cobra.Command, _ []string) error {
-	store, err := mint.OpenCache(nil)
+	store, err := auth.OpenCache(nil)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func listCache(cmd *cobra.Command, _ []string) error {
 }
 
 func clearCache(*cobra.Command, []string) error {
-	store, err := mint.OpenCache(nil)
+	store, err := auth.OpenCache(nil)
 	if err != nil {
 		return err
 	}

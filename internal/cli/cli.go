@@ -3,17 +3,22 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/compat"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/worker"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -29,6 +34,9 @@ var errReported = errors.New("already reported")
 func Main(args []string) int {
 	// Explorer-launch detection scans every process on Windows, at each start.
 	cobra.MousetrapHelpText = ""
+	if worker.IsWorker(args) {
+		return int(credential.KindOf(auth.ServeWorker(context.Background())))
+	}
 	host.EndChildrenOnSignal(true)
 	cmd, err := execute(args)
 	if err != nil && !errors.Is(err, errReported) {
@@ -38,18 +46,23 @@ func Main(args []string) int {
 }
 
 func execute(args []string) (*cobra.Command, error) {
-	translation, err := nativeArguments(args)
-	root := rootFor(translation.Args)
-	if err != nil {
-		return root, err
+	translation, err := translatePeer(args)
+	switch {
+	case slices.ContainsFunc(args, func(arg string) bool { return len(arg) > longestArgument }):
+		cmd, _, _ := rootFor(args).Find(args)
+		return cmd, usageError(cmd, fmt.Errorf("an argument is longer than the limit of %d KiB", longestArgument>>10))
+	case err == nil:
+		return rootFor(translation.Args).Commands()[0], runAsPeer(context.Background(), translation)
+	case !errors.Is(err, compat.ErrNotPeer):
+		return NewRoot(), err
 	}
-	cmd, args, err := tidyArguments(root, translation.Args)
+	root := rootFor(args)
+	cmd, args, err := tidyArguments(root, args)
 	if err != nil {
-		return cmd, translation.Reword(err)
+		return cmd, err
 	}
 	root.SetArgs(args)
-	cmd, err = root.ExecuteC()
-	return cmd, translation.Reword(err)
+	return root.ExecuteC()
 }
 
 // NewRoot returns the whole tree of commands.
@@ -153,7 +166,7 @@ func report(cmd *cobra.Command, err error) {
 		fmt.Fprintln(os.Stderr, "kubetoken: hint:", redact.String(hint))
 	}
 	fromClient := cmd.GroupID == sourcesGroup || os.Getenv(source.ExecInfoVariable) != ""
-	if home, homeErr := host.Home(); homeErr == nil && fromClient && mint.IsHidden() {
-		mint.LogFailure(home, cmd.CommandPath(), err)
+	if home, homeErr := host.Home(); homeErr == nil && fromClient && failure.IsHidden() {
+		failure.Log(home, cmd.CommandPath(), err)
 	}
 }

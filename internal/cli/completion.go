@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/source"
 )
 
 func newCompletionCommand() *cobra.Command {
@@ -33,25 +35,28 @@ func newCompletionCommand() *cobra.Command {
 	}
 }
 
-// completeFlags offers the values of those among flags that have any. In a list, it completes the last item.
-func completeFlags(cmd *cobra.Command, flags *pflag.FlagSet, values map[string]func() []string) {
-	for name, offer := range values {
-		flag := flags.Lookup(name)
-		if flag == nil {
-			continue
+// complete offers an option's values. In a comma-separated list, it completes the last item.
+func (c sourceCommand) complete(option source.Option) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+		var earlier string
+		if option.Type == source.CommaList {
+			earlier = typed[:strings.LastIndexByte(typed, ',')+1]
 		}
-		complete := func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
-			var earlier string
-			if flag.Value.Type() == "stringSlice" {
-				earlier = typed[:strings.LastIndexByte(typed, ',')+1]
-			}
-			for _, value := range offer() {
-				if strings.HasPrefix(earlier+value, typed) {
-					offers = append(offers, earlier+value)
-				}
-			}
-			return offers, cobra.ShellCompDirectiveNoFileComp
+		values := option.Type.Choices()
+		if r, err := c.request(); values == nil && err == nil {
+			values = r.Bind().Complete[option.Name]()
 		}
-		_ = cmd.RegisterFlagCompletionFunc(name, complete)
+		for _, value := range values {
+			if strings.HasPrefix(earlier+value, typed) {
+				offers = append(offers, earlier+value)
+			}
+		}
+		return offers, cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+// choiceFlag declares a flag with a fixed set of values, in any letter case. The first value is the default.
+func choiceFlag(cmd *cobra.Command, value *string, name, shorthand, usage string, allowed ...string) {
+	cmd.Flags().VarP(cmdline.Choice(value, source.Type(strings.Join(allowed, "|"))), name, shorthand, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 }

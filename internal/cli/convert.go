@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -8,9 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/compat/convert"
 	"github.com/kubetoken/kubetoken/internal/fleet"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
@@ -80,15 +84,17 @@ func checkNativeArguments(args []string, partial bool) error {
 	if !ok {
 		return errors.New("this build has no such source")
 	}
-	c, cmd := newSourceCommand(definition, mint.DefaultTimeout)
+	cmd := newPluginCommand(definition)
 	_, args, err := tidyArguments(cmd, args[1:])
-	if err == nil {
-		if err = cmd.ParseFlags(args); err != nil {
-			err = flagError(cmd, err)
-		}
+	if err != nil {
+		return err
 	}
+	if err := cmd.ParseFlags(args); err != nil {
+		return flagError(cmd, err)
+	}
+	r, err := request.New(definition, cmdline.Values(cmd.Flags()), host.ProcessEnvironment())
 	if err == nil && !partial {
-		err = c.Validate()
+		_, err = auth.Open(context.Background(), r)
 	}
 	return err
 }

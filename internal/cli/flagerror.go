@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
@@ -17,7 +17,8 @@ import (
 func flagError(cmd *cobra.Command, err error) error {
 	message := "an argument starts with a dash and is no flag"
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
-		message = fmt.Sprintf("--%s must be %s", invalid.GetFlag().Name, mint.Takes(invalid.GetFlag()))
+		option := cmdline.OptionOf(invalid.GetFlag())
+		message = fmt.Sprintf("--%s must be %s", option.Name, option.Type.Describe())
 		if strings.HasPrefix(invalid.GetValue(), " ") {
 			message += "; if the flag and its value are one argument, split it"
 		}
@@ -44,7 +45,7 @@ func flagMeant(flags *pflag.FlagSet, typed string) (meant string) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		rest, starts := strings.CutPrefix(plain, flag.Name)
 		// A name that goes on in plain words is another flag, unless it goes on where a secret is due.
-		garbled := rest == "" || !redact.IsFlagName(typed) || source.Has(flag, source.Secret)
+		garbled := rest == "" || !redact.IsFlagName(typed) || cmdline.OptionOf(flag).Has(source.Secret)
 		if starts && garbled && len(flag.Name) > len(meant) {
 			meant = flag.Name
 		}

@@ -12,12 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/fleet"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -36,25 +37,32 @@ With --broker, neither the network nor the cluster is needed.`,
   kubetoken kubeconfig eks --cluster prod --broker -o terraform > providers.tf`,
 	})
 	for _, definition := range source.All() {
-		c, cmd := newSourceCommand(definition, mint.DefaultTimeout)
-		k := &kubeconfigCommand{sourceCommand: c}
-		cmd.RunE, cmd.Long = k.run, parent.Long
-		k.bind(cmd)
-		parent.AddCommand(cmd)
+		c, k := newSourceCommand(
+			definition,
+			request.DefaultTimeout,
+			"broker",
+			"broker-addr",
+			"if-missing",
+		), new(
+			kubeconfigCommand,
+		)
+		c.Long = parent.Long
+		k.bind(c)
+		parent.AddCommand(c.onRun(k.run))
 	}
 	return parent
 }
 
 type kubeconfigCommand struct {
-	*sourceCommand
-	listing
+	request   request.Request
 	generator fleet.Generator
 
 	output, merge, apiVersion       string
 	all, prune, keepCurrent, dryRun bool
 }
 
-func (k *kubeconfigCommand) bind(cmd *cobra.Command) {
+func (k *kubeconfigCommand) bind(c sourceCommand) {
+	cmd := c.Command
 	choiceFlag(cmd, &k.output, "output", "o", "what to print", "kubeconfig", "terraform", "provider")
 	flags := cmd.Flags()
 	flags.StringVar(&k.merge, "merge", "",
@@ -65,11 +73,11 @@ func (k *kubeconfigCommand) bind(cmd *cobra.Command) {
 		"(default SOURCE-CLUSTER); with --all, a template such as '{account}-{name}'")
 	namespaceFlags(cmd, &k.generator.Namespace, "the context's namespace")
 	flags.StringVar(&k.apiVersion, "api-version", "", "ExecCredential version, v1beta1 or v1 (default v1beta1)")
-	if k.Binding.List != nil {
+	if canList(c.definition) {
 		flags.BoolVar(&k.all, "all", false, "write a context for each cluster that list shows, and make none current")
 		flags.BoolVar(&k.prune, "prune", false,
 			"with --all and --merge, remove the entries that kubetoken wrote for clusters that are gone")
-		k.listing.bind(cmd, k.Call)
+		c.declareListing()
 	}
 }
 
@@ -84,8 +92,13 @@ func namespaceFlags(cmd *cobra.Command, namespace *string, usage string) {
 }
 
 func (k *kubeconfigCommand) check(cmd *cobra.Command) error {
-	var fault string
-	switch extra := k.typedFlag(); {
+	var fault, extra string
+	for _, option := range k.request.Definition.Options() {
+		if isForListing(option) && k.request.Has(option.Name) {
+			extra = option.Name
+		}
+	}
+	switch {
 	case k.output != "kubeconfig" && (k.merge != "" || k.all || k.generator.Namespace != ""):
 		fault = "--merge, --all and the context's namespace are for a kubeconfig, not -o " + k.output
 	case k.merge == "" && (k.keepCurrent || k.dryRun || k.prune):
@@ -95,21 +108,22 @@ func (k *kubeconfigCommand) check(cmd *cobra.Command) error {
 	case extra != "" && !k.all:
 		fault = "--" + extra + " needs --all"
 	default:
-		return cmp.Or(k.needsBroker(cmd, "if-missing", "leave it out"),
+		return cmp.Or(requireBroker(k.request, "if-missing", "leave it out"),
 			kube.CheckName("the context's namespace", k.generator.Namespace))
 	}
 	return usageError(cmd, errors.New(fault))
 }
 
-func (k *kubeconfigCommand) run(cmd *cobra.Command, _ []string) (err error) {
+func (k *kubeconfigCommand) run(cmd *cobra.Command, r request.Request) (err error) {
+	k.request = r
 	if err := k.check(cmd); err != nil {
 		return err
 	}
 	if k.generator.APIVersion, err = source.ExecVersion(k.apiVersion, source.ExecInfo{}); err != nil {
 		return err
 	}
-	if k.broker {
-		k.generator.BrokerAddr, k.generator.BrokerArgs = k.brokerAddr, mint.Spell(cmd.Flags().Lookup("if-missing"))
+	if r.Broker {
+		k.generator.BrokerAddr = r.BrokerAddr
 	}
 	if k.merge != "" {
 		if k.merge, err = destination(k.merge); err != nil {
@@ -144,12 +158,12 @@ func isFileName(path string) bool {
 }
 
 func (k *kubeconfigCommand) writeOne(cmd *cobra.Command) error {
-	ctx, cancel := k.Start(cmd.Context(), k.Timeout)
+	ctx, cancel := auth.Start(cmd.Context(), k.request)
 	defer cancel()
 	if k.output == "provider" {
-		return printProviderBlocks(ctx, cmd, k.sourceCommand, k.generator.Alias)
+		return printProviderBlocks(ctx, cmd, k.request, k.generator.Alias)
 	}
-	entry, err := k.generator.One(ctx, k.Call)
+	entry, err := k.generator.One(ctx, k.request)
 	if err == nil && !k.dryRun {
 		err = k.generator.Prepare(ctx)
 	}
@@ -200,30 +214,27 @@ func (k *kubeconfigCommand) warnUnpinned(w io.Writer, entry *fleet.Generated) {
 }
 
 func (k *kubeconfigCommand) writeAll(cmd *cobra.Command) error {
-	if err := k.generator.CheckAll(k.Call); err != nil {
+	if err := k.generator.CheckAll(k.request); err != nil {
 		return err
 	}
-	timeout := k.Timeout
-	if !k.Shared.Changed("timeout") && !source.Variable(mint.VariableFor("timeout")).Given() {
-		timeout = fleet.DefaultTimeout
-	}
+	r := k.request.WithDefaultTimeout(fleet.DefaultTimeout)
 	// Each step has its own deadline, so that a scope which hangs does not cost the others their entries.
 	parent := callctx.WithMemory(cmd.Context())
-	found, err := k.list(parent, k.Call, timeout)
+	found, err := listWithProgress(parent, r)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := k.Start(parent, timeout)
+	ctx, cancel := auth.Start(parent, r)
 	defer cancel()
 	batch := k.generator.All(ctx, found)
 	failures := slices.Concat(found.Failures, batch.Failures)
 	merge := fleet.Merge{Entries: batch.Entries, Incomplete: len(failures) > 0}
 	if k.prune {
-		if merge.Stale, err = found.FindStale(ctx, k.merge, k.Definition.Name); err != nil {
+		if merge.Stale, err = found.FindStale(ctx, k.merge, r.Definition.Name); err != nil {
 			return err
 		}
 	}
-	ctx, cancel = context.WithTimeout(parent, timeout)
+	ctx, cancel = context.WithTimeout(parent, r.Timeout)
 	defer cancel()
 	if err := k.finishAll(ctx, cmd, merge); err != nil {
 		return err

@@ -7,16 +7,19 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/fleet"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -32,73 +35,51 @@ exit code is the first failure's.`,
   kubetoken list aks -o json`,
 	})
 	for _, definition := range source.All() {
-		c, cmd := newDirectCommand(definition, fleet.DefaultTimeout)
-		if c.Binding.List == nil {
+		if !canList(definition) {
 			continue
 		}
-		l := &listCommand{sourceCommand: c}
-		l.bind(cmd, c.Call)
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			flag.Hidden = flag.Hidden || source.Has(flag, source.OneCluster) || flag.Name == "cluster-proxy"
+		c := newSourceCommand(definition, fleet.DefaultTimeout)
+		c.declareListing()
+		c.Flags().VisitAll(func(flag *pflag.Flag) {
+			flag.Hidden = flag.Hidden || cmdline.OptionOf(flag).Has(source.OneCluster) || flag.Name == "cluster-proxy"
 		})
-		choiceFlag(cmd, &l.output, "output", "o", "what to print", "table", "json")
-		cmd.RunE, cmd.Long = l.run, parent.Long
-		parent.AddCommand(cmd)
+		var output string
+		choiceFlag(c.Command, &output, "output", "o", "output format", "table", "json")
+		c.Long = parent.Long
+		parent.AddCommand(c.onRun(func(cmd *cobra.Command, r request.Request) error { return runList(cmd, r, output) }))
 	}
 	return parent
 }
 
-// listing is the part of a command that lists.
-type listing struct {
-	flags  *pflag.FlagSet
-	lister source.Lister
+func canList(definition source.Definition) bool {
+	return request.Request{Definition: definition}.Bind().List != nil
 }
 
-func (l *listing) bind(cmd *cobra.Command, call *mint.Call) {
-	l.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
-	l.flags.SortFlags = false
-	l.lister = call.Binding.List(l.flags)
-	cmd.Flags().AddFlagSet(l.flags)
-	completeFlags(cmd, l.flags, call.Binding.Complete)
+func (c sourceCommand) declareListing() {
+	c.declare(
+		slices.DeleteFunc(c.definition.Options(), func(option source.Option) bool { return !isForListing(option) }),
+	)
 }
 
-// typedFlag names one of the listing's flags that was given, if any was.
-func (l *listing) typedFlag() (name string) {
-	if l.flags != nil {
-		l.flags.VisitAll(func(flag *pflag.Flag) {
-			if flag.Changed {
-				name = flag.Name
-			}
-		})
-	}
-	return name
-}
-
-func (l *listing) list(parent context.Context, call *mint.Call, timeout time.Duration) (*fleet.Listing, error) {
-	ctx, cancel := call.Start(parent, timeout)
+func listWithProgress(parent context.Context, r request.Request) (*fleet.Listing, error) {
+	ctx, cancel := auth.Start(parent, r)
 	defer cancel()
-	ctx, line := withProgress(ctx, call.Debug)
+	ctx, line := withProgress(ctx, r.Debug)
 	defer line.clear()
 	line.show("listing clusters")
-	return fleet.List(ctx, call, l.lister, func(p fleet.Progress) {
+	return fleet.List(ctx, r, func(p fleet.Progress) {
 		line.show(fmt.Sprintf("listing clusters: %d found, in %d places, of which %d failed",
 			p.Clusters, p.Scopes, p.Failed))
 	})
 }
 
-type listCommand struct {
-	*sourceCommand
-	listing
-	output string
-}
-
-func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
-	found, err := l.list(cmd.Context(), l.Call, l.Timeout)
+func runList(cmd *cobra.Command, r request.Request, output string) error {
+	found, err := listWithProgress(cmd.Context(), r)
 	if err != nil {
 		return err
 	}
 	switch clusters := found.Distinct(); {
-	case l.output == "json":
+	case output == "json":
 		err = printListJSON(cmd.OutOrStdout(), clusters, found.Failures)
 	case len(clusters) > 0:
 		err = printListTable(cmd.OutOrStdout(), clusters)
@@ -130,21 +111,21 @@ func printListJSON(w io.Writer, clusters []fleet.Cluster, failures []fleet.Failu
 		Version  string            `json:"version"`
 		Flags    map[string]string `json:"flags"`
 	}
-	type failure struct {
+	type failed struct {
 		Scope string `json:"scope"`
-		*mint.Failure
+		*failure.JSON
 	}
 	result := struct {
 		Clusters []cluster `json:"clusters"`
-		Failures []failure `json:"failures"`
-	}{[]cluster{}, []failure{}}
+		Failures []failed  `json:"failures"`
+	}{[]cluster{}, []failed{}}
 	for _, c := range clusters {
 		flags := maps.Clone(c.Flags)
 		maps.DeleteFunc(flags, func(_, value string) bool { return value == "" })
 		result.Clusters = append(result.Clusters, cluster{c.Name, c.Account, c.Location, c.State, c.Version, flags})
 	}
 	for _, f := range failures {
-		result.Failures = append(result.Failures, failure{redact.String(f.Scope), mint.NewFailure(f.Err)})
+		result.Failures = append(result.Failures, failed{redact.String(f.Scope), failure.Encode(f.Err)})
 	}
 	return printJSON(w, result)
 }

@@ -8,44 +8,47 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/fleet"
+	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 )
 
 // printProviderBlocks is `kubeconfig -o provider`. It needs neither the network nor the cluster.
-func printProviderBlocks(ctx context.Context, cmd *cobra.Command, c *sourceCommand, alias string) error {
-	if c.broker && cmd.Flags().Changed("broker") {
+func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Request, alias string) error {
+	if r.Broker && r.Has("broker") {
 		return usageError(cmd, errors.New("-o provider needs no broker; for the broker's blocks, use -o terraform"))
 	}
-	if err := fleet.CheckProxy(c.ClusterProxy); err != nil {
+	if err := fleet.CheckProxy(r.ClusterProxy); err != nil {
 		return err
 	}
-	src, err := c.Open()
+	call, err := auth.Open(ctx, r)
 	if err != nil {
 		return err
 	}
-	if err := c.RequireCluster(ctx, src); err != nil {
+	if err := call.RequireCluster(ctx); err != nil {
 		return err
 	}
-	pins, err := c.Pin(ctx)
+	r, pins, err := call.Pin(ctx)
 	if err != nil {
 		return err
 	}
 	connection := block.Connection{
-		Name: block.Identifier(cmp.Or(alias, c.Binding.Label())), Aliased: alias != "",
-		Cluster: block.Source(c.Definition.Name, block.Attributes(c.Own)), Env: map[string]block.Expr{},
+		Name: block.Identifier(cmp.Or(alias, call.Cluster)), Aliased: alias != "",
+		Cluster: block.Source(r.Definition.Name, sourceAttributes(r)), Env: map[string]block.Expr{},
 	}
 	for name, value := range pins.Env {
 		connection.Env[name] = block.String(value)
 	}
-	if c.Shared.Changed("no-cache") && c.NoCache {
+	if r.Has("no-cache") && r.NoCache {
 		connection.Env["KUBETOKEN_NO_CACHE"] = block.String("true")
 	}
-	if c.Shared.Changed("timeout") {
-		connection.Timeout = block.String(c.Timeout.String())
+	if r.Has("timeout") {
+		connection.Timeout = block.String(r.Timeout.String())
 	}
-	if c.ClusterProxy != "" {
-		connection.ClusterProxy = block.String(c.ClusterProxy)
+	if r.ClusterProxy != "" {
+		connection.ClusterProxy = block.String(r.ClusterProxy)
 	}
 	if pins.Missing != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "kubetoken: to tell this cluster from its namesakes, add --%s, "+
@@ -53,4 +56,20 @@ func printProviderBlocks(ctx context.Context, cmd *cobra.Command, c *sourceComma
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), connection.Whole())
 	return err
+}
+
+func sourceAttributes(r request.Request) (body block.Body) {
+	for _, option := range r.Options() {
+		value := block.String(r.Value(option.Name))
+		switch {
+		case option.Has(source.Hidden):
+			continue
+		case option.Type == source.List:
+			value = block.List(block.Strings(r.Given(option.Name)...)...)
+		case option.Type == source.Bool:
+			value = block.Expr(r.Value(option.Name))
+		}
+		body = append(body, block.Item{Name: block.Attribute(option.Name), Value: value})
+	}
+	return body
 }

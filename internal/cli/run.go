@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/run"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -24,26 +24,25 @@ runs. With no command, open a shell. The exit code is the command's.`,
   kubetoken run eks --cluster prod --no-check -- terraform apply`,
 	})
 	for _, definition := range source.All() {
-		c, cmd := newDirectCommand(definition, mint.DefaultTimeout)
-		c.ifMissingFlag(cmd)
+		cmd := newSourceCommand(definition, request.DefaultTimeout, "if-missing")
 		noCheck := cmd.Flags().Bool("no-check", false,
 			"start the command without checking the cluster, as for one that creates it")
 		cmd.Use, cmd.Long, cmd.Args = definition.Name+" [flags] [-- COMMAND...]", parent.Long, onlyAfterDashes
-		cmd.RunE = func(cmd *cobra.Command, command []string) error {
+		parent.AddCommand(cmd.onRun(func(cmd *cobra.Command, r request.Request) error {
+			command := cmd.Flags().Args()
 			if len(command) == 0 {
 				command = []string{run.Shell()}
 				fmt.Fprintf(cmd.ErrOrStderr(), "kubetoken: opening a shell for %s; leave it with exit\n",
-					redact.String(c.Label()))
+					redact.String(r.Label()))
 			}
 			code, err := run.Command(cmd.Context(), run.Options{
-				Call: c.Call, Command: command, NoCheck: *noCheck, EmptyIfMissing: c.ifMissing == "empty",
+				Request: r, Command: command, NoCheck: *noCheck,
 			})
 			if code != 0 {
 				return &credential.Error{Kind: credential.Kind(code), Err: errReported}
 			}
 			return err
-		}
-		parent.AddCommand(cmd)
+		}))
 	}
 	return parent
 }

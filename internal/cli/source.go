@@ -1,73 +1,73 @@
 package cli
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubetoken/kubetoken/internal/broker"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // sourceCommand is a command that takes a source's flags.
 type sourceCommand struct {
-	*mint.Call
-
-	broker     bool
-	brokerAddr string
-	ifMissing  string
+	*cobra.Command
+	definition source.Definition
+	// timeout is the default of --timeout.
+	timeout time.Duration
 }
 
-// newDirectCommand returns a command, with no RunE, that has the source's flags and those that all sources share.
-func newDirectCommand(definition source.Definition, timeout time.Duration) (*sourceCommand, *cobra.Command) {
-	c := &sourceCommand{Call: mint.New(definition, timeout)}
-	cmd := &cobra.Command{
+// newSourceCommand declares the source's flags, the flags that every such command has, and the named shared flags.
+func newSourceCommand(definition source.Definition, timeout time.Duration, shared ...string) sourceCommand {
+	c := sourceCommand{definition: definition, timeout: timeout, Command: &cobra.Command{
 		Use: definition.Name, Short: definition.Title, Args: atMost(0), ValidArgsFunction: cobra.NoFileCompletions,
-		PreRunE: func(cmd *cobra.Command, _ []string) error { return c.prepare(cmd) },
-	}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().AddFlagSet(c.Own)
-	cmd.Flags().AddFlagSet(c.Shared)
-	completeFlags(cmd, c.Own, c.Binding.Complete)
-	return c, cmd
+	}}
+	c.Flags().SortFlags = false
+	c.declare(slices.DeleteFunc(definition.Options(), isForListing))
+	c.declare(request.SharedOptions(append([]string{"no-cache", "timeout", "debug", "cluster-proxy"}, shared...)...))
+	c.Flags().Lookup("timeout").DefValue = timeout.String()
+	return c
 }
 
-// newSourceCommand is newDirectCommand with the broker's flags too.
-func newSourceCommand(definition source.Definition, timeout time.Duration) (*sourceCommand, *cobra.Command) {
-	c, cmd := newDirectCommand(definition, timeout)
-	cmd.Flags().BoolVar(&c.broker, "broker", false,
-		"go through the loopback broker, with a ticket as the token [KUBETOKEN_BROKER]")
-	brokerAddrFlag(cmd, &c.brokerAddr)
-	c.ifMissingFlag(cmd)
-	return c, cmd
+func isForListing(option source.Option) bool { return option.Has(source.Listing) }
+
+func (c sourceCommand) declare(options []source.Option) {
+	cmdline.Declare(c.Flags(), options)
+	offers := request.Request{Definition: c.definition}.Bind().Complete
+	for _, option := range options {
+		if offers[option.Name] != nil || option.Type.Choices() != nil {
+			_ = c.RegisterFlagCompletionFunc(option.Name, c.complete(option))
+		}
+	}
 }
 
-func (c *sourceCommand) ifMissingFlag(cmd *cobra.Command) {
-	choiceFlag(cmd, &c.ifMissing, "if-missing", "",
-		"what the proxy answers while the cluster does not exist [KUBETOKEN_IF_MISSING]", "error", "empty")
+// onRun has the command build its request from the flags and the environment, and pass it to run.
+func (c sourceCommand) onRun(run func(cmd *cobra.Command, r request.Request) error) *cobra.Command {
+	c.RunE = func(cmd *cobra.Command, _ []string) error {
+		r, err := c.request()
+		if err != nil && credential.HintOf(err) == "" {
+			return usageError(cmd, err)
+		} else if err != nil {
+			return err
+		}
+		return run(cmd, r)
+	}
+	return c.Command
 }
 
-func (c *sourceCommand) prepare(cmd *cobra.Command) error {
-	err := mint.FlagsFromVariables(cmd.Flags(), "broker", "broker-addr", "if-missing")
-	if err == nil && c.broker {
-		c.brokerAddr, err = broker.ParseAddr(c.brokerAddr)
-	}
-	if err == nil {
-		err = c.Prepare()
-	}
-	if err != nil && credential.HintOf(err) == "" {
-		return usageError(cmd, err)
-	}
-	return err
+func (c sourceCommand) request() (request.Request, error) {
+	r, err := request.New(c.definition, cmdline.Values(c.Flags()), host.ProcessEnvironment())
+	return r.WithDefaultTimeout(c.timeout), err
 }
 
-// needsBroker refuses a typed flag that would do nothing. Variables pass, since they reach
-// every call of a run, and so does --broker=false, with which a configuration switches it off.
-func (c *sourceCommand) needsBroker(cmd *cobra.Command, name, instead string) error {
-	flag := cmd.Flags().Lookup(name)
-	if c.broker || cmd.Flags().Changed("broker") || !flag.Changed || flag.Value.String() == flag.DefValue {
+// requireBroker refuses a flag that would do nothing without the broker. A variable is accepted, because it reaches
+// every call of a run. So is --broker=false, with which a configuration turns the broker off.
+func requireBroker(r request.Request, name, instead string) error {
+	if r.Broker || r.Has("broker") || !r.Has(name) || r.Value(name) == request.SharedOptions(name)[0].Default {
 		return nil
 	}
 	return credential.Errorf(credential.Usage, "--%s does nothing without --broker", name).

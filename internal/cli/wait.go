@@ -6,9 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/broker"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
@@ -27,19 +28,22 @@ stderr. At the timeout, the exit code is that of the stage that was reached.`,
 		Example: "  kubetoken wait eks --cluster prod --timeout 20m",
 	})
 	for _, definition := range source.All() {
-		c, cmd := newSourceCommand(definition, defaultWait)
-		cmd.RunE = c.wait
-		cmd.Long = wait.Long
-		wait.AddCommand(cmd)
+		c := newSourceCommand(definition, defaultWait, "broker", "broker-addr", "if-missing")
+		c.Long = wait.Long
+		wait.AddCommand(c.onRun(runWait))
 	}
 	return wait
 }
 
-func (c *sourceCommand) wait(cmd *cobra.Command, _ []string) error {
-	if c.broker {
+func runWait(cmd *cobra.Command, r request.Request) error {
+	c, err := auth.Open(cmd.Context(), r)
+	if err != nil {
+		return err
+	}
+	if r.Broker {
 		home, err := broker.Home()
 		if err == nil {
-			err = broker.CheckPort(cmd.Context(), home, c.brokerAddr)
+			err = broker.CheckPort(cmd.Context(), home, r.BrokerAddr)
 		}
 		if err != nil {
 			return err
@@ -48,7 +52,7 @@ func (c *sourceCommand) wait(cmd *cobra.Command, _ []string) error {
 	var shown string
 	var shownAt time.Time
 	started, progress := time.Now(), cmd.ErrOrStderr()
-	err := c.Wait(cmd.Context(), func(stage mint.Stage, failure error) {
+	err = c.Wait(cmd.Context(), func(stage auth.Stage, failure error) {
 		line := redact.String(fmt.Sprintf("waiting for %s: %s", stage, failure))
 		if line != shown || time.Since(shownAt) > remindEvery {
 			fmt.Fprintf(progress, "kubetoken: [%s] %s\n", time.Since(started).Round(time.Second), line)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,11 +14,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/whoami"
 )
@@ -25,33 +25,34 @@ import (
 func newWhoamiCommand() *cobra.Command {
 	parent := newContextWhoamiCommand()
 	for _, definition := range source.All() {
-		c, cmd := newSourceCommand(definition, mint.DefaultTimeout)
-		// They are taken, so that a plugin's arguments can be pasted, and change nothing: the
-		// cluster is asked directly.
-		for _, name := range []string{"broker", "broker-addr", "if-missing"} {
-			cmd.Flags().Lookup(name).Hidden = true
+		// A plugin's arguments can be pasted. The broker's flags change nothing, because the cluster is asked directly.
+		ignored := []string{"broker", "broker-addr", "if-missing"}
+		c := newSourceCommand(definition, request.DefaultTimeout, ignored...)
+		for _, name := range ignored {
+			c.Flags().Lookup(name).Hidden = true
 		}
-		cmd.Long = parent.Long
-		bindWhoami(cmd, func(cmd *cobra.Command, namespace string) (whoami.Report, error) {
-			return whoami.OfSource(cmd.Context(), c.Call, namespace)
-		})
-		parent.AddCommand(cmd)
+		c.Long = parent.Long
+		parent.AddCommand(bindWhoami(c, whoami.OfSource))
 	}
 	return parent
 }
 
 func newContextWhoamiCommand() *cobra.Command {
-	var options kube.Options
-	// A context is no source, but takes the flags that they share.
-	c, cmd := newDirectCommand(source.Definition{Name: "whoami", Bind: func(flags *pflag.FlagSet) source.Binding {
-		flags.StringVar(&options.Context, "context", "", "the context (default: the current one)")
-		flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "its `file` (default: KUBECONFIG, else ~/.kube/config)")
-		source.Mark(flags, source.Path, "kubeconfig")
+	// A context is not a source, but it takes the options that all sources share.
+	cmd := newSourceCommand(source.Definition{Name: "whoami", Declare: func(set *source.OptionSet) source.Binding {
+		options := new(kube.Options)
+		set.String(&options.Context, "context", "the context (default: the current one)")
+		set.String(
+			&options.Kubeconfig,
+			"kubeconfig",
+			"its `file` (default: KUBECONFIG, else ~/.kube/config)",
+			source.Path,
+		)
 		return source.Binding{
-			//nolint:gocritic // A method value would copy the options before the flags are parsed.
+			//nolint:gocritic // A method value would copy the options before they are set.
 			Complete: map[string]func() []string{"context": func() []string { return options.Contexts() }},
 		}
-	}}, mint.DefaultTimeout)
+	}}, request.DefaultTimeout)
 	cmd.Use, cmd.Short = "whoami [SOURCE]", "Show who a cluster takes you for, and explain a refusal"
 	cmd.Long = `Show where the credentials come from, each role on the way, the principal, and the
 user and groups that the cluster sees. With no source, ask as kubectl's context does,
@@ -67,25 +68,31 @@ cause and the least command that would grant access. Nothing is granted or chang
 		return nil
 	}
 	cmd.Flags().Lookup("cluster-proxy").Hidden = true
-	bindWhoami(cmd, func(cmd *cobra.Command, namespace string) (whoami.Report, error) {
-		if c.ClusterProxy != "" {
-			return whoami.Report{}, usageError(cmd,
+	return bindWhoami(cmd, func(ctx context.Context, r request.Request, namespace string) (whoami.Report, error) {
+		if r.ClusterProxy != "" {
+			return whoami.Report{}, usageError(cmd.Command,
 				errors.New("--cluster-proxy is for a source; a context has its own"))
 		}
-		return whoami.OfContext(cmd.Context(), c.Call, options, namespace)
+		return whoami.OfContext(
+			ctx,
+			r,
+			kube.Options{Context: r.Value("context"), Kubeconfig: r.Value("kubeconfig")},
+			namespace,
+		)
 	})
-	return cmd
 }
 
-func bindWhoami(cmd *cobra.Command, inquire func(cmd *cobra.Command, namespace string) (whoami.Report, error)) {
+func bindWhoami(
+	c sourceCommand, inquire func(ctx context.Context, r request.Request, namespace string) (whoami.Report, error),
+) *cobra.Command {
 	var output, namespace string
-	namespaceFlags(cmd, &namespace, "where to try reading (default: the context's, else default)")
-	choiceFlag(cmd, &output, "output", "o", "what to print", "text", "json")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	namespaceFlags(c.Command, &namespace, "where to try reading (default: the context's, else default)")
+	choiceFlag(c.Command, &output, "output", "o", "output format", "text", "json")
+	return c.onRun(func(cmd *cobra.Command, r request.Request) error {
 		if err := kube.CheckName("the namespace", namespace); err != nil {
 			return err
 		}
-		report, err := inquire(cmd, namespace)
+		report, err := inquire(cmd.Context(), r, namespace)
 		switch {
 		case report.Source == "" && report.Context == "":
 			return err
@@ -93,7 +100,7 @@ func bindWhoami(cmd *cobra.Command, inquire func(cmd *cobra.Command, namespace s
 			return cmp.Or(printJSON(cmd.OutOrStdout(), report), err)
 		}
 		return cmp.Or(printWhoami(cmd.OutOrStdout(), report), err)
-	}
+	})
 }
 
 func printWhoami(w io.Writer, r whoami.Report) error {

@@ -6,14 +6,17 @@
 package compat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/source"
 )
 
 // ErrNotPeer means that the command is none that kubetoken stands in for.
@@ -23,8 +26,10 @@ var ErrNotPeer = errors.New("not a plugin that kubetoken stands in for")
 type Translation struct {
 	// Peer names the call, such as "aws eks get-token".
 	Peer string
-	// Args start with the source's name. They hold no secret.
+	// Args start with the source's name, and are for writing to a file. They hold no secret.
 	Args []string
+	// Options are those that Args give.
+	Options source.Values
 	// Ignored lists variables that the peer ignores, and that would lead Args to
 	// another identity. They must be unset, or empty, wherever Args are used.
 	// With KeepArgs, a name may end in * to stand for all that start that way.
@@ -35,8 +40,8 @@ type Translation struct {
 	// its identity from variables or files. A kubeconfig or provider block should
 	// then keep the peer's arguments, and change the command alone.
 	KeepArgs bool
-	// Names maps kubetoken's flags and variables to what the peer has in their place, for Reword.
-	Names map[string]string
+	// Names maps kubetoken's flags and variables to what the peer has in their place.
+	Names request.Names
 }
 
 // peer is one plugin's command line.
@@ -85,6 +90,10 @@ func Translate(command string, args []string, getenv func(string) string) (Trans
 			return Translation{Peer: p.name}, fmt.Errorf("%s: %w", p.name, err)
 		}
 		translation.Peer = p.name
+		// The options that all sources share cannot be typed among a peer's arguments.
+		for _, option := range []string{"timeout", "debug", "no-cache"} {
+			translation.Names["--"+option] = cmp.Or(translation.Names["--"+option], request.VariableFor(option))
+		}
 		return translation, nil
 	}
 	return Translation{}, ErrNotPeer
@@ -126,22 +135,16 @@ func IsKubetoken(command string) bool {
 	return name == "kubetoken" || strings.HasPrefix(name, "kubetoken_") || command != "" && command == self
 }
 
-// Apply gives this process the environment that Args need.
-func (t Translation) Apply() (err error) {
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if slices.ContainsFunc(t.Ignored, func(pattern string) bool {
-			// Windows ignores a name's case.
-			matches, _ := path.Match(pattern, strings.ToUpper(name))
-			return matches
-		}) {
-			err = errors.Join(err, os.Unsetenv(name))
+// Request builds the request that the peer's call amounts to in env.
+func (t Translation) Request(env host.Environment) (request.Request, error) {
+	definition, _ := source.Lookup(t.Args[0])
+	env = env.Without(t.Ignored...)
+	for name, value := range t.Env {
+		if value != env.Get(name) {
+			env = env.With(name + "=" + value)
 		}
 	}
-	for name, value := range t.Env {
-		err = errors.Join(err, os.Setenv(name, value))
-	}
-	return err
+	return request.New(definition, t.Options, env)
 }
 
 // Masked returns a peer's arguments, fit to be shown.
@@ -173,6 +176,7 @@ func (t *Translation) add(pairs ...string) {
 	for pair := range slices.Chunk(pairs, 2) {
 		if pair[1] != "" {
 			t.Args = append(t.Args, "--"+pair[0], pair[1])
+			t.set(pair[0], pair[1])
 		}
 	}
 }
@@ -180,5 +184,13 @@ func (t *Translation) add(pairs ...string) {
 func (t *Translation) addSwitch(name string, on bool) {
 	if on {
 		t.Args = append(t.Args, "--"+name)
+		t.set(name, "true")
 	}
+}
+
+func (t *Translation) set(option, value string) {
+	if t.Options == nil {
+		t.Options = source.Values{}
+	}
+	t.Options[option] = []string{value}
 }

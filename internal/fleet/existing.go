@@ -9,16 +9,18 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/compat"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
 // existing is a cluster and a user that a kubeconfig pairs already.
 type existing struct {
 	cluster clientcmdapi.Cluster
-	// call is nil unless the user runs kubetoken with a source's own arguments.
-	call      *mint.Call
+	// request is nil unless the user runs kubetoken with a source's own arguments.
+	request   *request.Request
 	env       map[string]string
 	brokered  bool
 	generated bool
@@ -33,11 +35,11 @@ func readExisting(config *clientcmdapi.Config, cluster, user string) existing {
 	if found == nil || found.Exec == nil || !compat.IsKubetoken(found.Exec.Command) {
 		return old
 	}
-	call, brokered, err := mint.ParsePlugin(found.Exec.Args)
+	r, err := cmdline.Parse(found.Exec.Args, host.ProcessEnvironment())
 	if err != nil {
 		return old
 	}
-	old.call, old.brokered, old.env = call, brokered, map[string]string{}
+	old.request, old.brokered, old.env = &r, r.Broker && r.Has("broker"), map[string]string{}
 	old.generated = strings.HasPrefix(found.Exec.InstallHint, generatedMark)
 	for _, variable := range found.Exec.Env {
 		old.env[variable.Name] = variable.Value
@@ -78,13 +80,13 @@ func (old existing) kinship(e *Generated) kinship {
 	brokered := e.generator.BrokerAddr != ""
 	sameAddress := !old.brokered && !brokered && old.cluster.Server == e.Cluster.Server &&
 		bytes.Equal(old.cluster.CertificateAuthorityData, e.CA())
-	if old.call == nil || old.call.Definition.Name != e.Call.Definition.Name {
+	if old.request == nil || old.request.Definition.Name != e.Request.Definition.Name {
 		if sameAddress {
 			return same
 		}
 		return other
 	}
-	was, is := unlabelled(old.call.Place()), e.place()
+	was, is := unlabelled(old.request.Place()), e.place()
 	switch {
 	case differ(was.Account, is.Account) || differ(was.Area, is.Area) || differ(was.Name, is.Name):
 		return other
@@ -92,7 +94,7 @@ func (old existing) kinship(e *Generated) kinship {
 		return same
 	case was.Area != is.Area || !old.sameLogin(e):
 		return other
-	case len(e.Call.Spelt(source.ImpliesAccount)) == 0:
+	case len(flagsWith(source.ImpliesAccount, e.Request)) == 0:
 		// Nothing ties either to an account. Only two that both follow the shell are known to agree.
 		if old.brokered && brokered && was == is {
 			return same
@@ -108,26 +110,34 @@ func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
 // sameLogin compares the flags that imply an account, and the variables that say in which files those are looked up.
 func (old existing) sameLogin(e *Generated) bool {
-	if old.call == nil {
+	if old.request == nil {
 		return false
 	}
 	was, is := maps.Clone(old.env), maps.Clone(e.Env)
 	delete(was, "KUBETOKEN_HOME")
 	delete(is, "KUBETOKEN_HOME")
 	return maps.Equal(was, is) &&
-		slices.Equal(old.call.Spelt(source.ImpliesAccount), e.Call.Spelt(source.ImpliesAccount))
+		slices.Equal(flagsWith(source.ImpliesAccount, *old.request), flagsWith(source.ImpliesAccount, e.Request))
+}
+
+// flagsWith returns the arguments for those of the request's options that have the trait.
+func flagsWith(trait source.Trait, r request.Request) []string {
+	return cmdline.Flags(
+		r,
+		slices.DeleteFunc(r.Options(), func(option source.Option) bool { return !option.Has(trait) }),
+	)
 }
 
 // leadsTo describes the entry's cluster for a person.
 func (old existing) leadsTo() string {
-	if old.call == nil {
+	if old.request == nil {
 		return cmp.Or(old.cluster.Server, "another cluster")
 	}
-	switch place := old.call.Place(); {
+	switch place := old.request.Place(); {
 	case place.Account != "":
-		return old.call.Label() + " in " + strings.TrimSuffix(place.Account+", "+place.Area, ", ")
+		return old.request.Label() + " in " + strings.TrimSuffix(place.Account+", "+place.Area, ", ")
 	case old.brokered:
-		return old.call.Label() + " in an account that it does not pin"
+		return old.request.Label() + " in an account that it does not pin"
 	}
-	return old.call.Label() + " at " + old.cluster.Server
+	return old.request.Label() + " at " + old.cluster.Server
 }

@@ -9,13 +9,13 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/spf13/pflag"
-
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -34,16 +34,15 @@ type Generator struct {
 	Namespace  string
 	// Alias is one cluster's name, or the template for a listing's. It may be empty.
 	Alias string
-	// BrokerAddr is "" for entries that reach their cluster directly. BrokerArgs are for the plugin, beside it.
+	// BrokerAddr is "" for entries that reach their cluster directly.
 	BrokerAddr string
-	BrokerArgs []string
 }
 
 // Generated is one cluster's entry, under the name that it would like.
 type Generated struct {
 	kubeconfig.Entry
-	// Call has the pinned flags.
-	Call *mint.Call
+	// Request has the pinned options.
+	Request request.Request
 	// Missing is the flag that the entry lacks to be told from its namesakes, or "".
 	Missing string
 
@@ -52,9 +51,9 @@ type Generated struct {
 	aliased, listed bool
 }
 
-// One generates the entry for call's cluster. Through the broker it needs no network.
-func (g Generator) One(ctx context.Context, call *mint.Call) (*Generated, error) {
-	entry, err := g.generate(ctx, call, credential.Cluster{})
+// One generates the entry for the request's cluster. Through the broker it needs no network.
+func (g Generator) One(ctx context.Context, r request.Request) (*Generated, error) {
+	entry, err := g.generate(ctx, r, credential.Cluster{})
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +88,12 @@ func (g Generator) All(ctx context.Context, listing *Listing) Batch {
 	}
 	for i, o := range outcomes {
 		cluster := listing.Clusters[i]
-		place := unlabelled(cluster.call.Place())
+		place := unlabelled(cluster.request.Place())
 		if settled[place] {
 			continue
 		}
 		settled[place] = true
-		failure := Failure{longName(cluster.call), o.err}
+		failure := Failure{longName(cluster.request), o.err}
 		// A cluster that went between the listing and its lookup is no failure either.
 		if kind := credential.KindOf(o.err); cluster.Unusable != nil || kind == credential.NotReady ||
 			kind == credential.NotFound {
@@ -108,8 +107,8 @@ func (g Generator) All(ctx context.Context, listing *Listing) Batch {
 }
 
 // CheckAll refuses, before any request, what All could do for no cluster.
-func (g Generator) CheckAll(call *mint.Call) error {
-	return cmp.Or(call.RefuseSecrets(), CheckProxy(call.ClusterProxy), checkTemplate(g.Alias, call))
+func (g Generator) CheckAll(r request.Request) error {
+	return cmp.Or(r.RefuseSecrets(), CheckProxy(r.ClusterProxy), checkTemplate(g.Alias, r))
 }
 
 func (g Generator) listed(ctx context.Context, cluster Cluster) (*Generated, error) {
@@ -119,57 +118,49 @@ func (g Generator) listed(ctx context.Context, cluster Cluster) (*Generated, err
 	if cluster.Unusable != nil && !waitable {
 		return nil, cluster.Unusable
 	}
-	// Pinning changes the flags, and the listing's call must go on naming the place that it was listed under.
-	call, err := cluster.call.With(nil)
-	if err != nil {
-		return nil, err
-	}
-	entry, err := g.generate(ctx, call, cluster.Cluster)
+	entry, err := g.generate(ctx, cluster.request, cluster.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	entry.listed = true
 	entry.spell()
-	entry.lengthen(longName(call))
+	entry.lengthen(longName(entry.Request))
 	if g.Alias != "" {
-		entry.Name = cmp.Or(expand(g.Alias, cluster.Listed, call), entry.Name)
+		entry.Name = cmp.Or(expand(g.Alias, cluster.Listed, entry.Request), entry.Name)
 	}
 	return entry, nil
 }
 
 // generate looks the cluster up unless its address is known or the broker's.
-func (g Generator) generate(ctx context.Context, call *mint.Call, known credential.Cluster) (*Generated, error) {
+func (g Generator) generate(ctx context.Context, r request.Request, known credential.Cluster) (*Generated, error) {
 	// Opened ahead of Pin, whose account may be a stale setting's word, and must not refuse the lookup.
-	src, err := call.Open()
+	call, err := auth.Open(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	if err := call.RequireCluster(ctx, src); err != nil {
+	if err := call.RequireCluster(ctx); err != nil {
 		return nil, err
 	}
-	label := call.Binding.Label()
-	e := &Generated{Call: call, generator: g, Entry: kubeconfig.Entry{
-		Name: call.Definition.Name + "-" + label, Namespace: g.Namespace,
+	e := &Generated{generator: g, Entry: kubeconfig.Entry{
+		Name: call.Definition.Name + "-" + call.Cluster, Namespace: g.Namespace,
 		APIVersion: g.APIVersion, Command: Command(), InstallHint: installHint,
 	}}
-	typed := map[string]bool{}
-	call.Own.VisitAll(func(flag *pflag.Flag) { typed[flag.Name] = flag.Changed })
-	pins, err := call.Pin(ctx)
+	pinned, pins, err := call.Pin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e.Env, e.Missing = pins.Env, pins.Missing
-	if e.Namespace == "" && call.Binding.Namespace != nil {
-		e.Namespace = call.Binding.Namespace()
+	e.Request, e.Env, e.Missing = pinned, pins.Env, pins.Missing
+	if e.Namespace == "" {
+		e.Namespace = pinned.Namespace()
 	}
 
 	found := source.Found{Cluster: known}
 	found.ProxyURL = cmp.Or(call.ClusterProxy, known.ProxyURL)
 	switch {
 	case g.BrokerAddr != "":
-		err = e.throughBroker(label)
+		err = e.throughBroker(call.Cluster)
 	case known.Server == "":
-		found, err = call.Find(ctx, src)
+		found, _, err = call.Find(ctx)
 	}
 	if err == nil && g.BrokerAddr == "" {
 		e.Cluster = found.Cluster
@@ -179,38 +170,33 @@ func (g Generator) generate(ctx context.Context, call *mint.Call, known credenti
 		return nil, err
 	}
 	learnt := maps.Clone(found.Pins)
-	maps.DeleteFunc(learnt, func(name, _ string) bool { return typed[name] })
+	maps.DeleteFunc(learnt, func(name, value string) bool { return value == "" || r.Has(name) })
 	return e, e.pin(learnt)
 }
 
 // pin sets flags over those that the entry has, and spells its arguments.
-func (e *Generated) pin(flags map[string]string) error {
-	for name, value := range flags {
-		if value == "" {
-			continue
-		}
-		if err := e.Call.Own.Set(name, value); err != nil {
-			return err
-		}
-	}
-	if e.Call.Own.Changed(e.Missing) {
+func (e *Generated) pin(flags map[string]string) (err error) {
+	if e.Request, err = e.Request.With(flags); e.Request.Has(e.Missing) {
 		e.Missing = ""
 	}
 	e.spell()
-	return nil
+	return err
 }
 
 func (e *Generated) spell() {
-	e.Args = e.Call.Arguments("no-cache", "timeout")
+	e.Args = cmdline.Arguments(e.Request, "no-cache", "timeout")
 	if e.listed {
 		// That timeout was for the whole listing.
-		e.Args = e.Call.Arguments("no-cache")
+		e.Args = cmdline.Arguments(e.Request, "no-cache")
 	}
-	if g := e.generator; g.BrokerAddr != "" {
-		e.Args = slices.Concat(e.Args, g.BrokerArgs, mint.Spell(e.Call.Shared.Lookup("cluster-proxy")),
-			[]string{"--broker"})
-		if g.BrokerAddr != broker.DefaultAddr {
-			e.Args = append(e.Args, "--broker-addr", g.BrokerAddr)
+	if addr := e.generator.BrokerAddr; addr != "" {
+		e.Args = slices.Concat(
+			e.Args,
+			cmdline.SharedFlags(e.Request, "if-missing", "cluster-proxy"),
+			[]string{"--broker"},
+		)
+		if addr != request.DefaultBrokerAddr {
+			e.Args = append(e.Args, "--broker-addr", addr)
 		}
 	}
 }
@@ -247,11 +233,11 @@ func (g Generator) Prepare(ctx context.Context) error {
 func (e *Generated) lengthen(name string) {
 	e.Name = name
 	if addr := e.generator.BrokerAddr; addr != "" {
-		e.Cluster.Server = proxy.URL(addr, longName(e.Call))
+		e.Cluster.Server = proxy.URL(addr, longName(e.Request))
 	}
 }
 
-func (e *Generated) place() source.Place { return unlabelled(e.Call.Place()) }
+func (e *Generated) place() source.Place { return unlabelled(e.Request.Place()) }
 
 // CheckProxy refuses a proxy whose address is unfit for a file.
 func CheckProxy(address string) error {

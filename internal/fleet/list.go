@@ -12,7 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -31,10 +32,10 @@ type Listing struct {
 	existing map[source.Place]bool
 }
 
-// Cluster is a listed cluster, and the call that names it.
+// Cluster is a listed cluster, and the request that names it.
 type Cluster struct {
 	source.Listed
-	call *mint.Call
+	request request.Request
 }
 
 // Failure is a part that could not be done, while the rest was.
@@ -56,15 +57,11 @@ func (f Failure) Unwrap() error { return f.Err }
 // Progress counts what a listing has found so far.
 type Progress struct{ Scopes, Failed, Clusters int }
 
-// List runs lister, which call's source gave, until ctx ends. It fails only if nothing could be asked.
-func List(ctx context.Context, call *mint.Call, lister source.Lister, show func(Progress)) (*Listing, error) {
-	if named := call.Spelt(source.OneCluster); len(named) > 0 {
+// List lists the clusters of the request's source until ctx ends. It fails only if nothing could be asked.
+func List(ctx context.Context, r request.Request, show func(Progress)) (*Listing, error) {
+	if named := flagsWith(source.OneCluster, r); len(named) > 0 {
 		return nil, credential.Errorf(credential.Usage, "%s is for one cluster, and a listing is for all", named[0]).
 			WithHint("leave it out")
-	}
-	env, err := call.Env()
-	if err != nil {
-		return nil, err
 	}
 	var (
 		mu       sync.Mutex
@@ -85,9 +82,7 @@ func List(ctx context.Context, call *mint.Call, lister source.Lister, show func(
 		}
 		show(progress)
 	}
-	_, err = mint.Within(ctx, call, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, lister(ctx, env, report)
-	})
+	err := auth.List(ctx, r, report)
 	// A lister that overran its deadline is still running.
 	mu.Lock()
 	ended = true
@@ -95,27 +90,27 @@ func List(ctx context.Context, call *mint.Call, lister source.Lister, show func(
 	if err != nil && len(scopes) == 0 {
 		return nil, err
 	}
-	listing := collect(call, scopes)
+	listing := collect(r, scopes)
 	if err != nil {
 		listing.Failures = append(listing.Failures, Failure{Err: err})
 	}
 	return listing, nil
 }
 
-func collect(base *mint.Call, scopes []source.Scope) *Listing {
+func collect(base request.Request, scopes []source.Scope) *Listing {
 	slices.SortFunc(scopes, func(a, b source.Scope) int {
 		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Name, b.Name))
 	})
 	l := &Listing{existing: map[source.Place]bool{}}
 	for _, scope := range scopes {
 		for _, listed := range scope.Clusters {
-			call, err := base.With(listed.Flags)
+			r, err := base.With(listed.Flags)
 			if err != nil {
 				scope.Err = errors.Join(scope.Err, err)
 				continue
 			}
-			l.Clusters = append(l.Clusters, Cluster{listed, call})
-			l.existing[unlabelled(call.Place())] = true
+			l.Clusters = append(l.Clusters, Cluster{listed, r})
+			l.existing[unlabelled(r.Place())] = true
 		}
 		for _, place := range scope.Unlisted {
 			l.existing[unlabelled(place)] = true
@@ -134,7 +129,7 @@ func (l *Listing) Distinct() []Cluster {
 	var distinct []Cluster
 	index := map[source.Place]int{}
 	for _, cluster := range l.Clusters {
-		place := unlabelled(cluster.call.Place())
+		place := unlabelled(cluster.request.Place())
 		if i, seen := index[place]; !seen {
 			index[place], distinct = len(distinct), append(distinct, cluster)
 		} else if distinct[i].Unusable != nil && cluster.Unusable == nil {

@@ -140,7 +140,7 @@ func (f *file) nameFor(entry *Generated, contested bool) string {
 		return entry.Name
 	}
 	var free string
-	long := longName(entry.Call)
+	long := longName(entry.Request)
 	for n := 0; ; n++ {
 		name := fmt.Sprintf("%s-%d", long, n)
 		if n < 2 {
@@ -244,11 +244,11 @@ func (c *Change) takeOver(old existing) error {
 	case likely:
 		c.Remark = "it led to " + old.leadsTo() + ", with the same login"
 	}
-	if old.call == nil || !old.call.Own.Changed(c.Entry.Missing) {
+	if old.request == nil || !old.request.Has(c.Entry.Missing) {
 		return nil
 	}
 	// An account that a lookup once found stays pinned, although this call made none.
-	return c.Entry.pin(map[string]string{c.Entry.Missing: old.call.Own.Lookup(c.Entry.Missing).Value.String()})
+	return c.Entry.pin(map[string]string{c.Entry.Missing: old.request.Value(c.Entry.Missing)})
 }
 
 func sameClusterAndUser(a, b *clientcmdapi.Config, name string) bool {

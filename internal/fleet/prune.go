@@ -8,16 +8,17 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // Stale is an entry that kubetoken wrote, for a cluster that a listing shows to be gone.
 type Stale struct {
-	name string
-	call *mint.Call
+	name    string
+	request request.Request
 	// doubt, if set, is why the entry stays nonetheless.
 	doubt string
 }
@@ -35,8 +36,8 @@ func (l *Listing) FindStale(ctx context.Context, path, sourceName string) ([]Sta
 	var stale []Stale
 	for _, name := range slices.Sorted(maps.Keys(config.AuthInfos)) {
 		old := readExisting(config, name, name)
-		if old.generated && old.call.Definition.Name == sourceName && l.showsGone(old.call.Place()) {
-			stale = append(stale, Stale{name: name, call: old.call})
+		if old.generated && old.request.Definition.Name == sourceName && l.showsGone(old.request.Place()) {
+			stale = append(stale, Stale{name: name, request: *old.request})
 		}
 	}
 	ctx = credential.WithTerminal(ctx, nil)
@@ -49,9 +50,9 @@ func (l *Listing) FindStale(ctx context.Context, path, sourceName string) ([]Sta
 // secondOpinion looks the cluster up as its entry would, since a cloud may leave out of a list what the caller may
 // not see. Only the cloud's own word makes a cluster missing.
 func (s Stale) secondOpinion(ctx context.Context) (doubt string) {
-	src, err := s.call.Open()
+	call, err := auth.Open(ctx, s.request)
 	if err == nil {
-		_, err = s.call.Find(ctx, src)
+		_, _, err = call.Find(ctx)
 	}
 	switch credential.KindOf(err) {
 	case 0, credential.NotReady:
@@ -66,7 +67,7 @@ func (f *file) prune(stale []Stale) (changes []Change) {
 	for _, s := range stale {
 		// The file may have changed since it was first read.
 		old := readExisting(f.config, s.name, s.name)
-		if !old.generated || old.call.Place() != s.call.Place() {
+		if !old.generated || old.request.Place() != s.request.Place() {
 			continue
 		}
 		change := Change{Name: s.name, Action: Kept, Remark: s.doubt}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,6 +38,13 @@ type Command struct {
 	Stderr io.Writer
 }
 
+type childVariablesKey struct{}
+
+// WithChildVariables has each Command that runs under ctx set these variables, given as NAME=VALUE, before its own.
+func WithChildVariables(ctx context.Context, variables []string) context.Context {
+	return context.WithValue(ctx, childVariablesKey{}, variables)
+}
+
 // Output is clean text, which may hold secrets.
 type Output struct{ Stdout, Stderr []byte }
 
@@ -54,7 +62,8 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 	stdout, stderr := &cappedBuffer{stop: stop}, &cappedBuffer{stop: stop}
 	cmd := exec.CommandContext(running, c.Args[0], c.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.WaitDelay = c.Dir, stdout, pipeWait
-	cmd.Env = append(cmd.Environ(), c.Env...)
+	inherited, _ := ctx.Value(childVariablesKey{}).([]string)
+	cmd.Env = slices.Concat(cmd.Environ(), inherited, c.Env)
 	if c.Interactive {
 		cmd.Stdin = os.Stdin
 	}

@@ -14,8 +14,11 @@ import (
 const TempSuffix = ".tmp"
 
 // Home returns the folder that holds all of kubetoken's files. It may not exist yet.
-func Home() (string, error) {
-	if dir := os.Getenv("KUBETOKEN_HOME"); dir != "" {
+func Home() (string, error) { return ProcessEnvironment().Home() }
+
+// Home is the function Home, with this environment's KUBETOKEN_HOME.
+func (e Environment) Home() (string, error) {
+	if dir := e.Get("KUBETOKEN_HOME"); dir != "" {
 		if err := CheckPath(dir); err != nil {
 			return "", err
 		}

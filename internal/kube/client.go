@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -21,15 +19,13 @@ type Options struct {
 	Server string
 }
 
-// Bind declares the flags for the options. role is what the source calls this cluster.
-func Bind(flags *pflag.FlagSet, role string, kubeconfig, context, server *string, inCluster *bool) {
-	flags.StringVar(kubeconfig, "kubeconfig", "",
-		"the "+role+"'s kubeconfig (default: KUBECONFIG, else ~/.kube/config)")
-	flags.StringVar(context, "context", "", "the "+role+"'s context (default: the current one)")
-	flags.StringVar(server, ServerFlag, "", "refuse a "+role+" that is not at this `URL`")
-	flags.BoolVar(inCluster, "in-cluster", false, "this pod runs in the "+role+": use its service account")
-	source.Mark(flags, source.Path, "kubeconfig")
-	source.Mark(flags, source.ImpliesAccount, "kubeconfig", "context")
+// Declare declares the options. role is what the source calls this cluster.
+func Declare(set *source.OptionSet, role string, kubeconfig, context, server *string, inCluster *bool) {
+	set.String(kubeconfig, "kubeconfig",
+		"the "+role+"'s kubeconfig (default: KUBECONFIG, else ~/.kube/config)", source.Path, source.ImpliesAccount)
+	set.String(context, "context", "the "+role+"'s context (default: the current one)", source.ImpliesAccount)
+	set.String(server, ServerFlag, "refuse a "+role+" that is not at this `URL`")
+	set.Bool(inCluster, "in-cluster", "this pod runs in the "+role+": use its service account")
 }
 
 // Check refuses options that contradict each other.

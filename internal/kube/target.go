@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -28,6 +29,8 @@ type Target struct {
 	credential.Cluster
 	// ExtraRoots join the system's when the cluster has no CA of its own.
 	ExtraRoots []byte
+	// Dial opens every connection to the cluster. If it is nil, web.Dial does.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error) `json:"-"`
 }
 
 // Resolve applies this process's proxy and certificate variables to cluster.
@@ -97,6 +100,9 @@ func (t Target) Transport(cred credential.Credential) (*http.Transport, error) {
 		return nil, err
 	}
 	base := web.NewTransport(nil)
+	if t.Dial != nil {
+		base.DialContext = t.Dial
+	}
 	if config != nil {
 		base.TLSClientConfig = config
 	}

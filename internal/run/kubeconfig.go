@@ -13,9 +13,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 )
 
@@ -31,7 +32,7 @@ var overriding = []string{
 }
 
 // withKubeconfig runs cmd with a kubeconfig that exists only meanwhile.
-func withKubeconfig(cmd *exec.Cmd, environ []string, call *mint.Call, private *proxy.Private) (ending, error) {
+func withKubeconfig(cmd *exec.Cmd, call *auth.Call, private *proxy.Private) (ending, error) {
 	// From here on a signal must not end this process, or the folder would stay.
 	signals, release := holdSignals()
 	defer release()
@@ -47,7 +48,7 @@ func withKubeconfig(cmd *exec.Cmd, environ []string, call *mint.Call, private *p
 	if err := writeKubeconfig(path, call, private); err != nil {
 		return ending{}, fmt.Errorf("cannot write the kubeconfig: %w", err)
 	}
-	environ = slices.DeleteFunc(environ, func(variable string) bool {
+	environ := slices.DeleteFunc(call.Env().List(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(overriding, strings.ToUpper(name))
 	})
@@ -57,16 +58,13 @@ func withKubeconfig(cmd *exec.Cmd, environ []string, call *mint.Call, private *p
 	return supervise(cmd, signals)
 }
 
-func writeKubeconfig(path string, call *mint.Call, private *proxy.Private) error {
-	name := call.Definition.Name + "-" + call.Binding.Label()
+func writeKubeconfig(path string, call *auth.Call, private *proxy.Private) error {
+	name := call.Definition.Name + "-" + call.Cluster
 	config := api.Config{
 		CurrentContext: name,
-		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name}},
+		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: call.Namespace()}},
 		Clusters:       map[string]*api.Cluster{name: {Server: private.URL, CertificateAuthorityData: private.CA}},
 		AuthInfos:      map[string]*api.AuthInfo{name: {Token: private.Token}},
-	}
-	if call.Binding.Namespace != nil {
-		config.Contexts[name].Namespace = call.Binding.Namespace()
 	}
 	if extension, err := describe(call); err == nil {
 		config.Contexts[name].Extensions = map[string]runtime.Object{kube.ProxiedExtension: extension}
@@ -82,18 +80,14 @@ func writeKubeconfig(path string, call *mint.Call, private *proxy.Private) error
 }
 
 // describe lets `kubetoken whoami` follow the login behind the proxy. It fails for flags that hold a secret.
-func describe(call *mint.Call) (runtime.Object, error) {
-	pinned, err := call.With(nil)
-	if err != nil {
-		return nil, err
-	}
+func describe(call *auth.Call) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), call.Timeout)
 	defer cancel()
-	pins, err := pinned.Pin(ctx)
+	pinned, pins, err := call.Pin(ctx)
 	if err != nil {
 		return nil, err
 	}
-	plugin := kube.PluginCall{Command: "kubetoken", Args: pinned.Arguments("no-cache")}
+	plugin := kube.PluginCall{Command: "kubetoken", Args: cmdline.Arguments(pinned, "no-cache")}
 	for name, value := range pins.Env {
 		plugin.Env = append(plugin.Env, name+"="+value)
 	}

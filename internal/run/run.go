@@ -11,56 +11,56 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // Options say what to run, and against what.
 type Options struct {
-	Call *mint.Call
+	Request request.Request
 	// Command is a program and its arguments.
 	Command []string
 	// NoCheck starts the command even if the cluster does not exist or answer yet.
-	NoCheck        bool
-	EmptyIfMissing bool
+	NoCheck bool
 }
 
 // Command returns the command's exit code. The error says why it did not start,
 // or that it claimed success although a request of its had to be failed.
 func Command(ctx context.Context, o Options) (code int, err error) {
-	// Taken before the source is opened, which changes this process's variables.
-	environ := os.Environ()
 	cmd, err := prepare(o.Command)
 	if err != nil {
 		return 0, err
 	}
 	// Under --no-cache, one login still serves the whole run.
 	ctx = callctx.WithMemory(ctx)
-	src, err := o.Call.Open()
+	call, err := auth.Open(ctx, o.Request)
 	if err != nil {
 		return 0, err
 	}
-	reading, cancel := callctx.WithTimeout(ctx, o.Call.Timeout)
-	backend := mint.Backend{Call: o.Call, Defaults: o.Call.Defaults(reading)}
-	cancel()
+	// This records the current context or subscription, which the run then keeps.
+	backend := &auth.Backend{Request: o.Request}
+	if _, err := backend.Describe(ctx); err != nil {
+		return 0, err
+	}
 	var firstFailure atomic.Pointer[error]
 	p := proxy.New(ctx, proxy.Config{
-		Label: o.Call.Label(), Backend: backend, Timeout: o.Call.Timeout,
-		EmptyIfMissing: o.EmptyIfMissing, LocateToMint: len(o.Call.Definition.Variables) == 0,
+		Label: call.Label(), Backend: backend, Timeout: call.Timeout,
+		EmptyIfMissing: call.EmptyIfMissing(), LocateToMint: len(call.Definition.Variables) == 0,
 		OnFailure: func(_ *http.Request, err error) { firstFailure.CompareAndSwap(nil, &err) },
 	})
 	defer p.Close()
-	if err := o.connect(ctx, src, p); err != nil {
+	if err := o.connect(ctx, call, p); err != nil {
 		return 0, err
 	}
 	private, err := proxy.Listen(p)
 	if err != nil {
 		return 0, fmt.Errorf("cannot listen on loopback: %w", err)
 	}
-	ended, err := withKubeconfig(cmd, environ, o.Call, private)
+	ended, err := withKubeconfig(cmd, call, private)
 	private.Close()
 	// At Ctrl-C, a shell goes on with its script unless the program died of it. No signal kills process 1.
 	if ended.interrupted && os.Getpid() != 1 {
@@ -73,23 +73,23 @@ func Command(ctx context.Context, o Options) (code int, err error) {
 }
 
 // connect has a person log in while the terminal is still free, and checks the cluster.
-func (o Options) connect(parent context.Context, src credential.Source, p *proxy.Proxy) error {
-	ctx, cancel := o.Call.Start(parent, o.Call.Timeout)
+func (o Options) connect(parent context.Context, call *auth.Call, p *proxy.Proxy) error {
+	ctx, cancel := call.Start(parent, call.Timeout)
 	defer cancel()
-	if err := o.Call.RequireCluster(ctx, src); err != nil || o.NoCheck && credential.TerminalFrom(ctx) == nil {
+	if err := call.RequireCluster(ctx); err != nil || o.NoCheck && credential.TerminalFrom(ctx) == nil {
 		return err
 	}
-	target, err := o.Call.Target(ctx, src)
+	_, target, err := call.Find(ctx)
 	if err == nil {
 		var cred credential.Credential
-		if cred, err = o.Call.Credential(ctx, src, time.Time{}); err == nil {
+		if cred, err = call.Credential(ctx, time.Time{}); err == nil {
 			p.Renew(proxy.Findings{Target: &target, Credential: &cred})
 		}
-	} else if credential.KindOf(err) == credential.NotFound && o.EmptyIfMissing {
+	} else if credential.KindOf(err) == credential.NotFound && call.EmptyIfMissing() {
 		return nil
 	}
 	switch {
-	case o.NoCheck && !o.Call.NeedsPerson(ctx, err):
+	case o.NoCheck && !call.NeedsPerson(ctx, err):
 		return nil
 	case err == nil:
 		err = p.Check(parent)

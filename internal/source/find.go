@@ -23,7 +23,7 @@ type Found struct {
 	Pins map[string]string
 	// Unfinished is the NotReady error of a cluster that its owner is still working on, or has given up
 	// on, and that may answer all the same. Only a wait heeds it: kubectl is how people mend such a cluster.
-	Unfinished error
+	Unfinished error `json:"-"`
 }
 
 // Find looks src's cluster up.

@@ -1,6 +1,5 @@
-// Package source is how a provider package offers itself to the command line
-// without exporting anything for it. A provider calls Register from init, and
-// the import in internal/sourcetable is its line in the table.
+// Package source is how a package under pkg/providers offers itself to the front ends without exporting anything
+// for them. The package calls Register from init, and internal/sourcetable imports it.
 package source
 
 import (
@@ -13,7 +12,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Definition is one source's subcommand.
+// Definition describes one source.
 type Definition struct {
 	Name string
 	// Title is its kind of cluster, such as "Amazon EKS", for the commands that print no credential.
@@ -22,29 +21,44 @@ type Definition struct {
 	Long    string
 	Example string
 	// Variables are the prefixes of the variables that can steer its lookup to another cluster. The broker remembers
-	// an address while they, the flags, the pins and the identity stay the same. With none, each call looks it up.
+	// an address while these, the options, the pins and the identity stay the same. With none, each call looks it up.
 	Variables []string
-	// Bind declares the source's own flags. It does no I/O.
+	// Overrides keep the shell from outranking the variables that a provider block sets.
+	Overrides []Override
+	// Declare ties the source's options to a new Binding. It does no I/O.
+	Declare func(*OptionSet) Binding
+	// Bind is Declare for callers that still take the options as flags.
 	Bind func(*pflag.FlagSet) Binding
 }
 
-// Binding turns parsed flags into a source. None of its functions uses the network, though a Lister does.
+// Override hides the shell's Hides variables from a provider block that sets one of the Set variables to a value
+// other than "" or "false". A name in Hides may end in * to stand for all with that prefix.
+type Override struct{ Set, Hides []string }
+
+// Options returns the source's options, in the order of their declaration.
+func (d Definition) Options() []Option {
+	var set OptionSet
+	d.Declare(&set)
+	return set.All()
+}
+
+// Binding is a source's functions, tied to one set of option values. Only List uses the network.
 type Binding struct {
-	// New checks the flags. It must succeed before the cluster, and any credentials, exist.
+	// New checks the options. It must succeed before the cluster, and any credentials, exist.
 	New func(Env) (credential.Source, error)
-	// Label returns the cluster's short name, or "" if the flags name no cluster.
+	// Label returns the cluster's short name, or "" if the options name no cluster.
 	Label func() string
 	// Pin returns the settings that the environment supplies now and that a
 	// generated kubeconfig must keep, such as a profile or region. It may be nil.
 	Pin func() (Pins, error)
-	// Namespace returns the one that the user's own context has, which a new context keeps. It may be nil.
+	// Namespace returns the namespace of the user's own context, which a new context keeps. It may be nil.
 	Namespace func() string
-	// Place says which cluster the flags name. They may be those of a kubeconfig's entry, written in another shell,
-	// so it reads no variable: only the flags, and the files that they name. It may be nil.
+	// Place says which cluster the options name. They may come from a kubeconfig entry that was written in another
+	// shell, so Place reads no variable: only the options, and the files that they name. It may be nil.
 	Place func() Place
-	// List declares the flags that only a listing takes. It is nil for a source that cannot list.
-	List func(*pflag.FlagSet) Lister
-	// Complete offers a shell the values of flags, List's too, by their names.
+	// List is nil for a source that cannot list its clusters.
+	List Lister
+	// Complete offers a shell the values of options, by their names.
 	Complete map[string]func() []string
 }
 
@@ -57,21 +71,29 @@ type Env struct {
 	ClusterInfo *ExecCluster
 }
 
-// Pins holds no secret. Empty values are ignored, and so are flags that the user gave.
+// Pins are the settings that keep a request to its cluster in another shell. They hold no secret, and empty values
+// are ignored.
 type Pins struct {
-	// Flags maps names, without dashes, to values.
+	// Flags maps option names to values. An option that the user gave is kept as it is.
 	Flags map[string]string
-	// Env is for settings that have no flag.
+	// Resolved replaces what the user gave with a form that means the same everywhere, such as an ID for a name.
+	Resolved map[string]string
+	// Env is for settings that have no option.
 	Env map[string]string
-	// Missing names the flag that would tell the cluster from its namesakes, such as
-	// "account", where neither the flags nor this machine's files give its value.
+	// Missing names the option that would tell the cluster from others with the same name, such as "account",
+	// where neither the options nor this machine's files give its value.
 	Missing string
 }
 
 var registered []Definition
 
 // Register adds a source.
-func Register(d Definition) { registered = append(registered, d) }
+func Register(d Definition) {
+	if d.Bind == nil {
+		d.Bind = d.bindFlags
+	}
+	registered = append(registered, d)
+}
 
 // All returns the registered sources.
 func All() []Definition { return slices.Clone(registered) }
@@ -83,34 +105,4 @@ func Lookup(name string) (Definition, bool) {
 		return Definition{}, false
 	}
 	return registered[i], true
-}
-
-// Trait is something that the command line must know about a flag.
-type Trait string
-
-const (
-	// Path flags are made absolute in generated files.
-	Path Trait = "kubetoken-path"
-	// Secret flags are redacted, and are refused where they would be written to a file.
-	Secret Trait = "kubetoken-secret"
-	// OneCluster flags name a single cluster, so a listing does not take them.
-	OneCluster Trait = "kubetoken-one-cluster"
-	// ImpliesAccount flags settle the account without spelling it out, as a profile does. They let an
-	// entry that pins no account be recognised as its cluster's own.
-	ImpliesAccount Trait = "kubetoken-implies-account"
-)
-
-// Mark gives the named flags a trait.
-func Mark(flags *pflag.FlagSet, trait Trait, names ...string) {
-	for _, name := range names {
-		if err := flags.SetAnnotation(name, string(trait), nil); err != nil {
-			panic(err)
-		}
-	}
-}
-
-// Has reports whether Mark gave flag the trait.
-func Has(flag *pflag.Flag, trait Trait) bool {
-	_, ok := flag.Annotations[string(trait)]
-	return ok
 }

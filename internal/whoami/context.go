@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"os/exec"
-	"strings"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/cmdline"
 	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
-	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -22,20 +21,15 @@ import (
 // one that it stands in for, the same call made here tells the rest.
 type contextInquiry struct {
 	inquiry
-	settings *mint.Call
+	settings request.Request
 	session  *kube.Session
 	plugin   *kube.PluginCall
 	// proxied says that the context's address and token are a proxy's, and not the cluster's.
 	proxied bool
 }
 
-// OfContext inquires with a kubeconfig's context. settings has the shared flags. It changes this process's variables.
-func OfContext(ctx context.Context, settings *mint.Call, options kube.Options, namespace string) (Report, error) {
-	if settings.NoCache {
-		if err := os.Setenv(mint.VariableFor("no-cache"), "true"); err != nil {
-			return Report{}, err
-		}
-	}
+// OfContext inquires with a kubeconfig's context. settings has the shared options.
+func OfContext(ctx context.Context, settings request.Request, options kube.Options, namespace string) (Report, error) {
 	session, err := kube.NewClient(nil).Open(options)
 	if errors.Is(err, kube.ErrNoKubeconfig) {
 		return Report{}, credential.Errorf(credential.KindOf(err), "%w", err).
@@ -62,7 +56,7 @@ func OfContext(ctx context.Context, settings *mint.Call, options kube.Options, n
 }
 
 func (q *contextInquiry) follow(parent context.Context) error {
-	ctx, cancel := q.settings.Start(parent, q.timeout)
+	ctx, cancel := auth.Start(parent, q.settings)
 	defer cancel()
 	var verdict verdict
 	client, cred, err := q.session.Connect(ctx)
@@ -73,11 +67,10 @@ func (q *contextInquiry) follow(parent context.Context) error {
 		q.proxied, q.Via = true, q.Via+", through the broker"
 	}
 	if !q.proxied {
-		q.cred, q.Principal = cred, mint.NamedIn(cred)
+		q.cred, q.Principal = cred, auth.NamedIn(cred)
 		q.Expiry = cmp.Or(cred.Expiry, statedExpiry(cred))
 	}
-	// The plugin's variables become this process's only now, so that the cluster was reached as kubectl reaches it.
-	if !q.adoptPlugin() {
+	if !q.adoptPlugin(parent) {
 		return cmp.Or(err, q.judge(parent, verdict))
 	}
 	if _, notFound := exec.LookPath(q.plugin.Command); client == nil && notFound != nil {
@@ -105,18 +98,16 @@ func statedExpiry(cred credential.Credential) time.Time {
 }
 
 // adoptPlugin opens the source that the plugin's call amounts to, and reports whether there is one.
-func (q *contextInquiry) adoptPlugin() bool {
+func (q *contextInquiry) adoptPlugin(ctx context.Context) bool {
 	if q.plugin == nil {
 		return false
 	}
-	call, err := q.nativeCall()
+	r, err := q.pluginRequest()
 	if err == nil {
-		call.Debug = q.settings.Debug
-		q.src, err = call.Open()
+		q.call, err = auth.Open(ctx, r)
 	}
 	switch {
 	case err == nil:
-		q.call = call
 	case errors.Is(err, compat.ErrNotPeer):
 		q.note("kubetoken does not know where this plugin gets its credentials.")
 	default:
@@ -125,57 +116,52 @@ func (q *contextInquiry) adoptPlugin() bool {
 	return err == nil
 }
 
-func (q *contextInquiry) nativeCall() (*mint.Call, error) {
-	for _, variable := range q.plugin.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		if err := os.Setenv(name, value); err != nil {
-			return nil, err
+// pluginRequest returns the request that the plugin's arguments and variables amount to.
+func (q *contextInquiry) pluginRequest() (request.Request, error) {
+	env := q.settings.Env().With(q.plugin.Env...)
+	for option, on := range map[string]bool{"no-cache": q.settings.NoCache, "debug": q.settings.Debug} {
+		if on {
+			env = env.With(request.VariableFor(option) + "=true")
 		}
 	}
-	// The call reads the client's request once. Left set, it would have this command's failure logged as a plugin's.
-	defer func() { _ = os.Unsetenv(source.ExecInfoVariable) }()
 	command, isKubetoken := q.plugin.Command, compat.IsKubetoken(q.plugin.Command)
 	if isKubetoken {
 		command = "kubetoken"
 	}
-	translation, err := compat.Translate(command, q.plugin.Args, os.Getenv)
-	if isKubetoken && errors.Is(err, compat.ErrNotPeer) {
-		translation, err = compat.Translation{Args: q.plugin.Args}, nil
+	translation, err := compat.Translate(command, q.plugin.Args, env.Get)
+	switch {
+	case isKubetoken && errors.Is(err, compat.ErrNotPeer):
+		return cmdline.Parse(q.plugin.Args, env)
+	case err != nil:
+		return request.Request{}, err
 	}
-	if err = cmp.Or(err, translation.Apply()); err != nil {
-		return nil, err
-	}
-	call, _, err := mint.ParsePlugin(translation.Args)
-	if err != nil {
-		return nil, err
-	}
-	return call, call.Prepare()
+	return translation.Request(env)
 }
 
 // standIn asks with kubetoken's own credential, for a plugin that is not installed.
 func (q *contextInquiry) standIn(ctx context.Context) (verdict, error) {
 	q.note("The plugin %s is not installed, so kubectl fails in this context, and kubetoken stood in for it.",
 		redact.Program(q.plugin.Command))
-	cred, err := q.call.Credential(ctx, q.src, time.Time{})
+	cred, err := q.call.Credential(ctx, time.Time{})
 	if err != nil {
 		return verdict{}, err
 	}
 	q.cred = cred
-	cluster := q.session.Cluster()
-	if _, brokered, _ := mint.ParsePlugin(q.plugin.Args); brokered {
-		found, err := q.call.Find(ctx, q.src)
-		if err != nil {
-			return verdict{}, err
-		}
-		q.proxied, cluster = true, found.Cluster
+	target, err := kube.Resolve(q.session.Cluster())
+	if q.call.Broker && q.call.Has("broker") {
+		_, target, err = q.call.Find(ctx)
+		q.proxied = true
 	}
-	return q.askDirectly(ctx, cluster)
+	if err != nil {
+		return verdict{}, err
+	}
+	return q.askDirectly(ctx, target)
 }
 
 func (q *contextInquiry) mintQuietly(parent context.Context) {
 	ctx, cancel := q.optional(parent)
 	defer cancel()
-	if cred, err := q.call.Credential(ctx, q.src, time.Time{}); err == nil {
+	if cred, err := q.call.Credential(ctx, time.Time{}); err == nil {
 		q.cred = cred
 	} else {
 		q.note("The credential behind the proxy could not be got here: %s.", err)
@@ -193,7 +179,7 @@ func (q *contextInquiry) locate(parent context.Context) error {
 	}
 	ctx, cancel := q.optional(parent)
 	defer cancel()
-	found, err := q.call.Find(ctx, q.src)
+	found, _, err := q.call.Find(ctx)
 	switch {
 	case err != nil:
 		q.note("The cluster could not be looked up: %s.", err)

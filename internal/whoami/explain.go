@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -72,8 +71,7 @@ func (q *inquiry) explain(parent context.Context, v verdict) source.Explanation 
 }
 
 func (q *inquiry) askSource(parent context.Context, v verdict) source.Explanation {
-	explainer, ok := q.src.(source.Explainer)
-	if !ok {
+	if q.call == nil {
 		return source.Explanation{}
 	}
 	refusal := source.Refusal{
@@ -82,10 +80,7 @@ func (q *inquiry) askSource(parent context.Context, v verdict) source.Explanatio
 	}
 	ctx, cancel := q.optional(parent)
 	defer cancel()
-	e, _ := mint.Within(ctx, q.call, func(ctx context.Context) (source.Explanation, error) {
-		return explainer.Explain(ctx, refusal), nil
-	})
-	return e
+	return q.call.Explain(ctx, refusal)
 }
 
 // roleBinding joins each value to its flag, so that none can be read as a flag itself.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -25,9 +25,9 @@ func attributeWords(call *mint.Call, prefix string) words {
 	return w
 }
 
-// reword keeps err's kind, and nothing else of its chain.
+// reword renames the options in err.
 func (w words) reword(err error) error {
-	return compat.Translation{Peer: "provider", Names: w}.Reword(err)
+	return request.Names(w).Error(err)
 }
 
 func (w words) text(text string) string { return w.reword(errors.New(text)).Error() }

@@ -3,8 +3,6 @@ package aws
 import (
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -24,31 +22,38 @@ metadata. Signing needs no network, and role credentials are cached.`,
   kubetoken eks --cluster arn:aws:eks:eu-west-1:111122223333:cluster/prod --profile work
   kubetoken eks --cluster prod --role-arn arn:aws:iam::111122223333:role/admin -o token`,
 		Variables: []string{"AWS_"},
-		Bind:      bind,
+		Declare:   declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
+func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	flags.StringVar(&o.Cluster, "cluster", "", "the cluster's name or ARN")
-	flags.StringVar(&o.ClusterID, "cluster-id", "", "id to sign in place of the name, for a local cluster on Outposts")
-	flags.StringVar(&o.Account, "account", "", "the `ID` of the cluster's account; a lookup in any other is refused")
-	flags.StringVar(&o.Region, "region", "", "the cluster's region [AWS_REGION, AWS_DEFAULT_REGION]")
-	flags.StringVar(&o.Profile, "profile", "", "profile to use, ahead of any keys in the environment [AWS_PROFILE]")
-	flags.StringVar((*string)(&o.CredentialChain), "credential-chain", "",
+	set.String(&o.Cluster, "cluster", "the cluster's name or ARN", source.NamesCluster, source.OneCluster)
+	set.String(
+		&o.ClusterID,
+		"cluster-id",
+		"id to sign in place of the name, for a local cluster on Outposts",
+		source.OneCluster,
+	)
+	set.String(&o.Account, "account", "the `ID` of the cluster's account; a lookup in any other is refused")
+	set.String(&o.Region, "region", "the cluster's region [AWS_REGION, AWS_DEFAULT_REGION]")
+	set.String(
+		&o.Profile,
+		"profile",
+		"profile to use, ahead of any keys in the environment [AWS_PROFILE]",
+		source.ImpliesAccount,
+	)
+	set.String((*string)(&o.CredentialChain), "credential-chain",
 		"find credentials as the AWS CLI does (cli, the default) or as aws-iam-authenticator does (sdk)")
-	flags.StringArrayVar(&o.RoleARNs, "role-arn", nil, "role to assume; repeat it for a chain")
-	flags.StringVar(&o.ExternalID, "external-id", "", "external id to send with each --role-arn")
-	flags.StringVar(&o.SessionName, "session-name", "",
+	set.List(&o.RoleARNs, "role-arn", "role to assume; repeat it for a chain", source.ImpliesAccount)
+	set.String(&o.ExternalID, "external-id", "external id to send with each --role-arn")
+	set.String(&o.SessionName, "session-name",
 		"session name for each --role-arn (default "+cliFlagSessionName+")")
-	flags.BoolVar(&o.ForwardSessionName, "forward-session-name", false,
+	set.Bool(&o.ForwardSessionName, "forward-session-name",
 		"keep the caller's session name in each --role-arn")
-	flags.StringVar(&o.SourceIdentity, "source-identity", "", "source identity to set on the first --role-arn")
-	flags.DurationVar(&o.Duration, "duration", 0, "life of the last --role-arn's session, 15m to 12h (default 1h)")
-	flags.StringVar(&o.CABundle, "ca-bundle", "", "PEM file to trust for calls to AWS [AWS_CA_BUNDLE]")
-	source.Mark(flags, source.Path, "ca-bundle")
-	source.Mark(flags, source.OneCluster, "cluster", "cluster-id")
-	source.Mark(flags, source.ImpliesAccount, "profile", "role-arn")
+	set.String(&o.SourceIdentity, "source-identity", "source identity to set on the first --role-arn")
+	set.Duration(&o.Duration, "duration", "life of the last --role-arn's session, 15m to 12h (default 1h)")
+	set.String(&o.CABundle, "ca-bundle", "PEM file to trust for calls to AWS [AWS_CA_BUNDLE]", source.Path)
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Cache, o.Logger = env.Cache, env.Logger
@@ -62,7 +67,7 @@ func bind(flags *pflag.FlagSet) source.Binding {
 		},
 		Pin:   func() (source.Pins, error) { return pin(o) },
 		Place: func() source.Place { return place(o) },
-		List:  func(flags *pflag.FlagSet) source.Lister { return bindList(flags, &o) },
+		List:  declareList(set, &o),
 		Complete: map[string]func() []string{
 			"profile":          completeProfiles,
 			"profiles":         func() []string { return append(completeProfiles(), everything) },

@@ -8,7 +8,6 @@ import (
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/spf13/pflag"
 
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -33,11 +32,11 @@ type listing struct {
 	described sync.Map
 }
 
-func bindList(flags *pflag.FlagSet, options *Options) source.Lister {
+func declareList(set *source.OptionSet, options *Options) source.Lister {
 	var profiles, regions []string
-	flags.StringSliceVar(&profiles, "profiles", nil,
-		"list as each of these `profiles`, or as all that hold credentials")
-	flags.StringSliceVar(&regions, "regions", nil, "list in each of these `regions`, or in all that are enabled")
+	set.CommaList(&profiles, "profiles",
+		"list as each of these `profiles`, or as all that hold credentials", source.Listing)
+	set.CommaList(&regions, "regions", "list in each of these `regions`, or in all that are enabled", source.Listing)
 	return func(ctx context.Context, env source.Env, report func(source.Scope)) (err error) {
 		l := &listing{options: *options, report: report, slots: make(chan struct{}, requestsAtOnce)}
 		// The options' own checks want a cluster.

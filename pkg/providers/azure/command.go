@@ -5,8 +5,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -28,64 +26,60 @@ credential of one that does not use Entra ID. Without it, a token needs Entra al
   kubetoken aks --login devicecode --tenant-id example.onmicrosoft.com
   kubetoken aks --cluster prod --resource-group platform --subscription 00000000-0000-0000-0000-000000000000`,
 		Variables: []string{"ARM_", "AZURE_", "AAD_", "AZURESUBSCRIPTION_"},
-		Bind:      bind,
+		Declare:   declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
+func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	flags.StringVarP(&o.Login, "login", "l", "",
-		"`mode`: "+strings.Join(loginModes(), ", ")+" (default: chosen from the variables)")
-	flags.StringVar(&o.TenantID, "tenant-id", "", "Entra tenant [ARM_TENANT_ID, AZURE_TENANT_ID]")
-	flags.StringVar(&o.ClientID, "client-id", "", "application or managed identity [ARM_CLIENT_ID, AZURE_CLIENT_ID]")
-	flags.StringVar(&o.ServerID, "server-id", "", "the token's audience (default: AKS's)")
-	flags.StringVar(&o.Environment, "environment", "", "`cloud`: public, usgovernment or china [ARM_ENVIRONMENT]")
-	flags.StringVar(&o.Cluster, "cluster", "", "cluster's name or resource ID")
-	flags.StringVar(&o.ResourceGroup, "resource-group", "", "cluster's resource group")
-	flags.StringVar(&o.Subscription, "subscription", "",
+	set.String(&o.Login, "login",
+		"`mode`: "+strings.Join(loginModes(), ", ")+" (default: chosen from the variables)").Short = "l"
+	set.String(&o.TenantID, "tenant-id", "Entra tenant [ARM_TENANT_ID, AZURE_TENANT_ID]")
+	set.String(&o.ClientID, "client-id", "application or managed identity [ARM_CLIENT_ID, AZURE_CLIENT_ID]")
+	set.String(&o.ServerID, "server-id", "the token's audience (default: AKS's)")
+	set.String(&o.Environment, "environment", "`cloud`: public, usgovernment or china [ARM_ENVIRONMENT]")
+	set.String(&o.Cluster, "cluster", "cluster's name or resource ID", source.NamesCluster, source.OneCluster)
+	set.String(&o.ResourceGroup, "resource-group", "cluster's resource group")
+	set.String(&o.Subscription, "subscription",
 		"cluster's subscription; also picks the Azure CLI's account [ARM_SUBSCRIPTION_ID]")
-	flags.StringVar(&o.ClusterTenantID, "cluster-tenant-id", "",
-		"tenant whose tokens the cluster must take (default: the one that Resource Manager names)")
-	flags.BoolVar(&o.Admin, "admin", false, "use the cluster's local administrator, not Entra ID")
-	flags.StringVar(&o.Endpoint, "endpoint", "", "which name of a private cluster to use: public or private")
-	flags.StringVar(&o.ClientSecret, "client-secret", "",
-		"client secret; other users can see arguments, so prefer ARM_CLIENT_SECRET")
-	flags.StringVar(&o.ClientCertificate, "client-certificate", "",
-		"PEM or PKCS#12 `file` with a certificate and its key [ARM_CLIENT_CERTIFICATE_PATH]")
-	flags.StringVar(&o.ClientCertificatePassword, "client-certificate-password", "",
-		"its password; prefer ARM_CLIENT_CERTIFICATE_PASSWORD")
-	flags.StringVar(&o.FederatedTokenFile, "federated-token-file", "",
-		"`file` with an OIDC token [ARM_OIDC_TOKEN_FILE_PATH, AZURE_FEDERATED_TOKEN_FILE]")
-	flags.StringVar(&o.IdentityResourceID, "identity-resource-id", "", "managed identity, by resource ID")
-	flags.StringVar(&o.ServiceConnectionID, "azure-pipelines-service-connection-id", "",
+	set.String(&o.ClusterTenantID, "cluster-tenant-id",
+		"tenant whose tokens the cluster must take (default: the one that Resource Manager names)", source.OneCluster)
+	set.Bool(&o.Admin, "admin", "use the cluster's local administrator, not Entra ID")
+	set.String(&o.Endpoint, "endpoint", "which name of a private cluster to use: public or private")
+	set.String(&o.ClientSecret, "client-secret",
+		"client secret; other users can see arguments, so prefer ARM_CLIENT_SECRET", source.Secret)
+	set.String(&o.ClientCertificate, "client-certificate",
+		"PEM or PKCS#12 `file` with a certificate and its key [ARM_CLIENT_CERTIFICATE_PATH]", source.Path)
+	set.String(&o.ClientCertificatePassword, "client-certificate-password",
+		"its password; prefer ARM_CLIENT_CERTIFICATE_PASSWORD", source.Secret)
+	set.String(&o.FederatedTokenFile, "federated-token-file",
+		"`file` with an OIDC token [ARM_OIDC_TOKEN_FILE_PATH, AZURE_FEDERATED_TOKEN_FILE]", source.Path)
+	set.String(&o.IdentityResourceID, "identity-resource-id", "managed identity, by resource ID")
+	set.String(&o.ServiceConnectionID, "azure-pipelines-service-connection-id",
 		"service connection [ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID]")
-	flags.StringVar(&o.LoginHint, "login-hint", "", "`account` that a person must log in with")
-	flags.BoolVar(&o.AnyAccount, "any-account", false, "only suggest --login-hint, as kubelogin does")
-	flags.StringVar(&o.RedirectURL, "redirect-url", "", "where the browser login listens, as http://localhost:PORT")
-	flags.StringVar(&o.AuthorityHost, "authority-host", "", "Entra's `URL` [AZURE_AUTHORITY_HOST]")
-	flags.BoolVar(&o.DisableInstanceDiscovery, "disable-instance-discovery", false,
+	set.String(&o.LoginHint, "login-hint", "`account` that a person must log in with")
+	set.Bool(&o.AnyAccount, "any-account", "only suggest --login-hint, as kubelogin does")
+	set.String(&o.RedirectURL, "redirect-url", "where the browser login listens, as http://localhost:PORT")
+	set.String(&o.AuthorityHost, "authority-host", "Entra's `URL` [AZURE_AUTHORITY_HOST]")
+	set.Bool(&o.DisableInstanceDiscovery, "disable-instance-discovery",
 		"trust --authority-host without asking the public cloud about it")
-	flags.StringVar(&o.ARMEndpoint, "arm-endpoint", "", "Resource Manager's `URL`")
-	unsupported := bindUnsupported(flags)
-	source.Mark(flags, source.Path, "client-certificate", "federated-token-file")
-	source.Mark(flags, source.Secret, "client-secret", "client-certificate-password", "password")
-	source.Mark(flags, source.OneCluster, "cluster", "cluster-tenant-id")
+	set.String(&o.ARMEndpoint, "arm-endpoint", "Resource Manager's `URL`")
+	unsupported := declareUnsupported(set)
+	var subscriptions []string
+	set.CommaList(&subscriptions, "subscriptions",
+		"comma-separated `IDs` or names, or all (default: --subscription, else all)", source.Listing)
 
 	return source.Binding{
 		Place: func() source.Place { return placeOf(o) },
 		Complete: map[string]func() []string{
 			"login": loginModes, "environment": cloudNames, "endpoint": endpoints,
 		},
-		List: func(flags *pflag.FlagSet) source.Lister {
-			subscriptions := flags.StringSlice("subscriptions", nil,
-				"`IDs` or names, apart by commas, or all (default: --subscription, else all)")
-			return func(ctx context.Context, env source.Env, report func(source.Scope)) error {
-				if err := unsupported(); err != nil {
-					return err
-				}
-				o.Cache, o.Logger = env.Cache, env.Logger
-				return list(ctx, o, *subscriptions, report)
+		List: func(ctx context.Context, env source.Env, report func(source.Scope)) error {
+			if err := unsupported(); err != nil {
+				return err
 			}
+			o.Cache, o.Logger = env.Cache, env.Logger
+			return list(ctx, o, subscriptions, report)
 		},
 		New: func(env source.Env) (credential.Source, error) {
 			if err := unsupported(); err != nil {
@@ -104,28 +98,29 @@ func bind(flags *pflag.FlagSet) source.Binding {
 			pinned, err := pins(o)
 			// A subscription's name can mean another one in another login, so even a flag gives way to the ID.
 			if id := pinned.Flags["subscription"]; id != "" && o.Subscription != "" {
-				o.Subscription = id
+				pinned.Resolved = map[string]string{"subscription": id}
 			}
 			return pinned, err
 		},
 	}
 }
 
-// bindUnsupported declares kubelogin's other flags, so that their users learn more than "unknown flag".
-func bindUnsupported(flags *pflag.FlagSet) func() error {
-	pop, claims := flags.Bool("pop-enabled", false, ""), flags.String("pop-claims", "", "")
-	username, password := flags.String("username", "", ""), flags.String("password", "", "")
-	legacy := flags.Bool("legacy", false, "")
-	for _, name := range []string{"pop-enabled", "pop-claims", "username", "password", "legacy"} {
-		flags.Lookup(name).Hidden = true
-	}
+// declareUnsupported declares kubelogin's other flags, so that their users learn more than "unknown flag".
+func declareUnsupported(set *source.OptionSet) func() error {
+	var pop, legacy bool
+	var claims, username, password string
+	set.Bool(&pop, "pop-enabled", "", source.Hidden)
+	set.String(&claims, "pop-claims", "", source.Hidden)
+	set.String(&username, "username", "", source.Hidden)
+	set.String(&password, "password", "", source.Hidden, source.Secret)
+	set.Bool(&legacy, "legacy", "", source.Hidden)
 	return func() error {
 		switch {
-		case *pop || *claims != "":
+		case pop || claims != "":
 			return errProofOfPossession()
-		case *username != "" || *password != "":
+		case username != "" || password != "":
 			return errPasswords()
-		case *legacy:
+		case legacy:
 			return credential.Errorf(credential.Usage, "--legacy tokens, with an spn: audience, are not supported").
 				WithHint("move the cluster to managed Entra integration with `az aks update --enable-aad`")
 		}

@@ -1,24 +1,23 @@
 package azure_test
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	standin "github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
 )
 
-func bind(t *testing.T, args ...string) (source.Binding, *pflag.FlagSet) {
-	definition, _ := source.Lookup("aks")
-	flags := pflag.NewFlagSet("aks", pflag.ContinueOnError)
-	binding := definition.Bind(flags)
-	testkit.Must(t, flags.Parse(args))
-	return binding, flags
+func bind(t *testing.T, args ...string) source.Binding {
+	r, err := cmdline.Parse(append([]string{"aks"}, args...), host.Environment{})
+	testkit.Must(t, err)
+	return r.Bind()
 }
 
 func (s scene) byName() []string {
@@ -29,7 +28,7 @@ func TestFindTellsTheClusterFromItsNamesakes(t *testing.T) {
 	s, _ := withCluster(t, standin.Cluster{PublicURL: "https://127.0.0.1:2", Tenant: standin.OtherTenant})
 	s.set("ARM_SUBSCRIPTION_ID", standin.Subscription)
 	s.Enter()
-	binding, _ := bind(t, s.byName()...)
+	binding := bind(t, s.byName()...)
 	found := must(source.Find(t.Context(), must(binding.New(source.Env{}))))
 	names := []string{"prod.hcp.azmk8s.invalid", "prod.privatelink.azmk8s.invalid", "prod.portal.azmk8s.invalid"}
 	pins := map[string]string{
@@ -66,9 +65,9 @@ func TestSubscriptionIsPinnedWhereverItIsKnownOffline(t *testing.T) {
 			s := newScene(t, cloud, "alice")
 			logins[c.login](s)
 			s.With(c.env...).Enter()
-			binding, flags := bind(t, append(s.byName(), "--subscription", c.flag)...)
+			binding := bind(t, append(s.byName(), "--subscription", c.flag)...)
 			pins := must(binding.Pin())
-			switch typed := must(flags.GetString("subscription")); {
+			switch typed := cmp.Or(pins.Resolved["subscription"], c.flag); {
 			case c.missing != (pins.Missing == "subscription"), c.missing == (pins.Flags["subscription"] != ""):
 				t.Errorf("the pins are %+v", pins)
 			case !c.missing && (pins.Flags["subscription"] != standin.Subscription || strings.Contains(typed, " ")):
@@ -83,12 +82,11 @@ func TestSubscriptionIsPinnedWhereverItIsKnownOffline(t *testing.T) {
 
 // The provider's schema and generated files rest on these traits.
 func TestSecretsAndPathsAreMarked(t *testing.T) {
-	_, flags := bind(t)
-	flags.VisitAll(func(flag *pflag.Flag) {
-		kind, _ := pflag.UnquoteUsage(flag)
-		secret := strings.HasSuffix(flag.Name, "secret") || strings.HasSuffix(flag.Name, "password")
-		if source.Has(flag, source.Secret) != secret || source.Has(flag, source.Path) != (kind == "file") {
-			t.Errorf("--%s has the traits %v", flag.Name, flag.Annotations)
+	definition, _ := source.Lookup("aks")
+	for _, option := range definition.Options() {
+		secret := strings.HasSuffix(option.Name, "secret") || strings.HasSuffix(option.Name, "password")
+		if option.Has(source.Secret) != secret || option.Has(source.Path) != strings.Contains(option.Usage, "`file`") {
+			t.Errorf("--%s has the traits %v", option.Name, option.Traits)
 		}
-	})
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -143,11 +142,7 @@ func TestLoginIsCompleted(t *testing.T) {
 
 // scopes lists in this process, which has entered the scene.
 func (s scene) scopes(args ...string) (scopes []source.Scope) {
-	binding, flags := bind(s.t, "--arm-endpoint", s.cloud.ARM.URL)
-	own := pflag.NewFlagSet("list", pflag.ContinueOnError)
-	list := binding.List(own)
-	own.AddFlagSet(flags)
-	testkit.Must(s.t, own.Parse(args))
+	list := bind(s.t, append([]string{"--arm-endpoint", s.cloud.ARM.URL}, args...)...).List
 	var mu sync.Mutex
 	testkit.Must(s.t, list(s.t.Context(), source.Env{}, func(scope source.Scope) {
 		mu.Lock()
@@ -247,7 +242,7 @@ func TestPlaceComesFromFlagsAlone(t *testing.T) {
 		},
 		"--cluster a/b": {},
 	} {
-		if binding, _ := bind(t, strings.Fields(args)...); binding.Place() != want {
+		if binding := bind(t, strings.Fields(args)...); binding.Place() != want {
 			t.Errorf("%s is at %+v", args, binding.Place())
 		}
 	}

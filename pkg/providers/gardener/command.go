@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -25,29 +23,31 @@ is taken from gardenlogin's cluster extension.`,
   kubetoken gardener --shoot prod --namespace garden-shop --garden landscape-live --access viewer
   kubetoken kubeconfig gardener --shoot prod --project shop --context garden --merge ~/.kube/config`,
 		Variables: []string{"KUBECONFIG", "GL_", "GCTL_"},
-		Bind:      bind,
+		Declare:   declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
-	var o Options
-	flags.StringVar(&o.Shoot, "shoot", "", "the shoot's name")
-	flags.StringVar(&o.Project, "project", "", "the shoot's project, whose namespace is looked up")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "",
-		"the shoot's namespace, in place of --project (default: the context's)")
-	flags.StringVar(&o.Access, "access", admin, "admin, viewer, or auto for viewer where admin is forbidden")
-	flags.DurationVar(&o.Duration, "duration", defaultDuration,
+func declare(set *source.OptionSet) source.Binding {
+	o := Options{Access: admin, Duration: defaultDuration}
+	set.String(&o.Shoot, "shoot", "the shoot's name", source.NamesCluster, source.OneCluster)
+	set.String(&o.Project, "project", "the shoot's project, whose namespace is looked up")
+	set.String(&o.Namespace, "namespace",
+		"the shoot's namespace, in place of --project (default: the context's)").Short = "n"
+	set.String(&o.Access, "access", "admin, viewer, or auto for viewer where admin is forbidden")
+	set.Duration(&o.Duration, "duration",
 		"the certificate's life, at least 10m; the garden may shorten it")
-	flags.StringVar(&o.Address, "address", "",
+	set.String(&o.Address, "address",
 		"the advertised address to use: external (default), internal, wildcard-tls-seed-bound or unmanaged")
-	kube.Bind(flags, "garden", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
-	flags.StringVar(&o.Garden, "garden", "",
-		"the garden's identity or alias in gardenlogin's or gardenctl's configuration")
-	flags.StringVar(&o.GardenConfig, "garden-config", "",
-		"that configuration (default: ~/.garden/gardenlogin.yaml, else gardenctl-v2.yaml)")
-	source.Mark(flags, source.Path, "garden-config")
-	source.Mark(flags, source.ImpliesAccount, "garden", "garden-config")
-	source.Mark(flags, source.OneCluster, "shoot")
+	kube.Declare(set, "garden", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
+	set.String(&o.Garden, "garden",
+		"the garden's identity or alias in gardenlogin's or gardenctl's configuration", source.ImpliesAccount)
+	set.String(
+		&o.GardenConfig,
+		"garden-config",
+		"that configuration (default: ~/.garden/gardenlogin.yaml, else gardenctl-v2.yaml)",
+		source.Path,
+		source.ImpliesAccount,
+	)
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Cache, o.Logger = env.Cache, env.Logger
@@ -62,7 +62,7 @@ func bind(flags *pflag.FlagSet) source.Binding {
 		Label: func() string { return o.Shoot },
 		Pin:   o.pin,
 		Place: o.place,
-		List:  func(*pflag.FlagSet) source.Lister { return o.list },
+		List:  o.list,
 		Complete: map[string]func() []string{
 			"context": o.contexts,
 			"access":  func() []string { return accessLevels },

@@ -3,8 +3,6 @@ package gcp
 import (
 	"context"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -27,22 +25,29 @@ A token fits every cluster, so one need be named only where its address is neede
   kubetoken gke --impersonate-service-account deploy@shop.iam.gserviceaccount.com
   kubetoken kubeconfig gke --cluster prod --location europe-west1 --project shop`,
 		Variables: []string{"GOOGLE_", "GCLOUD_", "GCE_", "CLOUDSDK_"},
-		Bind:      bind,
+		Declare:   declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
+func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	flags.StringVar(&o.Cluster, "cluster", "", "cluster's name, or projects/P/locations/L/clusters/NAME")
-	flags.StringVar(&o.Location, "location", "", "cluster's region or zone [GOOGLE_REGION, GOOGLE_ZONE]")
-	flags.StringVar(&o.Project, "project", "", "cluster's project ID [GOOGLE_PROJECT]")
-	flags.StringVar(&o.Endpoint, "endpoint", "", "address to connect to: auto, public, private or dns (default auto)")
-	flags.StringVar(&o.Login, "login", "", "where credentials come from: auto, adc or gcloud (default auto)")
-	flags.StringVar(&o.Account, "account", "", "gcloud account to use; implies --login gcloud")
-	flags.StringVar(&o.Configuration, "configuration", "", "gcloud configuration to use; implies --login gcloud")
-	flags.StringVar(&o.ImpersonateServiceAccount, "impersonate-service-account", "",
+	set.String(
+		&o.Cluster,
+		"cluster",
+		"cluster's name, or projects/P/locations/L/clusters/NAME",
+		source.NamesCluster,
+		source.OneCluster,
+	)
+	set.String(&o.Location, "location", "cluster's region or zone [GOOGLE_REGION, GOOGLE_ZONE]")
+	set.String(&o.Project, "project", "cluster's project ID [GOOGLE_PROJECT]")
+	set.String(&o.Endpoint, "endpoint", "address to connect to: auto, public, private or dns (default auto)")
+	set.String(&o.Login, "login", "where credentials come from: auto, adc or gcloud (default auto)")
+	set.String(&o.Account, "account", "gcloud account to use; implies --login gcloud")
+	set.String(&o.Configuration, "configuration", "gcloud configuration to use; implies --login gcloud")
+	set.String(&o.ImpersonateServiceAccount, "impersonate-service-account",
 		"service account to act as, after any delegates, with commas between ["+impersonationVariable+"]")
-	source.Mark(flags, source.OneCluster, "cluster")
+	var projects []string
+	set.CommaList(&projects, "projects", "comma-separated `IDs` of the projects to list", source.Listing)
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Cache, o.Logger = env.Cache, env.Logger
@@ -57,16 +62,13 @@ func bind(flags *pflag.FlagSet) source.Binding {
 			}
 			return source.Place{Account: name.project, Area: name.location, Name: name.cluster}
 		},
-		List: func(flags *pflag.FlagSet) source.Lister {
-			projects := flags.StringSlice("projects", nil, "list these projects, with commas between their `IDs`")
-			return func(ctx context.Context, env source.Env, report func(source.Scope)) error {
-				o.Cache, o.Logger = env.Cache, env.Logger
-				g, err := newGKE(o)
-				if err != nil {
-					return err
-				}
-				return g.list(ctx, *projects, report)
+		List: func(ctx context.Context, env source.Env, report func(source.Scope)) error {
+			o.Cache, o.Logger = env.Cache, env.Logger
+			g, err := newGKE(o)
+			if err != nil {
+				return err
 			}
+			return g.list(ctx, projects, report)
 		},
 		Complete: map[string]func() []string{
 			"login": logins, "endpoint": endpoints, "configuration": gcloudConfigurations,

@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -25,16 +23,15 @@ file is read anew on each use, and one that is not there yet is "not ready".`,
 		Example: `  kubetoken run file --path /etc/rancher/k3s/k3s.yaml -- helm list
   kubetoken wait file --path ./talos.kubeconfig
   kubetoken kubeconfig file --path ~/.kube/config --context oke --broker -o terraform`,
-		Bind: bind,
+		Declare: declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
+func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	flags.StringVar(&o.Path, "path", "", "the kubeconfig `file`")
-	flags.StringVar(&o.Context, "context", "", "its context (default: the current one)")
-	flags.StringVar(&o.ContextServer, kube.ServerFlag, "", "refuse a cluster that is not at this `URL`")
-	source.Mark(flags, source.Path, "path")
+	set.String(&o.Path, "path", "the kubeconfig `file`", source.NamesCluster, source.Path)
+	set.String(&o.Context, "context", "its context (default: the current one)")
+	set.String(&o.ContextServer, kube.ServerFlag, "refuse a cluster that is not at this `URL`")
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Logger = env.Logger

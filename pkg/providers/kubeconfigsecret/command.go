@@ -1,8 +1,6 @@
 package kubeconfigsecret
 
 import (
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -24,29 +22,27 @@ The only permission needed is get on that one Secret.`,
 		Example: `  kubetoken secret --name prod-kubeconfig --namespace clusters --context management
   kubetoken secret --name prod-admin-kubeconfig --key admin.conf --kubeconfig robot.yaml
   kubetoken kubeconfig secret --name vc-dev --namespace dev --server https://dev.example.com`,
-		Bind: bind,
+		Declare: declare,
 	})
 }
 
-func bind(flags *pflag.FlagSet) source.Binding {
+func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	flags.StringVar(&o.Name, "name", "", "the Secret's name")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "",
-		"the Secret's namespace (default: the context's, else default)")
-	flags.StringVar(&o.Key, "key", "", "the key to read, if several hold different kubeconfigs")
-	flags.StringVar(&o.SecretContext, "secret-context", "",
-		"the context of the kubeconfig in the Secret (default: its current or only one)")
-	kube.Bind(flags, "management cluster", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
-	flags.StringVar(&o.Server, "server", "", "the target cluster's URL, in place of the Secret's")
-	flags.StringVar(&o.TLSServerName, "tls-server-name", "", "the name to verify in the target cluster's certificate")
-	flags.StringVar(&o.CertificateAuthority, "certificate-authority", "",
-		"a `file` with the target cluster's CA, in place of the Secret's")
-	flags.BoolVar(&o.SystemRoots, "system-roots", false, "trust the system's CAs in place of the Secret's")
-	source.Mark(flags, source.Path, "certificate-authority")
-	flags.BoolVar(&o.AllowProxyURL, "allow-proxy-url", false, "follow the Secret's proxy-url")
-	flags.BoolVar(&o.AllowInsecureSkipTLSVerify, "allow-insecure-skip-tls-verify", false,
+	set.String(&o.Name, "name", "the Secret's name", source.NamesCluster, source.OneCluster)
+	set.String(&o.Namespace, "namespace",
+		"the Secret's namespace (default: the context's, else default)").Short = "n"
+	set.String(&o.Key, "key", "the key to read, if several hold different kubeconfigs")
+	set.String(&o.SecretContext, "secret-context",
+		"the context of the kubeconfig in the Secret (default: its current or only one)", source.OneCluster)
+	kube.Declare(set, "management cluster", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
+	set.String(&o.Server, "server", "the target cluster's URL, in place of the Secret's", source.OneCluster)
+	set.String(&o.TLSServerName, "tls-server-name", "the name to verify in the target cluster's certificate")
+	set.String(&o.CertificateAuthority, "certificate-authority",
+		"a `file` with the target cluster's CA, in place of the Secret's", source.Path)
+	set.Bool(&o.SystemRoots, "system-roots", "trust the system's CAs in place of the Secret's")
+	set.Bool(&o.AllowProxyURL, "allow-proxy-url", "follow the Secret's proxy-url")
+	set.Bool(&o.AllowInsecureSkipTLSVerify, "allow-insecure-skip-tls-verify",
 		"follow the Secret's insecure-skip-tls-verify")
-	source.Mark(flags, source.OneCluster, "name", "server", "secret-context")
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Logger = env.Logger
@@ -59,7 +55,7 @@ func bind(flags *pflag.FlagSet) source.Binding {
 			return pins, err
 		},
 		Place:    o.place,
-		List:     o.bindList,
+		List:     o.declareList(set),
 		Complete: map[string]func() []string{"context": func() []string { return o.management().Contexts() }},
 	}
 }

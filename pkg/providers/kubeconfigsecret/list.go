@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -24,10 +22,11 @@ func (o *Options) place() source.Place {
 	return place
 }
 
-func (o *Options) bindList(flags *pflag.FlagSet) source.Lister {
-	everywhere := flags.BoolP("all-namespaces", "A", false, "look in every namespace of the management cluster")
+func (o *Options) declareList(set *source.OptionSet) source.Lister {
+	var everywhere bool
+	set.Bool(&everywhere, "all-namespaces", "look in every namespace of the management cluster", source.Listing).Short = "A"
 	return func(ctx context.Context, env source.Env, report func(source.Scope)) error {
-		if *everywhere && o.Namespace != "" {
+		if everywhere && o.Namespace != "" {
 			return credential.Errorf(credential.Usage, "--all-namespaces cannot be used with --namespace")
 		}
 		if err := o.check(); err != nil {
@@ -39,7 +38,7 @@ func (o *Options) bindList(flags *pflag.FlagSet) source.Lister {
 		}
 		defer session.Close()
 		namespace := ""
-		if !*everywhere {
+		if !everywhere {
 			namespace = o.namespace(session)
 		}
 		report(list(ctx, session, namespace))

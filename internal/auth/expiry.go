@@ -1,0 +1,28 @@
+package auth
+
+import (
+	"time"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	margin = time.Minute
+	// Without a timestamp a client keeps a credential for good and misses its rotation.
+	lifeWhenUnstated = 5 * time.Minute
+)
+
+// reportedExpiry returns the whole second at which a client should ask again:
+// a minute before the real limit, or a quarter of a short life before it.
+func reportedExpiry(limit, now time.Time) (time.Time, error) {
+	if limit.IsZero() {
+		return now.Add(lifeWhenUnstated).Truncate(time.Second).UTC(), nil
+	}
+	reported := limit.Add(-min(margin, limit.Sub(now)/4)).Truncate(time.Second).UTC()
+	if !reported.After(now) || !reported.Before(limit) {
+		return time.Time{}, credential.Errorf(credential.NoCredentials,
+			"the credential expired at %s, and this machine's clock says %s",
+			limit.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339)).WithHint("renew it, or correct the clock")
+	}
+	return reported, nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin && !windows
+
+package auth
+
+func startTime(int) string { return "" }

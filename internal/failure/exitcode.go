@@ -1,0 +1,32 @@
+package failure
+
+import "github.com/kubetoken/kubetoken/pkg/credential"
+
+// BrokerDown is the one exit code that no source returns, so pkg/credential has no name for it.
+const BrokerDown credential.Kind = 17
+
+// Meaning explains an exit code.
+func Meaning(code int) string {
+	switch credential.Kind(code) {
+	case credential.Usage:
+		return "usage"
+	case credential.NoCredentials:
+		return "no usable credentials found"
+	case credential.LoginRequired:
+		return "a person must log in again"
+	case credential.Denied:
+		return "the issuer refused this identity"
+	case credential.NotFound:
+		return "the cluster or Secret does not exist"
+	case credential.NotReady:
+		return "it exists and is not ready, or is stopped or hibernated"
+	case credential.Unavailable:
+		return "unreachable, throttled to the end, or timed out"
+	case credential.Malformed:
+		return "a file or Secret is malformed, unsafe or too large"
+	case BrokerDown:
+		return "the broker cannot start"
+	default:
+		return "unexpected"
+	}
+}
