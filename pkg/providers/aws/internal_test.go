@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -70,6 +71,25 @@ func TestAgentAddresses(t *testing.T) {
 		got, err := containerEndpoint(given[0], given[1])
 		if (err != nil) != (want == "") || (err == nil && got.String() != want) {
 			t.Errorf("%q: got %v, %v", given, got, err)
+		}
+	}
+}
+
+func TestAnInvalidOptionIsNamed(t *testing.T) {
+	const arn = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
+	for want, options := range map[string]Options{
+		"cluster":          {},
+		"cluster-id":       {ClusterID: "a\x01"},
+		"account":          {Cluster: arn, Account: "444455556666"},
+		"region":           {Cluster: "prod", Region: "eu-west-1a"},
+		"credential-chain": {Cluster: "prod", CredentialChain: "go"},
+		"role-arn":         {Cluster: "prod", RoleARNs: []string{"admin"}},
+		"session-name":     {Cluster: "prod", SessionName: "two words"},
+		"source-identity":  {Cluster: "prod", SourceIdentity: "x"},
+		"duration":         {Cluster: "prod", Duration: time.Minute},
+	} {
+		if _, err := New(options); source.FieldOf(err) != want {
+			t.Errorf("%v is about %q, want %s", err, source.FieldOf(err), want)
 		}
 	}
 }

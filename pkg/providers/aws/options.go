@@ -103,7 +103,7 @@ func newEKS(options Options) (*eks, error) {
 	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
 	e.CredentialChain = cmp.Or(Chain(strings.ToLower(strings.TrimSpace(string(e.CredentialChain)))), CLIChain)
 	if e.CredentialChain != CLIChain && e.CredentialChain != SDKChain {
-		return nil, credential.Errorf(credential.Usage, "--credential-chain must be cli or sdk")
+		return nil, invalid("credential-chain", "", "--credential-chain must be cli or sdk")
 	}
 	if err := e.checkCluster(); err != nil {
 		return nil, err
@@ -114,30 +114,34 @@ func newEKS(options Options) (*eks, error) {
 	return e, nil
 }
 
+// invalid is a usage error about one option. hint may be empty.
+func invalid(option, hint, format string, args ...any) error {
+	return source.About(option, credential.Errorf(credential.Usage, format, args...).WithHint("%s", hint))
+}
+
 func (e *eks) checkCluster() (err error) {
 	if e.Region, e.fipsRegion, err = parseRegion(source.Flag("--region", e.Region)); err != nil {
-		return err
+		return source.About("region", err)
 	}
-	// The console shows an account in groups of four.
+	// The console shows an account ID in groups of four digits.
 	if e.Account = strings.ReplaceAll(e.Account, "-", ""); e.Account != "" && !isAccount(e.Account) {
-		return credential.Errorf(credential.Usage, "--account must be the account's 12 digits").
-			WithHint("give the number and not an alias, and quote it where leading zeros could be lost")
+		return invalid("account", "give the ID and not an alias, and quote it where leading zeros could be lost",
+			"--account must be the account's 12 digits")
 	}
 	if strings.HasPrefix(e.name, "arn:") {
 		if err := e.takeClusterARN(); err != nil {
 			return err
 		}
 	}
-	if e.name == "" && e.ClusterID == "" {
-		return credential.Errorf(credential.Usage, "--cluster is required").WithHint("give the cluster's name or ARN")
-	}
-	// Self-managed clusters choose their own ids, so EKS's rule for names would be too strict here.
-	if len(e.name) > longestID || !isWord(e.name) || strings.Contains(e.name, "://") {
-		return credential.Errorf(credential.Usage,
+	switch {
+	case e.name == "" && e.ClusterID == "":
+		return invalid("cluster", "give the cluster's name or ARN", "--cluster is required")
+	// Self-managed clusters choose their own IDs, so EKS's rule for names would be too strict here.
+	case len(e.name) > longestID || !isWord(e.name) || strings.Contains(e.name, "://"):
+		return invalid("cluster", "",
 			"--cluster must be a name of at most %d ASCII characters, with no space or quote, and not a URL", longestID)
-	}
-	if len(e.ClusterID) > longestID || strings.ContainsFunc(e.ClusterID, unicode.IsControl) {
-		return credential.Errorf(credential.Usage, "--cluster-id must be one line of at most %d bytes", longestID)
+	case len(e.ClusterID) > longestID || strings.ContainsFunc(e.ClusterID, unicode.IsControl):
+		return invalid("cluster-id", "", "--cluster-id must be one line of at most %d bytes", longestID)
 	}
 	return nil
 }
@@ -145,17 +149,16 @@ func (e *eks) checkCluster() (err error) {
 func (e *eks) takeClusterARN() error {
 	parsed, _ := arn.Parse(e.name)
 	name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
-	if parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) || parsed.AccountID == "" {
-		return credential.Errorf(credential.Usage,
+	switch {
+	case parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) || parsed.AccountID == "":
+		return invalid("cluster", "",
 			"--cluster is an ARN, but not of the form arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME")
-	}
-	if e.Region != "" && e.Region != parsed.Region {
-		return credential.Errorf(credential.Usage, "--region is %s, but the cluster's ARN says %s", e.Region,
-			parsed.Region).WithHint("leave out --region")
-	}
-	if e.Account != "" && e.Account != parsed.AccountID {
-		return credential.Errorf(credential.Usage, "--account is %s, but the cluster's ARN says %.12s", e.Account,
-			parsed.AccountID).WithHint("correct the one that is wrong")
+	case e.Region != "" && e.Region != parsed.Region:
+		return invalid("region", "leave out --region", "--region is %s, but the cluster's ARN says %s", e.Region,
+			parsed.Region)
+	case e.Account != "" && e.Account != parsed.AccountID:
+		return invalid("account", "correct --account or the ARN", "--account is %s, but the cluster's ARN says %.12s",
+			e.Account, parsed.AccountID)
 	}
 	e.name, e.Region, e.Account, e.namedByARN = name, parsed.Region, parsed.AccountID, true
 	return nil
@@ -168,24 +171,28 @@ func (e *eks) checkRoles() error {
 			continue
 		}
 		if err := checkRoleARN("--role-arn", role); err != nil {
-			return credential.Errorf(credential.Usage, "%w", err)
+			return invalid("role-arn", "", "%w", err)
 		}
 		roles = append(roles, role)
 	}
 	e.RoleARNs = roles
 	switch {
 	case len(roles) > longestChain:
-		return credential.Errorf(credential.Usage, "--role-arn is given more than %d times", longestChain)
+		return invalid("role-arn", "", "--role-arn is given more than %d times", longestChain)
 	case e.ForwardSessionName && e.SessionName != "":
-		return credential.Errorf(credential.Usage, "--session-name and --forward-session-name exclude each other")
+		return invalid("session-name", "", "--session-name and --forward-session-name exclude each other")
 	case e.Duration != 0 && (e.Duration < shortestSession || e.Duration > longestSession):
-		return credential.Errorf(credential.Usage, "--duration must be from 15m to 12h")
+		return invalid("duration", "", "--duration must be from 15m to 12h")
 	}
-	for flag, value := range map[string]string{"--session-name": e.SessionName, "--source-identity": e.SourceIdentity} {
-		if value != "" && (len(value) < 2 || len(value) > 64 || !madeOf(value, alphanumeric+"_+=,.@-")) {
-			return credential.Errorf(credential.Usage, "%s must be 2 to 64 letters, digits or characters from _+=,.@-",
-				flag)
-		}
+	return cmp.Or(
+		checkSessionText("session-name", e.SessionName),
+		checkSessionText("source-identity", e.SourceIdentity),
+	)
+}
+
+func checkSessionText(option, value string) error {
+	if value != "" && (len(value) < 2 || len(value) > 64 || !madeOf(value, alphanumeric+"_+=,.@-")) {
+		return invalid(option, "", "--%s must be 2 to 64 letters, digits or characters from _+=,.@-", option)
 	}
 	return nil
 }

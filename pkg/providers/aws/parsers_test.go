@@ -15,23 +15,18 @@ import (
 // Each seed is refused, and holds the marker where a decoder's own error would quote it.
 func FuzzParseProcessOutput(f *testing.F) {
 	const marker = "90817263"
-	parsers := []func([]byte) (keys, error){parseProcessOutput, parseProcessOutputAsSDK}
 	for _, seed := range []string{
 		marker, `{"Version": ` + marker + `}`, `{"Version": 0.` + marker + `}`, `{"SecretAccessKey": "` + marker + `"`,
 		`{"Version": 1, "SecretAccessKey": ` + marker + `}`, `{"Version": 1, "Expiration": "` + marker + `"}`,
 	} {
-		for _, parse := range parsers {
-			if _, err := parse([]byte(seed)); err == nil {
-				f.Errorf("%s is accepted", seed)
-			}
+		if _, err := parseProcessOutput([]byte(seed)); err == nil {
+			f.Errorf("%s is accepted", seed)
 		}
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, output string) {
-		for _, parse := range parsers {
-			if _, err := parse([]byte(output)); err != nil && strings.Contains(err.Error(), marker) {
-				t.Errorf("the error quotes the output: %v", err)
-			}
+		if _, err := parseProcessOutput([]byte(output)); err != nil && strings.Contains(err.Error(), marker) {
+			t.Errorf("the error quotes the output: %v", err)
 		}
 	})
 }

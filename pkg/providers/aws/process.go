@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"time"
 
-	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
@@ -25,9 +24,9 @@ func (s *session) credentialProcess(p profile) (*method, error) {
 	if !p.Has("credential_process") {
 		return nil, nil
 	}
-	split, parse := host.SplitWords, parseProcessOutput
+	split := host.SplitWords
 	if s.sdk != nil {
-		split, parse = throughShell, parseProcessOutputAsSDK
+		split = throughShell
 	}
 	args, err := split(p.settings["credential_process"])
 	if err != nil {
@@ -42,7 +41,7 @@ func (s *session) credentialProcess(p profile) (*method, error) {
 		if err != nil {
 			return keys{}, err
 		}
-		k, err := parse(output)
+		k, err := parseProcessOutput(output)
 		if err != nil {
 			return keys{}, credential.Errorf(credential.NoCredentials, "%s printed %w", name, err).
 				WithHint("run that command yourself to see its output")
@@ -92,45 +91,30 @@ func runProcess(ctx context.Context, name string, args []string) ([]byte, error)
 		WithHint("no shell runs it, so ~ and $VARIABLE are not expanded; give the program's full path")
 }
 
-// parseProcessOutput matches names exactly, as the AWS CLI does and a struct would not.
+// parseProcessOutput returns errors that name a field and quote no value. They complete "the program printed".
 func parseProcessOutput(output []byte) (keys, error) {
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(host.CleanText(output), &fields) != nil {
-		return keys{}, errors.New("something other than one JSON object")
-	}
-	var version float64
-	if json.Unmarshal(fields["Version"], &version) != nil || version != 1 {
-		return keys{}, errors.New("JSON whose Version is not the number 1")
-	}
-	var k keys
-	var expiry string
-	for name, into := range map[string]*string{
-		"AccessKeyId": &k.ID, "SecretAccessKey": &k.Secret, "SessionToken": &k.Token, "Expiration": &expiry,
-	} {
-		if raw, ok := fields[name]; ok && json.Unmarshal(raw, into) != nil {
-			return keys{}, fmt.Errorf("JSON whose %s is not a string", name)
-		}
-	}
-	if expiry != "" {
-		var err error
-		// The zero time would mean that the keys never expire.
-		if k.Expiry, err = time.Parse(time.RFC3339, expiry); err != nil || k.Expiry.IsZero() {
-			return keys{}, errors.New("JSON whose Expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z")
-		}
-	}
-	return k, nil
-}
-
-// parseProcessOutputAsSDK ignores the case of names. What the SDK's type refuses gets the other parser's
-// verdict, which names the field and quotes nothing.
-func parseProcessOutputAsSDK(output []byte) (keys, error) {
-	if runtime.GOOS == "windows" {
-		// cmd.exe's echo leaves its quotes escaped.
+	if runtime.GOOS == "windows" && !json.Valid(output) {
+		// cmd.exe's echo leaves its quotes escaped, which the SDK accepts.
 		output = bytes.ReplaceAll(output, []byte(`\"`), []byte(`"`))
 	}
-	var got processcreds.CredentialProcessResponse
-	if json.Unmarshal(output, &got) != nil || got.Version != 1 {
-		return parseProcessOutput(output)
+	var got struct {
+		Version                                                float64
+		AccessKeyID, SecretAccessKey, SessionToken, Expiration string
 	}
-	return keys{got.AccessKeyID, got.SecretAccessKey, got.SessionToken, awssdk.ToTime(got.Expiration)}, nil
+	err := json.Unmarshal(output, &got)
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case err != nil && (!ok || mismatch.Field == ""):
+		return keys{}, errors.New("something other than one JSON object")
+	case got.Version != 1:
+		return keys{}, errors.New("JSON whose Version is not the number 1")
+	case err != nil:
+		return keys{}, fmt.Errorf("JSON whose %s is not a string", mismatch.Field)
+	}
+	expiry, err := time.Parse(time.RFC3339, got.Expiration)
+	// The zero time would mean that the keys never expire.
+	if got.Expiration != "" && (err != nil || expiry.IsZero()) {
+		return keys{}, errors.New("JSON whose Expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z")
+	}
+	return keys{got.AccessKeyID, got.SecretAccessKey, got.SessionToken, expiry}, nil
 }

@@ -33,13 +33,12 @@ func (g *gke) checkGcloudOptions() error {
 	case g.Account == "" && g.Configuration == "":
 		return nil
 	case g.Login == loginADC:
-		return credential.Errorf(credential.Usage,
-			"--account and --configuration choose among gcloud's logins, which --login adc does not use").
-			WithHint("leave them out, or use --login gcloud")
+		return invalid("login", "leave them out, or use --login gcloud",
+			"--account and --configuration choose among gcloud's logins, which --login adc does not use")
 	case !isGcloudAccount(g.Account):
-		return credential.Errorf(credential.Usage, "--account must be an account as `gcloud auth list` shows it")
+		return invalid("account", "", "--account must be an account as `gcloud auth list` shows it")
 	case g.Configuration != "" && !isName(g.Configuration, "-_"):
-		return credential.Errorf(credential.Usage,
+		return invalid("configuration", "",
 			"--configuration must be a name as `gcloud config configurations list` shows it")
 	}
 	g.Login = loginGcloud

@@ -72,10 +72,10 @@ func newGKE(options Options) (g *gke, err error) {
 	if g.Logger == nil {
 		g.Logger = slog.New(slog.DiscardHandler)
 	}
-	if g.Endpoint, err = oneOf("--endpoint", g.Endpoint, endpoints()); err != nil {
+	if g.Endpoint, err = oneOf("endpoint", g.Endpoint, endpoints()); err != nil {
 		return nil, err
 	}
-	if g.Login, err = oneOf("--login", g.Login, logins()); err != nil {
+	if g.Login, err = oneOf("login", g.Login, logins()); err != nil {
 		return nil, err
 	}
 	if err := g.checkGcloudOptions(); err != nil {
@@ -84,10 +84,16 @@ func newGKE(options Options) (g *gke, err error) {
 	if g.name, err = parseClusterName(options.Cluster, options.Location, options.Project); err != nil {
 		return nil, err
 	}
-	g.chain, err = parseChain(cmp.Or(
-		source.Flag("--impersonate-service-account",
-			g.ImpersonateServiceAccount), source.Variable(impersonationVariable)))
+	impersonate := source.Flag("--impersonate-service-account", g.ImpersonateServiceAccount)
+	if g.chain, err = parseChain(cmp.Or(impersonate, source.Variable(impersonationVariable))); impersonate.Given() {
+		err = source.About("impersonate-service-account", err)
+	}
 	return g, err
+}
+
+// invalid is a usage error about one option. hint may be empty.
+func invalid(option, hint, format string, args ...any) error {
+	return source.About(option, credential.Errorf(credential.Usage, format, args...).WithHint("%s", hint))
 }
 
 // Credential returns an access token for the chosen identity.
@@ -104,10 +110,10 @@ func logins() []string { return []string{auto, loginADC, loginGcloud} }
 func endpoints() []string { return []string{auto, endpointPublic, endpointPrivate, endpointDNS} }
 
 // oneOf accepts any letter case. The first allowed value is the default.
-func oneOf(flag, value string, allowed []string) (string, error) {
+func oneOf(option, value string, allowed []string) (string, error) {
 	value = cmp.Or(strings.ToLower(strings.TrimSpace(value)), allowed[0])
 	if !slices.Contains(allowed, value) {
-		return "", credential.Errorf(credential.Usage, "%s must be one of %s", flag, strings.Join(allowed, ", "))
+		return "", invalid(option, "", "--%s must be one of %s", option, strings.Join(allowed, ", "))
 	}
 	return value, nil
 }

@@ -30,12 +30,11 @@ func parseClusterName(cluster, location, project string) (clusterName, error) {
 		return flags, flags.check()
 	}
 	if err := name.check(); err != nil {
-		return clusterName{}, err
+		return clusterName{}, source.About("cluster", err)
 	}
 	if cmp.Or(flags.project, name.project) != name.project || cmp.Or(flags.location, name.location) != name.location {
-		return clusterName{},
-			credential.Errorf(credential.Usage, "--cluster names %s, and --project or --location says otherwise", name).
-				WithHint("leave out --project and --location")
+		return clusterName{}, invalid("cluster", "leave out --project and --location",
+			"--cluster names %s, and --project or --location says otherwise", name)
 	}
 	return name, nil
 }
@@ -60,14 +59,14 @@ func splitClusterID(id string) (name clusterName, ok bool) {
 func (n clusterName) check() error {
 	switch {
 	case n.cluster != "" && !isName(n.cluster, "-"):
-		return credential.Errorf(credential.Usage, "the value of --cluster is not a GKE cluster").
-			WithHint("give --cluster a name, or projects/PROJECT/locations/LOCATION/clusters/NAME")
+		return invalid("cluster", "give --cluster a name, or projects/PROJECT/locations/LOCATION/clusters/NAME",
+			"the value of --cluster is not a GKE cluster")
 	case n.location != "" && !isName(n.location, "-"):
-		return credential.Errorf(credential.Usage, "the cluster's location is not a region or zone").
-			WithHint("give --location one such as europe-west1 or europe-west1-b")
+		return invalid("location", "give --location a value such as europe-west1 or europe-west1-b",
+			"the cluster's location is not a region or zone")
 	case n.project != "" && !isName(n.project, "-.:"):
-		return credential.Errorf(credential.Usage, "the cluster's project is not a project ID").
-			WithHint("give --project the project's ID, not its display name")
+		return invalid("project", "give --project the project's ID, not its display name",
+			"the cluster's project is not a project ID")
 	}
 	return nil
 }

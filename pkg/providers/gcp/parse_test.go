@@ -129,3 +129,20 @@ func FuzzProgramAnswer(f *testing.F) {
 		}
 	})
 }
+
+func TestAnInvalidOptionIsNamed(t *testing.T) {
+	for want, options := range map[string]Options{
+		"cluster":                     {Cluster: "projects/../locations/b/clusters/c"},
+		"location":                    {Location: "a?b"},
+		"project":                     {Project: "My Shop"},
+		"endpoint":                    {Endpoint: "internal"},
+		"login":                       {Login: "adc", Account: "ada@example.com"},
+		"account":                     {Account: "a&b"},
+		"configuration":               {Configuration: "../x"},
+		"impersonate-service-account": {ImpersonateServiceAccount: "deploy"},
+	} {
+		if _, err := New(options); source.FieldOf(err) != want {
+			t.Errorf("%v is about %q, want %s", err, source.FieldOf(err), want)
+		}
+	}
+}
