@@ -29,10 +29,13 @@ type processTree struct {
 
 func newProcessTree(cmd *exec.Cmd) *processTree {
 	tree := &processTree{cmd: cmd}
-	if hasTerminal() {
+	switch {
+	case cmd.SysProcAttr != nil:
+		// RunDetached has given the child a session, and so a group, of its own.
+	case hasTerminal():
 		tree.mark = "KUBETOKEN_CHILD_" + rand.Text() + "=1"
 		cmd.Env = append(cmd.Env, tree.mark)
-	} else {
+	default:
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	}
 	return tree

@@ -27,6 +27,8 @@ type ClusterOptions struct {
 	RBAC bool
 	// Flags are added to kube-apiserver's.
 	Flags []string
+	// Network, if set, is where the API server runs, as PrivateHost. Kubectl cannot reach it there.
+	Network *Network
 }
 
 // Cluster is a real etcd and kube-apiserver, with a port and a CA of its own.
@@ -40,6 +42,7 @@ type Cluster struct {
 	Client *http.Client
 
 	sandbox         *Sandbox
+	network         *Network
 	flags           []string
 	etcd, apiserver *process
 }
@@ -50,9 +53,8 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	Tool(t, "kube-apiserver")
 	s, port := NewSandbox(t), FreePort(t)
 	c := &Cluster{URL: "https://127.0.0.1:" + port, CA: NewCA(), AdminToken: rand.Text(), sandbox: s}
-	c.Client = &http.Client{
-		Transport: &http.Transport{DialContext: web.Dial, TLSClientConfig: &tls.Config{RootCAs: c.CA.Pool()}},
-	}
+	transport := &http.Transport{DialContext: web.Dial, TLSClientConfig: &tls.Config{RootCAs: c.CA.Pool()}}
+	c.Client = &http.Client{Transport: transport}
 
 	etcdURL, peerURL := "http://127.0.0.1:"+FreePort(t), "http://127.0.0.1:"+FreePort(t)
 	c.etcd = s.startProcess("etcd", "--data-dir", s.Path("etcd"), "--unsafe-no-fsync",
@@ -61,7 +63,12 @@ func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL, "--initial-cluster",
 		"default="+peerURL)
 
-	serving := c.CA.Server("kubernetes.default.svc")
+	if c.network = options.Network; c.network != nil {
+		c.URL, transport.DialContext = "https://"+PrivateHost+":"+port, c.network.Dial
+		c.network.Expose(t, etcdURL)
+	}
+
+	serving := c.CA.Server("kubernetes.default.svc", PrivateHost)
 	key := s.Write("serving.key", string(serving.Key))
 	c.flags = append([]string{
 		"--etcd-servers=" + etcdURL, "--secure-port=" +
@@ -85,6 +92,9 @@ func (o ClusterOptions) flags(s *Sandbox) []string {
 	}
 	if o.ReviewToken != nil {
 		webhook := NewServer(s.t, tokenWebhook(o.ReviewToken))
+		if o.Network != nil {
+			o.Network.Expose(s.t, webhook.URL)
+		}
 		config := kubeconfig(webhook.URL, WebCA().PEM, "{}")
 		flags = append(flags, "--authentication-token-webhook-config-file="+s.Write("webhook.yaml", config),
 			"--authentication-token-webhook-version=v1", "--authentication-token-webhook-cache-ttl=0s")
@@ -99,7 +109,7 @@ func (o ClusterOptions) flags(s *Sandbox) []string {
 func (c *Cluster) Start() {
 	t := c.sandbox.t
 	t.Helper()
-	c.apiserver = c.sandbox.startProcess("kube-apiserver", c.flags...)
+	c.apiserver = c.network.start(c.sandbox, "kube-apiserver", c.flags...)
 	Eventually(t, "kube-apiserver", func() bool {
 		c.etcd.requireRunning(t)
 		c.apiserver.requireRunning(t)

@@ -21,7 +21,8 @@ const MaxBody = 4 << 20
 
 // Dial opens every connection that kubetoken makes.
 func Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if guard != nil {
+	// A Unix socket, such as ssh-agent's, is on this machine.
+	if guard != nil && network != "unix" {
 		guard(address)
 	}
 	dialer := net.Dialer{Timeout: 10 * time.Second, KeepAlive: 30 * time.Second}

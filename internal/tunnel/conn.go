@@ -1,0 +1,134 @@
+package tunnel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+const (
+	// After Close, the last bytes get this long to leave.
+	closeGrace = time.Second
+
+	reachHint = "check that the bastion can resolve the cluster's name, and that the cluster's firewall or " +
+		"security group allows connections from the bastion"
+)
+
+// conn is a stream behind a net.Pipe, which adds what SSH channels and a program's
+// pipes lack: deadlines, and a Close that ends a blocked Read or Write at once.
+type conn struct {
+	net.Conn
+	// ctx ends with io.EOF or net.ErrClosed when the connection ends in the normal way.
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	explain func(error) error
+}
+
+// carry takes over the caller's hold on l.
+func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.Conn {
+	near, far := net.Pipe()
+	c := &conn{Conn: near, explain: t.explain}
+	c.ctx, c.end = context.WithCancelCause(l.ctx)
+	var answered atomic.Bool
+	noAnswer := time.AfterFunc(AnswerTimeout, func() { c.end(noAnswerFrom(address, stream)) })
+
+	go func() {
+		if _, err := io.Copy(stream, far); err != nil {
+			// The reading side learns why the stream has ended.
+			_, _ = io.Copy(io.Discard, far)
+		}
+		c.end(net.ErrClosed)
+	}()
+	go func() {
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := stream.Read(buffer)
+			if n > 0 {
+				if !answered.Swap(true) {
+					noAnswer.Stop()
+					l.answered.Store(true)
+				}
+				_, _ = far.Write(buffer[:n])
+			}
+			if errors.Is(err, io.EOF) && !answered.Load() {
+				err = cannotConnect(address, "the connection was closed before any answer")
+			}
+			if err != nil {
+				c.end(err)
+				return
+			}
+		}
+	}()
+	go func() {
+		<-c.ctx.Done()
+		noAnswer.Stop()
+		var failure error
+		if !answered.Load() && t.connector.perAddress() {
+			if failure = context.Cause(c.ctx); errors.Is(failure, net.ErrClosed) {
+				failure = noAnswerFrom(address, stream)
+			}
+		}
+		// The link is retired first, so that a caller who sees this failure gets a new session.
+		t.release(l, failure)
+		_ = far.Close()
+		_ = stream.Close()
+	}()
+	return c
+}
+
+func cannotConnect(address, reason string) error {
+	return credential.Errorf(credential.Unavailable, "cannot connect to %s: %s", address, reason).WithHint(reachHint)
+}
+
+func noAnswerFrom(address string, stream io.Reader) error {
+	reason := "no answer in time"
+	if p, ok := stream.(*process); ok {
+		reason += p.stderr.String()
+	}
+	return cannotConnect(address, reason)
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, c.cause(err)
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	return n, c.cause(err)
+}
+
+func (c *conn) Close() error {
+	time.AfterFunc(closeGrace, func() { c.end(net.ErrClosed) })
+	return c.Conn.Close()
+}
+
+// cause replaces the error of a closed pipe with the reason why the pipe was closed.
+func (c *conn) cause(err error) error {
+	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrClosedPipe) {
+		return err
+	}
+	// Identity, not errors.Is: a session's failure may wrap net.ErrClosed.
+	switch cause := context.Cause(c.ctx); cause { //nolint:errorlint
+	case io.EOF:
+		return err
+	case nil, net.ErrClosed:
+		return net.ErrClosed
+	default:
+		return c.explain(cause)
+	}
+}
+
+// lost is the failure of a session that was open.
+func lost(cause error) error {
+	if errors.Is(cause, io.EOF) {
+		cause = errors.New("the other side closed the connection")
+	}
+	return fmt.Errorf("the session was lost: %w", cause)
+}
