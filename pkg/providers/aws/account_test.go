@@ -3,12 +3,13 @@ package aws_test
 import (
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
-
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	standin "github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
@@ -124,11 +125,9 @@ func TestWhereTheAccountIsKnownOffline(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			w, args := c.build(t)
 			w.Enter()
-			definition, _ := source.Lookup("eks")
-			flags := pflag.NewFlagSet("eks", pflag.ContinueOnError)
-			binding := definition.Bind(flags)
-			testkit.Must(t, flags.Parse(slices.Concat([]string{"--cluster", "prod"}, args)))
-			pins, err := binding.Pin()
+			r, err := cmdline.Parse(slices.Concat([]string{"eks", "--cluster", "prod"}, args), host.Environment{})
+			testkit.Must(t, err)
+			pins, err := r.Bind().Pin()
 			testkit.Must(t, err)
 			if got := pins.Flags["account"] + strings.Replace(pins.Missing, "account", missing, 1); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
@@ -138,4 +137,12 @@ func TestWhereTheAccountIsKnownOffline(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAKubeconfigKeepsAFileHidden(t *testing.T) {
+	w := asAlice(t)
+	w.cloud.SetCluster("prod", described("ACTIVE"))
+	w.kubeconfig().OK().Hides("AWS_CONFIG_FILE")
+	w.set("AWS_CONFIG_FILE", "")
+	w.kubeconfig().Exit(0, "AWS_CONFIG_FILE", os.DevNull).Hides("AWS_SHARED_CREDENTIALS_FILE")
 }

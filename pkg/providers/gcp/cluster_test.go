@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/spf13/pflag"
-
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	google "github.com/kubetoken/kubetoken/internal/testkit/standin/gcp"
@@ -145,12 +145,11 @@ func TestPinSaysWhenTheProjectIsMissing(t *testing.T) {
 	s := testkit.NewSandbox(t)
 	s.Write(gcloudDir+"/configurations/config_default", "[core]\nproject = shop\n")
 	s.Enter()
-	definition, _ := source.Lookup("gke")
 	for login, want := range map[string][2]string{"gcloud": {"shop", ""}, "auto": {"", "project"}} {
-		flags := pflag.NewFlagSet("gke", pflag.ContinueOnError)
-		binding := definition.Bind(flags)
-		testkit.Must(t, flags.Parse([]string{"--cluster", "prod", "--location", "europe-west1", "--login", login}))
-		if pins, err := binding.Pin(); err != nil || [2]string{pins.Flags["project"], pins.Missing} != want {
+		r, err := cmdline.Parse([]string{"gke", "--cluster", "prod", "--location", "europe-west1", "--login", login},
+			host.Environment{})
+		testkit.Must(t, err)
+		if pins, err := r.Bind().Pin(); err != nil || [2]string{pins.Flags["project"], pins.Missing} != want {
 			t.Errorf("--login %s: got %+v, %v", login, pins, err)
 		}
 	}
