@@ -31,10 +31,10 @@ func Declare(set *source.OptionSet, role string, kubeconfig, context, server *st
 // Check refuses options that contradict each other.
 func (o Options) Check() error {
 	if o.InCluster && o.Kubeconfig+o.Context != "" {
-		return credential.Errorf(credential.Usage, "--in-cluster cannot be used with --kubeconfig or --context")
+		return source.BadOption("in-cluster", "--in-cluster cannot be used with --kubeconfig or --context", "")
 	}
 	if _, ok := serverURL(o.Server); o.Server != "" && !ok {
-		return credential.Errorf(credential.Usage, "--%s must be an https:// URL", ServerFlag)
+		return source.BadOption(ServerFlag, "--"+ServerFlag+" must be an https:// URL", "")
 	}
 	return nil
 }
@@ -72,6 +72,11 @@ func (c *Client) open(chosen *entries) (*Session, error) {
 	}
 	c.log.Debug("kubeconfig read", "from", chosen.name, "files", chosen.files, "server", s.cluster.Server)
 	return s, nil
+}
+
+// CheckNameOption is CheckName for the value of a source's option.
+func CheckNameOption(option, name string) error {
+	return source.About(option, CheckName("--"+option, name))
 }
 
 // CheckName refuses what cannot be an object's name, and so keeps it from changing a URL's path.

@@ -88,8 +88,11 @@ func chooseCloud(o Options) (cloud, error) {
 	if authority.Given() {
 		u, err := url.Parse(strings.ToLower(authority.Value))
 		if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.Trim(u.Path, "/") != "" {
-			return cloud{}, credential.Errorf(credential.Usage, "%s must be an https:// URL with no path",
-				authority.Name)
+			return cloud{}, source.BadOption(
+				optionOf(authority),
+				authority.Name+" must be an https:// URL with no path",
+				"",
+			)
 		}
 		host := "https://" + u.Host
 		owner, known := cloudOfAuthority(host)
@@ -102,7 +105,7 @@ func chooseCloud(o Options) (cloud, error) {
 	if o.ARMEndpoint != "" {
 		u, err := web.ParseEndpoint("--arm-endpoint", o.ARMEndpoint)
 		if err != nil {
-			return cloud{}, err
+			return cloud{}, source.About("arm-endpoint", err)
 		}
 		c.arm = u.Scheme + "://" + u.Host + strings.TrimRight(u.EscapedPath(), "/")
 	}
@@ -123,10 +126,8 @@ func baseCloud(o Options) (cloud, error) {
 	name := cmp.Or(source.Flag("--environment", o.Environment), source.Variable("ARM_ENVIRONMENT"))
 	c, known := cloudNamed(name.Value)
 	if name.Given() && !known {
-		return cloud{},
-			credential.Errorf(credential.Usage, "%s is not a known cloud", name.Name).
-				WithHint("use public, usgovernment or china; " +
-					"for another cloud give --authority-host and --arm-endpoint")
+		return cloud{}, source.BadOption(optionOf(name), name.Name+" is not a known cloud",
+			"use public, usgovernment or china; for another cloud give --authority-host and --arm-endpoint")
 	}
 	return c, nil
 }

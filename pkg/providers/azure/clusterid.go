@@ -22,23 +22,21 @@ func parseClusterID(o Options) (clusterID, error) {
 	if strings.Contains(o.Cluster, "/") {
 		var err error
 		if id, err = parseResourceID(o.Cluster); err != nil {
-			return clusterID{}, err
+			return clusterID{}, source.About("cluster", err)
 		}
 		if !strings.EqualFold(cmp.Or(o.Subscription, id.subscription), id.subscription) ||
 			!strings.EqualFold(cmp.Or(o.ResourceGroup, id.group), id.group) {
-			return clusterID{},
-				credential.Errorf(credential.Usage,
-					"--subscription or --resource-group differs from the resource ID in --cluster").
-					WithHint("leave them out")
+			return clusterID{}, source.BadOption("cluster",
+				"--subscription or --resource-group differs from the resource ID in --cluster", "leave them out")
 		}
 	}
 	switch {
 	case id.group == "":
-		return clusterID{}, credential.Errorf(credential.Usage, "--cluster needs --resource-group").
-			WithHint("add it, or give the cluster's whole resource ID")
+		return clusterID{}, source.BadOption("resource-group", "--cluster needs --resource-group",
+			"add it, or give the cluster's whole resource ID")
 	case id.name == "" || len(id.name) > 63 || !web.IsPlainName(id.name, "-_"):
-		return clusterID{}, credential.Errorf(credential.Usage,
-			"the cluster's name must be at most 63 letters, digits, hyphens and underscores")
+		return clusterID{}, source.BadOption("cluster",
+			"the cluster's name must be at most 63 letters, digits, hyphens and underscores", "")
 	case !isGroupName(id.group):
 		return clusterID{}, errGroupName()
 	}
@@ -46,8 +44,8 @@ func parseClusterID(o Options) (clusterID, error) {
 }
 
 func errGroupName() error {
-	return credential.Errorf(credential.Usage,
-		"the resource group's name must be at most 90 letters, digits and -_.(), and not end in a dot")
+	return source.BadOption("resource-group",
+		"the resource group's name must be at most 90 letters, digits and -_.(), and not end in a dot", "")
 }
 
 func parseResourceID(raw string) (clusterID, error) {

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -86,33 +87,31 @@ func (o *Options) tidy() {
 }
 
 func (o *Options) check() error {
-	usage := func(format string, args ...any) *credential.Error {
-		return credential.Errorf(credential.Usage, format, args...)
-	}
 	switch {
 	case o.Login == "ropc":
-		return errPasswords()
+		return source.About("login", errPasswords())
 	case o.Login != "" && !slices.Contains(loginModes(), o.Login):
-		return usage("--login must be one of %s", strings.Join(loginModes(), ", "))
+		return source.BadOption("login", "--login must be one of "+strings.Join(loginModes(), ", "), "")
 	case !web.IsPlainName(o.ServerID, "-._:/"):
-		return usage("--server-id must be an application ID or its URI")
+		return source.BadOption("server-id", "--server-id must be an application ID or its URI", "")
 	case !web.IsPlainName(o.Subscription, "-._ "):
-		return usage("--subscription holds a character that is not allowed").WithHint("give the subscription's ID")
+		return source.BadOption("subscription", "--subscription holds a character that is not allowed",
+			"give the subscription's ID")
 	case o.ClientID != "" && o.IdentityResourceID != "":
-		return usage("--client-id and --identity-resource-id both name an identity").WithHint("give one of them")
+		return source.BadOption("identity-resource-id", "--client-id and --identity-resource-id both name an identity",
+			"give one of them")
 	case o.Endpoint != "" && !slices.Contains(endpoints(), o.Endpoint):
-		return usage("--endpoint must be public or private")
+		return source.BadOption("endpoint", "--endpoint must be public or private", "")
 	case o.Cluster == "" && (o.Admin || o.ResourceGroup != "" || o.Endpoint != ""):
-		return usage("--admin, --resource-group and --endpoint need --cluster")
+		return source.BadOption("cluster", "--admin, --resource-group and --endpoint need --cluster", "")
 	case o.ClusterTenantID != "" && (o.Cluster == "" || !isGUID(o.ClusterTenantID)):
-		return usage("--cluster-tenant-id needs --cluster, and must be a tenant's GUID")
+		return source.BadOption("cluster-tenant-id",
+			"--cluster-tenant-id needs --cluster, and must be a tenant's GUID", "")
 	case o.RedirectURL != "" && !isLocalRedirect(o.RedirectURL):
-		return usage("--redirect-url must be http://localhost:PORT")
+		return source.BadOption("redirect-url", "--redirect-url must be http://localhost:PORT", "")
 	}
-	if err := checkID(source.Flag("--tenant-id", o.TenantID)); err != nil {
-		return err
-	}
-	return checkClientID(source.Flag("--client-id", o.ClientID))
+	return cmp.Or(source.About("tenant-id", checkID(source.Flag("--tenant-id", o.TenantID))),
+		source.About("client-id", checkClientID(source.Flag("--client-id", o.ClientID))))
 }
 
 func endpoints() []string { return []string{"public", "private"} }

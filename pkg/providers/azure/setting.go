@@ -16,6 +16,14 @@ import (
 // largestFile bounds a secret, a token and a certificate with its chain.
 const largestFile = 1 << 20
 
+// optionOf returns the option that gave a setting, or "" for a variable.
+func optionOf(s source.Setting) string {
+	if option, isFlag := strings.CutPrefix(s.Name, "--"); isFlag {
+		return option
+	}
+	return ""
+}
+
 // toggle reads a true/false variable that may be unset.
 func toggle(name string) (on, off bool, err error) {
 	s := source.Variable(name)

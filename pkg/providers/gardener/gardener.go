@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -77,9 +78,8 @@ func New(options Options) (credential.Source, error) { return newSource(options,
 
 func newSource(o Options, clientCA []byte) (credential.Source, error) {
 	if o.Shoot == "" {
-		return nil, credential.Errorf(credential.Usage, "--shoot is required").
-			WithHint("name the shoot, " +
-				"or set provideClusterInfo in a kubeconfig whose cluster has gardenlogin's extension")
+		return nil, source.BadOption("shoot", "--shoot is required",
+			"name the shoot, or set provideClusterInfo in a kubeconfig whose cluster has gardenlogin's extension")
 	}
 	s, err := newForAnyShoot(o)
 	if err != nil {
@@ -100,23 +100,20 @@ func newForAnyShoot(o Options) (*shootSource, error) {
 }
 
 func (o Options) check() error {
-	usage := func(format string, args ...any) *credential.Error {
-		return credential.Errorf(credential.Usage, format, args...)
-	}
 	switch {
 	case o.Project != "" && o.Namespace != "":
-		return usage("--project and --namespace cannot be used together")
+		return source.BadOption("namespace", "--project and --namespace cannot be used together", "")
 	case !slices.Contains(accessLevels, o.Access):
-		return usage("--access must be admin, viewer or auto")
+		return source.BadOption("access", "--access must be admin, viewer or auto", "")
 	case o.Duration < shortestDuration || o.Duration > longestDuration:
-		return usage("--duration must be at least 10m, and under 136 years")
+		return source.BadOption("duration", "--duration must be at least 10m, and under 136 years", "")
 	case o.Address != "" && !slices.Contains(addresses, o.Address):
-		return usage("--address must be one of %s", strings.Join(addresses, ", "))
+		return source.BadOption("address", "--address must be one of "+strings.Join(addresses, ", "), "")
 	case o.InCluster && o.Garden != "":
-		return usage("--in-cluster cannot be used with --garden")
+		return source.BadOption("garden", "--in-cluster cannot be used with --garden", "")
 	}
-	return cmp.Or(kube.CheckName("--shoot", o.Shoot), kube.CheckName("--project", o.Project),
-		kube.CheckName("--namespace", o.Namespace), o.management().Check())
+	return cmp.Or(kube.CheckNameOption("shoot", o.Shoot), kube.CheckNameOption("project", o.Project),
+		kube.CheckNameOption("namespace", o.Namespace), o.management().Check())
 }
 
 func (o Options) management() kube.Options {

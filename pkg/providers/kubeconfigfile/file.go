@@ -16,6 +16,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -42,7 +43,7 @@ type fileSource struct {
 // New checks the options. It reads no file and uses no network.
 func New(options Options) (credential.Source, error) {
 	if options.Path == "" {
-		return nil, credential.Errorf(credential.Usage, "--path is required").WithHint("name the kubeconfig")
+		return nil, source.BadOption("path", "--path is required", "name the kubeconfig")
 	}
 	if err := options.context().Check(); err != nil {
 		return nil, err

@@ -68,8 +68,7 @@ type secretSource struct {
 // New checks the options. It reads no file and uses no network.
 func New(options Options) (credential.Source, error) {
 	if options.Name == "" {
-		return nil, credential.Errorf(credential.Usage, "--name is required").
-			WithHint("name the Secret that holds the kubeconfig")
+		return nil, source.BadOption("name", "--name is required", "name the Secret that holds the kubeconfig")
 	}
 	if err := options.check(); err != nil {
 		return nil, err
@@ -82,13 +81,14 @@ func (o Options) check() error {
 	_, isURL := kubeconfig.ServerURL(o.Server)
 	switch {
 	case o.Server != "" && !isURL:
-		return credential.Errorf(credential.Usage, "--server must be an https:// URL")
+		return source.BadOption("server", "--server must be an https:// URL", "")
 	case o.TLSServerName != "" && (!source.IsToken(o.TLSServerName) || strings.Contains(o.TLSServerName, "/")):
-		return credential.Errorf(credential.Usage, "--tls-server-name must be a host name")
+		return source.BadOption("tls-server-name", "--tls-server-name must be a host name", "")
 	case o.CertificateAuthority != "" && o.SystemRoots:
-		return credential.Errorf(credential.Usage, "--certificate-authority cannot be used with --system-roots")
+		return source.BadOption("system-roots", "--certificate-authority cannot be used with --system-roots", "")
 	}
-	return cmp.Or(kube.CheckName("--name", o.Name), kube.CheckName("--namespace", o.Namespace), o.management().Check())
+	return cmp.Or(kube.CheckNameOption("name", o.Name), kube.CheckNameOption("namespace", o.Namespace),
+		o.management().Check())
 }
 
 func (o Options) namespace(session *kube.Session) string {
