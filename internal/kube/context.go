@@ -21,13 +21,13 @@ import (
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-// ErrNoKubeconfig and ErrNoContext are in the chains of the errors for what may yet be written.
+// ErrNoKubeconfig and ErrNoContext are wrapped by the errors for a file or context that does not exist yet.
 var (
 	ErrNoKubeconfig = errors.New("there is no kubeconfig")
 	ErrNoContext    = errors.New("there is no")
 )
 
-// entries are the chosen context's, with absolute paths.
+// entries are the chosen context with its cluster and user. Their paths are absolute.
 type entries struct {
 	// name is for messages.
 	name      string
@@ -57,7 +57,7 @@ func (o Options) load() (*entries, error) {
 	if len(files) == 0 {
 		return nil,
 			credential.Errorf(credential.NoCredentials, "%w at %s", ErrNoKubeconfig, strings.Join(paths, " or ")).
-				WithHint("name the management cluster's with --kubeconfig or KUBECONFIG, or in a pod use --in-cluster")
+				WithHint("set --kubeconfig or KUBECONFIG, or in a pod use --in-cluster")
 	}
 	return choose(config, files, o.Context)
 }

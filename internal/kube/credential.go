@@ -16,7 +16,7 @@ func (s *Session) CheckPortable() error {
 	if !s.Encrypted() {
 		return malformed("%s is not at an https:// URL, and clients send no credential over plain HTTP", s.entries.name)
 	}
-	if fields := kubeconfig.UncarriedFields(&s.entries.user); len(fields) > 0 {
+	if fields := kubeconfig.UnsupportedFields(&s.entries.user); len(fields) > 0 {
 		return malformed("the user of %s sets %s, which an ExecCredential cannot carry",
 			s.entries.name, strings.Join(fields, ", ")).
 			WithHint("choose a context whose user has only a token, a certificate or a plugin; " +
@@ -25,7 +25,7 @@ func (s *Session) CheckPortable() error {
 	return nil
 }
 
-// Credential returns the user's, for another client to send. A plugin is run anew.
+// Credential returns the user's credential, for another client to send. A plugin is run on every call.
 func (s *Session) Credential(ctx context.Context) (credential.Credential, error) {
 	given, err := s.cred, error(nil)
 	if s.plugin != nil {
@@ -44,8 +44,8 @@ func (s *Session) Credential(ctx context.Context) (credential.Credential, error)
 	return cred, nil
 }
 
-// runForClient passes a rejection on to a plugin that is kubetoken, which learns of one only
-// by a second run from the same parent. Another plugin might ask a person to log in again.
+// runForClient runs a nested kubetoken twice after a 401, because a second run from the same parent is how it detects
+// a rejection. Any other plugin runs once, since a second run might prompt for a login.
 func (s *Session) runForClient(ctx context.Context) (credential.Credential, error) {
 	cred, err := s.plugin.run(ctx, s.client.log)
 	isKubetoken := strings.TrimSuffix(filepath.Base(s.plugin.Command), ".exe") == "kubetoken"

@@ -16,8 +16,8 @@ import (
 // inCluster stands for the cluster of whichever pod makes the call.
 const inCluster = "in-cluster"
 
-// Place gives the cluster as the Account, and as the Area namespace or else the context's, as far
-// as the options and the file that they name say. It reads no variable.
+// Place has the server's URL as its Account. Its Area is namespace or, if that is empty, the context's namespace.
+// It reads the options and the file that they name, and no variable.
 func (o Options) Place(namespace string) source.Place {
 	place, server := source.Place{Area: namespace}, o.Server
 	if o.InCluster {
@@ -37,7 +37,7 @@ func (o Options) Place(namespace string) source.Place {
 	return place
 }
 
-// canonical spells alike the URLs of one server. It is "" for what is no server's URL.
+// canonical gives all URLs of one server the same spelling. It returns "" for an invalid URL.
 func canonical(server string) string {
 	server, ok := serverURL(server)
 	if !ok {
@@ -109,10 +109,10 @@ func (s *Session) lookedUpAs() string {
 	return ", looked up as user " + redact.Quote(s.entries.userName) + " of " + s.entries.user.LocationOfOrigin
 }
 
-// Name is the context's, which is short enough for a table.
+// Name returns the context's name.
 func (s *Session) Name() string { return cmp.Or(s.entries.context, inCluster) }
 
-// Pins returns the flag that keeps later calls to this cluster. A pod's own needs none.
+// Pins returns the flag that pins later calls to this cluster. --in-cluster needs none.
 func (s *Session) Pins() map[string]string {
 	if s.entries.context == "" {
 		return map[string]string{}
@@ -120,7 +120,7 @@ func (s *Session) Pins() map[string]string {
 	return map[string]string{ServerFlag: s.cluster.Server}
 }
 
-// Account is the Place's of options that have this session's Pins.
+// Account returns what Place.Account is for options with this session's Pins.
 func (s *Session) Account() string {
 	if s.entries.context == "" {
 		return inCluster

@@ -15,10 +15,9 @@ import (
 
 // Identity says who asks which cluster, for a cache key. It holds secrets.
 //
-// A plugin's settings do not say who is logged in to it, so the plugin is run.
-// Its tokens are renewed all the time, and count by whom they name where that
-// can be read; any other credential counts whole. A name in a token is only a
-// claim until the cluster has accepted that token: see Proof.
+// A plugin's settings do not say who is logged in, so the plugin is run. Its token changes often, so the key holds
+// the token's subject if that can be read, and otherwise the whole credential. The subject is not verified until the
+// cluster has accepted the token: see TokenDigest.
 func (s *Session) Identity(ctx context.Context) ([]string, error) {
 	if err := s.login(ctx); err != nil {
 		return nil, err
@@ -35,15 +34,15 @@ func (s *Session) Identity(ctx context.Context) ([]string, error) {
 	}, nil
 }
 
-// Proof is a digest of the token that Identity was taken from. It proves that
-// identity only once the cluster has accepted a request with the same Proof.
-func (s *Session) Proof() []byte {
+// TokenDigest is a digest of the token that Identity was taken from. It proves that
+// identity only once the cluster has accepted a request with the same TokenDigest.
+func (s *Session) TokenDigest() []byte {
 	sum := sha256.Sum256([]byte(s.cred.Token))
 	return sum[:]
 }
 
-// Known reports whether Identity tells callers apart. Behind `kubectl proxy` it does not.
-func (s *Session) Known() bool { return !s.anonymous() }
+// IdentifiesCaller reports whether Identity tells callers apart. Behind `kubectl proxy` it does not.
+func (s *Session) IdentifiesCaller() bool { return !s.anonymous() }
 
 // Subject returns whom a token names, the same after each renewal, or the whole token if that cannot be read.
 func Subject(token string) string {
@@ -54,7 +53,7 @@ func Subject(token string) string {
 	if !source.ReadClaims(token, &claims) || claims.all["iss"] == nil || claims.all["sub"] == nil {
 		return "token " + token
 	}
-	// A cluster may take the user from any claim, so only those that mark one issue of a token are left out.
+	// A cluster may take the user from any claim, so only the claims that change on renewal are left out.
 	for _, name := range []string{
 		"exp", "iat", "nbf", "jti", "nonce", "auth_time", "at_hash", "c_hash", "s_hash", "sid", "aio", "rh", "uti",
 	} {

@@ -16,7 +16,7 @@ func (s *Session) Connect(ctx context.Context) (*http.Client, credential.Credent
 	return s.http, s.cred, err
 }
 
-// PluginCall is how a credential is got.
+// PluginCall is the command that gets a credential.
 type PluginCall struct {
 	Command string   `json:"command"`
 	Args    []string `json:"args"`

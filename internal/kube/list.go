@@ -12,7 +12,7 @@ const MetadataList = "PartialObjectMetadataList"
 
 // List returns the objects of a request that has no Name. With an error, they are those of the pages so far.
 func List[T any](ctx context.Context, s *Session, r Request) ([]T, error) {
-	// A page must stay under the limit on any answer, and a shoot can take some tens of KiB.
+	// A page must stay under the size limit for a response, and a shoot can take some tens of KiB.
 	r.query = url.Values{"limit": {"50"}}
 	if r.Kind == MetadataList {
 		r.query.Set("limit", "250")
@@ -32,7 +32,7 @@ func List[T any](ctx context.Context, s *Session, r Request) ([]T, error) {
 		if seen[next] {
 			return items,
 				credential.Errorf(credential.Unavailable, "%s gives the same page of %s again", s, r.Resource).
-					WithHint(inTheWay)
+					WithHint(wrongServerHint)
 		}
 		if items = append(items, page.Items...); next == "" {
 			return items, nil

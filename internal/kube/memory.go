@@ -11,8 +11,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// pluginMemory keeps a plugin's last answer for the process's later calls. A
-// plugin that its parent runs twice takes that as a rejection.
+// pluginMemory keeps a plugin's last credential for later calls in this process.
+// A plugin that is run twice by one parent assumes that its credential was rejected.
 type pluginMemory struct {
 	mu    sync.Mutex
 	id    string
@@ -37,7 +37,7 @@ func (m *pluginMemory) credential(ctx context.Context, p *plugin, log *slog.Logg
 	return cred, err
 }
 
-func (m *pluginMemory) forget(rejected credential.Credential) {
+func (m *pluginMemory) invalidate(rejected credential.Credential) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.cred.Token == rejected.Token && bytes.Equal(m.cred.ClientCertificate, rejected.ClientCertificate) {

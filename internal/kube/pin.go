@@ -55,7 +55,7 @@ func pinFiles(pins source.Pins, paths []string) {
 	}
 }
 
-// checkServer refuses a namesake of the cluster that was pinned.
+// checkServer refuses a context that now leads to another server than the pinned one.
 func (o Options) checkServer(chosen *entries) error {
 	pinned, actual := canonical(o.Server), canonical(chosen.cluster.Server)
 	// A server that is no URL is reported when the entries are read.

@@ -62,7 +62,7 @@ func dataOrFile(field string, data []byte, path string) ([]byte, error) {
 	if err != nil {
 		return nil, kubeconfig.Unreadable("its "+field, err)
 	}
-	// An empty CA file must not come to mean the system's roots.
+	// An empty CA file must not be treated as "use the system's roots".
 	if len(content) == 0 {
 		return nil, malformed("its %s, %s, is empty", field, path)
 	}

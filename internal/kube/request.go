@@ -67,7 +67,7 @@ func Do[T any](ctx context.Context, s *Session, r Request, object *T) error {
 	answer, err := s.send(ctx, r)
 	if err == nil && answer.Status == http.StatusUnauthorized && s.plugin != nil {
 		// Running a plugin again is how a client tells it of a rejection.
-		s.client.plugin.forget(s.cred)
+		s.client.plugin.invalidate(s.cred)
 		s.cred = credential.Credential{}
 		s.Close()
 		answer, err = s.send(credential.WithTerminal(ctx, nil), r)
@@ -86,13 +86,13 @@ func Do[T any](ctx context.Context, s *Session, r Request, object *T) error {
 		Kind string `json:"kind"`
 	}
 	if json.Unmarshal(answer.Body, &head) != nil || head.Kind != r.Kind || json.Unmarshal(answer.Body, object) != nil {
-		return credential.Errorf(credential.Unavailable, "%s answered with something that is no %s", s, r.Kind).
-			WithHint(inTheWay)
+		return credential.Errorf(credential.Unavailable, "%s did not answer with a %s", s, r.Kind).
+			WithHint(wrongServerHint)
 	}
 	return nil
 }
 
-const inTheWay = "check that --kubeconfig and --context lead to the right cluster, and whether a proxy is in the way"
+const wrongServerHint = "check that --kubeconfig and --context select the right cluster, and check any proxy"
 
 func (s *Session) send(ctx context.Context, r Request) (web.Answer, error) {
 	if err := s.connect(ctx); err != nil {
@@ -163,14 +163,14 @@ func (s *Session) explain(r Request, code int, status Status) error {
 	brokerSays, viaBroker := strings.CutPrefix(status.Message, ownPrefix)
 	switch {
 	case viaBroker && s.Brokered():
-		// The broker answers 502 for a lasting fault, which must not be waited out a second time.
+		// The broker answers 502 after it has already retried, so the caller must not retry again.
 		kinds := map[int]credential.Kind{
 			http.StatusUnauthorized: credential.Denied, http.StatusBadGateway: credential.NoCredentials,
 		}
 		return credential.Errorf(cmp.Or(kinds[code], credential.Unavailable), "%s, through the broker: %s",
 			s.entries.name, brokerSays)
 	case refused && s.anonymous() && s.Encrypted():
-		return credential.Errorf(credential.NoCredentials, "%s has no credentials, and the cluster wants some", s).
+		return credential.Errorf(credential.NoCredentials, "%s has no credentials, and the cluster requires them", s).
 			WithHint("give that context a user, or choose another with --context")
 	case code == http.StatusUnauthorized:
 		err := credential.Errorf(credential.Denied, "the credentials of %s were rejected", s)
@@ -190,13 +190,13 @@ func (s *Session) explain(r Request, code int, status Status) error {
 			WithHint("check the name, the namespace and --context")
 	case code == http.StatusNotFound && r.Group != "":
 		return credential.Errorf(credential.Unavailable, "%s does not serve %s of %s (HTTP 404)", s,
-			path.Join(r.Resource, r.Subresource), r.Group).WithHint(inTheWay)
+			path.Join(r.Resource, r.Subresource), r.Group).WithHint(wrongServerHint)
 	case web.Transient(code):
 		return credential.Errorf(credential.Unavailable, "%s keeps answering HTTP %d for %s", s, code, r.object()).
 			WithHint("try again later")
 	}
 	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d for %s", s, code, r.object()).
-		WithHint(inTheWay)
+		WithHint(wrongServerHint)
 }
 
 func (s Status) saysMissing(r Request) bool {

@@ -28,7 +28,7 @@ type Session struct {
 	http      *http.Client
 }
 
-// Namespace returns the context's, which may be empty.
+// Namespace returns the context's namespace, which may be empty.
 func (s *Session) Namespace() string { return s.entries.namespace }
 
 // Cluster says where the context's cluster is.
@@ -99,7 +99,7 @@ func (s *Session) connect(ctx context.Context) error {
 	return nil
 }
 
-// checkCertificate lets one that has expired go beside a token or a password, which the server then judges.
+// checkCertificate allows an expired certificate if there is also a token or a password, which the server may accept.
 func (s *Session) checkCertificate() error {
 	if len(s.cred.ClientCertificate) == 0 {
 		return nil

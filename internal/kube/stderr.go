@@ -15,8 +15,8 @@ const (
 	hintPrefix = ownPrefix + "hint: "
 )
 
-// pluginStderr keeps what a plugin says for an error's sake. A person at a
-// terminal sees it at once, since it may be how to log in.
+// pluginStderr keeps a plugin's stderr for the error message. At a terminal
+// it is also shown at once, because it may hold login instructions.
 type pluginStderr struct {
 	terminal credential.Terminal
 	text     []byte
@@ -65,7 +65,7 @@ func (s *pluginStderr) failure(command string, code int) error {
 			WithHint("see whether kubectl works in that context")
 	}
 	kind := credential.Kind(code)
-	// NotFound would claim that the target cluster is gone, and Terraform may then forget what lives in it.
+	// NotFound would claim that the target cluster is gone, and Terraform could then remove its objects from the state.
 	if kind == credential.NotFound {
 		kind = credential.NoCredentials
 	}

@@ -14,9 +14,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// CheckCredential makes a credential of a token, a PEM certificate and key, or both. Its Expiry is
-// the earlier of their ends. One that has expired is left out if the other has not, since a server
-// passes over it too. With neither, the error is NotReady.
+// CheckCredential makes a credential of a token, a PEM certificate and key, or both. Its Expiry is the earlier of the
+// two. If only one of them has expired, that one is left out. With neither, the error is NotReady.
 func CheckCredential(token string, certificate, key []byte) (credential.Credential, error) {
 	token = strings.TrimSpace(token)
 	if err := CheckToken(token); err != nil {
@@ -33,7 +32,7 @@ func CheckCredential(token string, certificate, key []byte) (credential.Credenti
 			return credential.Credential{}, err
 		}
 		if expired = CheckExpiry("client certificate", leaf.NotAfter); expired == nil {
-			// The first key is the one that matched. A bundle may go on with its CA's.
+			// The first key is the one that matched. A bundle may also hold its CA's key.
 			own, _ := pem.Decode(pemBlocks(key, "PRIVATE KEY"))
 			cred.ClientCertificate, cred.ClientKey = pemBlocks(certificate, "CERTIFICATE"), pem.EncodeToMemory(own)
 			if cred.Expiry.IsZero() || leaf.NotAfter.Before(cred.Expiry) {
@@ -49,10 +48,10 @@ func CheckCredential(token string, certificate, key []byte) (credential.Credenti
 	}
 	return credential.Credential{},
 		credential.Errorf(credential.NotReady, "it holds no token and no client certificate yet").
-			WithHint("wait for whatever fills it")
+			WithHint("try again later, or run `kubetoken wait` with the same flags")
 }
 
-// CheckToken passes an empty token. It has any other kept out of messages.
+// CheckToken accepts an empty token. Any other token is redacted from later messages.
 func CheckToken(token string) error {
 	if token == "" {
 		return nil
@@ -95,7 +94,7 @@ func CheckExpiry(what string, expiry time.Time) error {
 		return nil
 	}
 	return credential.Errorf(credential.NoCredentials, "the %s expired at %s", what, expiry.UTC().Format(time.RFC3339)).
-		WithHint("have whatever issued it renew it, or correct this machine's clock")
+		WithHint("renew it where it was issued, or correct this machine's clock")
 }
 
 // pemBlocks returns the blocks whose type ends in suffix, encoded afresh.

@@ -8,8 +8,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/host"
 )
 
-// Decode fills value, by its JSON tags in any letter case, from another kind of
-// YAML or JSON than a kubeconfig. It has Parse's limits and errors.
+// Decode reads YAML or JSON that is not a kubeconfig into value, by its JSON
+// tags in any letter case. It has the same limits and errors as Parse.
 func Decode[T any](data []byte, value *T) error {
 	text := host.CleanText(data)
 	tree, err := parseWithinLimits(text)

@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// explain says what a decoder found wrong with tree, and where. The decoder's own words would quote it.
+// explain says what a decoder found wrong with tree, and where. The decoder's own message would quote the file.
 func explain(err error, tree *yaml.Node) error {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return typeError(mistyped, tree)

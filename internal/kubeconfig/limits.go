@@ -67,13 +67,13 @@ func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 	case depth > deepestNesting:
 		return tooDeep()
 	case l.aliased > mostAliased:
-		return malformed("its YAML aliases expand past the limit of %d MiB", mostAliased>>20)
+		return malformed("its YAML aliases expand to more than %d MiB", mostAliased>>20)
 	case node.Kind == yaml.AliasNode:
 		return l.visit(node.Alias, depth+1, true)
 	case node.Kind == yaml.SequenceNode && len(node.Content) > longestList:
-		return malformed("the list at line %d is past the limit of %d items", node.Line, longestList)
+		return malformed("the list at line %d has more than %d items", node.Line, longestList)
 	case node.Kind == yaml.MappingNode && len(node.Content) > 2*widestMapping:
-		return malformed("the mapping at line %d is past the limit of %d keys", node.Line, widestMapping)
+		return malformed("the mapping at line %d has more than %d keys", node.Line, widestMapping)
 	}
 	for _, child := range node.Content {
 		if err := l.visit(child, depth+1, inAlias); err != nil {
@@ -83,4 +83,4 @@ func (l *limiter) visit(node *yaml.Node, depth int, inAlias bool) error {
 	return nil
 }
 
-func tooDeep() error { return malformed("it is nested past the limit of %d levels", deepestNesting) }
+func tooDeep() error { return malformed("it is nested more than %d levels deep", deepestNesting) }

@@ -54,7 +54,7 @@ func Listed(named string) ([]string, error) {
 		return []string{named}, nil
 	}
 	variable := os.Getenv("KUBECONFIG")
-	// Split, a kubeconfig's text would pass for many short paths.
+	// Check before splitting: a pasted kubeconfig would look like many short paths.
 	if err := host.CheckPath(variable); err != nil {
 		return nil, err
 	}

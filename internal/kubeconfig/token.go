@@ -11,10 +11,10 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
-// TokenExpiry returns the end that a JWT or an EKS token states, unverified. It is zero for any other token.
+// TokenExpiry returns the expiry that a JWT or an EKS token states, unverified. It is zero for any other token.
 func TokenExpiry(token string) time.Time {
 	const (
-		// STS takes a signature for this long, whatever X-Amz-Expires says.
+		// STS accepts a signature for this long, whatever X-Amz-Expires says.
 		eksLife = 15 * time.Minute
 		// RFC 3339 cannot write a later time.
 		endOf9999 = 253402300799

@@ -18,11 +18,11 @@ import (
 const MaxUntrustedSize = 1 << 20
 
 var (
-	// ErrChooseContext is in the chain of an error that naming another context would cure.
+	// ErrChooseContext is wrapped by errors that naming another context would fix.
 	ErrChooseContext = errors.New("its contexts are")
-	// ErrRefused is in the chain of the error for a user who is more than an inline credential.
+	// ErrRefused is wrapped by the error for a user with fields other than an inline credential.
 	ErrRefused = errors.New("only an inline token or client certificate is taken from it")
-	// ErrEmpty is in the chain of the error for a document with nothing of a kubeconfig in it.
+	// ErrEmpty is wrapped by the error for a document with no clusters and no users.
 	ErrEmpty = errors.New("has no clusters and no users")
 )
 
@@ -107,11 +107,11 @@ func refusedFields(user *clientcmdapi.AuthInfo) []string {
 		"tokenFile":          user.TokenFile != "",
 		"client-certificate": user.ClientCertificate != "",
 		"client-key":         user.ClientKey != "",
-	}), UncarriedFields(user)...)
+	}), UnsupportedFields(user)...)
 }
 
-// UncarriedFields names the user's fields that a credential has no place for. To drop one would change the identity.
-func UncarriedFields(user *clientcmdapi.AuthInfo) []string {
+// UnsupportedFields names the user's fields that an ExecCredential cannot hold. Dropping one changes the identity.
+func UnsupportedFields(user *clientcmdapi.AuthInfo) []string {
 	return namesOf(map[string]bool{
 		"as":            user.Impersonate != "",
 		"as-uid":        user.ImpersonateUID != "",

@@ -12,7 +12,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Each of these is in the chain of an error that an Override would cure.
+// These are wrapped by errors that an Override would fix.
 var (
 	ErrNoServer = errors.New("names no server")
 	ErrProxy    = errors.New("sets proxy-url")
@@ -36,7 +36,7 @@ func (c *Untrusted) Cluster(context string) (credential.Cluster, error) {
 	return c.ClusterWith(context, Override{})
 }
 
-// ClusterWith is Cluster with the user's corrections and consents.
+// ClusterWith is Cluster with the user's overrides.
 func (c *Untrusted) ClusterWith(context string, override Override) (credential.Cluster, error) {
 	chosen, err := c.context(context)
 	if err != nil {
@@ -79,11 +79,11 @@ func (o Override) permits(entry clientcmdapi.Cluster) error {
 			"it may not name a file").
 			WithHint("have it hold certificate-authority-data instead")
 	case entry.ProxyURL != "" && !o.AllowProxy:
-		return malformed("the kubeconfig's cluster %w, which is not followed unasked", ErrProxy)
+		return malformed("the kubeconfig's cluster %w, which is refused by default", ErrProxy)
 	case entry.ProxyURL != "" && !usableProxy:
 		return malformed("the kubeconfig's proxy-url is not an http, https or socks5 URL")
 	case entry.InsecureSkipTLSVerify && !o.AllowInsecure:
-		return malformed("the kubeconfig's cluster %w, which is not followed unasked", ErrInsecure)
+		return malformed("the kubeconfig's cluster %w, which is refused by default", ErrInsecure)
 	case entry.TLSServerName != "" && !source.IsToken(entry.TLSServerName):
 		return malformed("the kubeconfig's tls-server-name is not a host name")
 	case entry.Server == "":

@@ -114,12 +114,12 @@ func TestRefusalsNameTheCauseAndQuoteNothing(t *testing.T) {
 		{"users: [{name: u}]\ncontexts: [{name: x}]\ncurrent-context: MARKER", 16, `"x"`},
 		{"users: [{name: u}]\ncontexts: [{name: x, context: {user: MARKER}}]", 16, "none of its users"},
 		{strings.Repeat("#", kubeconfig.MaxUntrustedSize+1), 16, "limit of 1 MiB"},
-		{"a: " + strings.Repeat("[", 65) + strings.Repeat("]", 65), 16, "limit of 64 levels"},
-		{strings.Repeat("[", 400_000), 16, "limit of 64 levels"},
-		{"a: &a [*a]", 16, "limit of 64 levels"},
-		{"users: [" + strings.Repeat("{},", 20_001) + "]", 16, "limit of 20000 items"},
+		{"a: " + strings.Repeat("[", 65) + strings.Repeat("]", 65), 16, "more than 64 levels"},
+		{strings.Repeat("[", 400_000), 16, "more than 64 levels"},
+		{"a: &a [*a]", 16, "more than 64 levels"},
+		{"users: [" + strings.Repeat("{},", 20_001) + "]", 16, "more than 20000 items"},
 		{bomb, 16, "aliases expand"},
-		{strings.Repeat("a: b\n", 1001), 16, "limit of 1000 keys"},
+		{strings.Repeat("a: b\n", 1001), 16, "more than 1000 keys"},
 	} {
 		_, _, err := read(c.text)
 		if credential.KindOf(err) != c.kind || !strings.Contains(err.Error(), c.want) ||

@@ -10,7 +10,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Validate has client-go judge a cluster and a user as kubectl does before it uses
+// Validate has client-go check a cluster and a user as kubectl does before it uses
 // them. The files that they name are left to the caller, and are not opened.
 func Validate(cluster clientcmdapi.Cluster, user clientcmdapi.AuthInfo) error {
 	cluster.ProxyURL = PortableProxy(cluster.ProxyURL)

@@ -29,7 +29,7 @@ type Cache struct {
 }
 
 // New returns the cache in dir, which is created when first written. The
-// logger, which may be nil, is told of hits, misses and faults at debug level.
+// logger, which may be nil, logs hits, misses and errors at debug level.
 func New(dir string, logger *slog.Logger) *Cache {
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
@@ -41,7 +41,7 @@ func New(dir string, logger *slog.Logger) *Cache {
 type Key struct {
 	// Source is the name of the source that owns the entry.
 	Source string
-	// Identity is all that decides the value: who is calling, with what proof,
+	// Identity is everything that decides the value: who is calling, with what credential,
 	// from which issuer, and for what. It may hold secrets; only a hash is stored.
 	Identity []string
 	// Label describes the entry in listings. It is stored as it is and is no part of the key.
@@ -68,7 +68,7 @@ func (c *Cache) Get(ctx context.Context, key Key, fetch func(context.Context) (E
 	switch {
 	case !old.fresh():
 		c.log.Debug("cache miss", "entry", key.Label)
-		return c.fetchInTurn(ctx, key, func(ctx context.Context) (record, error) {
+		return c.fetchUnderLock(ctx, key, func(ctx context.Context) (record, error) {
 			entry, err := fetch(ctx)
 			return newRecord(key, entry), err
 		})
@@ -130,7 +130,7 @@ func (c *Cache) Update(ctx context.Context, key Key, change func(ctx context.Con
 		return err
 	}
 	name := key.fileName()
-	return c.changeInTurn(ctx, key, func(ctx context.Context) error {
+	return c.changeUnderLock(ctx, key, func(ctx context.Context) error {
 		var old Entry
 		if stored := c.read(name); stored.fresh() {
 			old = stored.entry()
@@ -143,7 +143,7 @@ func (c *Cache) Update(ctx context.Context, key Key, change func(ctx context.Con
 	})
 }
 
-// fresh distrusts a record from the future: the clock was set back, so its expiry means nothing.
+// fresh is false for a record that was stored in the future: the clock was set back, so its expiry is unreliable.
 func (r record) fresh() bool {
 	return time.Until(r.Expiry) >= minimumLife && time.Until(r.Stored) < time.Minute
 }

@@ -29,7 +29,7 @@ type failure struct {
 	Holder  circumstances   `json:"holder"`
 }
 
-// circumstances are what can fail one caller and not another of the same identity.
+// circumstances are the differences that can make a fetch fail for one caller and succeed for another.
 type circumstances struct {
 	Terminal bool          `json:"terminal"`
 	TimeLeft time.Duration `json:"timeLeft"`
@@ -51,20 +51,20 @@ func circumstancesOf(ctx context.Context) circumstances {
 	}
 }
 
-// awaits reports whether a waiter could only meet the same failure by trying for itself.
-func (f failure) awaits(waiter circumstances) bool {
+// appliesTo reports whether the waiter's own fetch would fail in the same way.
+func (f failure) appliesTo(waiter circumstances) bool {
 	// Retries stop short of a deadline, so any Unavailable may be due to one.
 	// Callers with the same timeout differ a little, by how long they took to start.
-	hurried := f.Kind == credential.Unavailable && f.Holder.TimeLeft < waiter.TimeLeft-waiter.TimeLeft/10
-	return f.Kind != 0 && f.Holder.Setup == waiter.Setup && (f.Holder.Terminal || !waiter.Terminal) && !hurried
+	hadLessTime := f.Kind == credential.Unavailable && f.Holder.TimeLeft < waiter.TimeLeft-waiter.TimeLeft/10
+	return f.Kind != 0 && f.Holder.Setup == waiter.Setup && (f.Holder.Terminal || !waiter.Terminal) && !hadLessTime
 }
 
 func (f failure) err() error {
 	return &credential.Error{Kind: f.Kind, Err: errors.New(f.Message), Hint: f.Hint}
 }
 
-// shareFailure leaves out what says nothing of the issuer: wrong flags, a cancellation, and
-// whatever else a fetch makes of running out of time.
+// shareFailure stores err for the waiters, unless it is specific to this caller: a usage error,
+// a cancellation, or any error after the deadline other than a timeout.
 func (c *Cache) shareFailure(ctx context.Context, name string, holder circumstances, err error) {
 	kind := credential.KindOf(err)
 	timedOut := kind == credential.Unavailable && errors.Is(context.Cause(ctx), context.DeadlineExceeded)
@@ -75,14 +75,14 @@ func (c *Cache) shareFailure(ctx context.Context, name string, holder circumstan
 		Kind: kind, Message: redact.String(err.Error()), Hint: redact.String(credential.HintOf(err)), Holder: holder,
 	})
 	now := time.Now()
-	if c.writeUntil(sideName(name, failureFormat), record{Stored: now, Data: data}, now.Add(failureKept)) == nil {
+	if c.writeUntil(helperName(name, failureFormat), record{Stored: now, Data: data}, now.Add(failureKept)) == nil {
 		c.prune()
 	}
 }
 
 // lastFailure returns zero values if there is none. The time only tells one failure from the next.
 func (c *Cache) lastFailure(name string) (f failure, stored time.Time) {
-	r := c.read(sideName(name, failureFormat))
+	r := c.read(helperName(name, failureFormat))
 	if json.Unmarshal(r.Data, &f) != nil {
 		return failure{}, time.Time{}
 	}

@@ -25,8 +25,8 @@ const (
 	firstPoll   = 5 * time.Millisecond
 	usualPoll   = 200 * time.Millisecond
 	slowestPoll = time.Second
-	// A stand-in may get stuck too, so another may start in each period of this length.
-	standInPeriod = 10 * time.Second
+	// A parallel fetch can get stuck too, so one more may start in each period of this length.
+	parallelPeriod = 10 * time.Second
 )
 
 // waiter is one caller's place in the queue for an entry's lock.
@@ -38,23 +38,23 @@ type waiter struct {
 	lock *flock.Flock
 	// lockless means that the folder or its file system offers no lock.
 	lockless bool
-	// standInLock is held from the time that this caller stands in for the holder.
-	standInLock *flock.Flock
-	standInAt   time.Time
+	// parallelLock is held once this caller has started a fetch in parallel with the holder's.
+	parallelLock *flock.Flock
+	parallelAt   time.Time
 
-	arrived            time.Time
-	pause              time.Duration
-	expired, dismissed bool
+	arrived           time.Time
+	pause             time.Duration
+	expired, released bool
 
-	// What this caller found on arrival was meant for earlier ones.
-	oldFailure, oldDismissal time.Time
+	// A failure or a release that was already there when this caller arrived does not apply to it.
+	oldFailure, oldRelease time.Time
 }
 
 func (c *Cache) queueFor(ctx context.Context, key Key) *waiter {
 	name := key.fileName()
 	w := &waiter{
 		cache: c, name: name, label: key.Label, self: circumstancesOf(ctx), arrived: time.Now(),
-		lock: flock.New(c.path(name + lockSuffix)), standInAt: halfway(ctx),
+		lock: flock.New(c.path(name + lockSuffix)), parallelAt: halfway(ctx),
 	}
 	if err := host.MakePrivateDir(c.dir); err != nil {
 		c.log.Debug("cache not used", "reason", err)
@@ -78,7 +78,7 @@ func (w *waiter) poll(ctx context.Context) bool {
 		if !w.tryLock() && !w.lockless {
 			w.cache.log.Debug("waiting for another call", "entry", w.label)
 		}
-		w.oldDismissal = w.lockTouched()
+		w.oldRelease = w.lockTouched()
 	default:
 		w.expired = !callctx.Sleep(ctx, w.pause)
 		w.pause = min(w.pause*3/2, max(usualPoll, time.Since(w.arrived)/20), slowestPoll)
@@ -102,8 +102,8 @@ func (w *waiter) tryLock() bool {
 
 func (w *waiter) leave() {
 	_ = w.lock.Unlock()
-	if w.standInLock != nil {
-		_ = w.standInLock.Unlock()
+	if w.parallelLock != nil {
+		_ = w.parallelLock.Unlock()
 	}
 }
 
@@ -131,28 +131,28 @@ func (w *waiter) hold(ctx context.Context, share bool, work func(context.Context
 // holdersFailure returns the error of a holder that failed since this caller arrived, if it applies here too.
 func (w *waiter) holdersFailure() error {
 	f, stored := w.cache.lastFailure(w.name)
-	if stored.Equal(w.oldFailure) || !f.awaits(w.self) {
+	if stored.Equal(w.oldFailure) || !f.appliesTo(w.self) {
 		return nil
 	}
 	w.cache.log.Debug("the call that this one waited for failed", "entry", w.label)
 	return f.err()
 }
 
-// dismissWaiters has them fetch at once, not one by one, since a result cannot be stored for them.
-// The sign is the lock file's modification time, which can be set on a full disk too.
-func (w *waiter) dismissWaiters() {
-	if w.lock.Locked() || w.standInLock != nil {
+// releaseWaiters lets all waiters fetch at once, because the result could not be stored for them.
+// The signal is the lock file's modification time, which can be set on a full disk too.
+func (w *waiter) releaseWaiters() {
+	if w.lock.Locked() || w.parallelLock != nil {
 		_ = os.Chtimes(w.lock.Path(), time.Time{}, time.Now())
 	}
 }
 
-// checkDismissal gives back the time spent waiting, once: the issuer answers, and may be slow to.
-func (w *waiter) checkDismissal(ctx context.Context) bool {
-	if !w.dismissed && !w.lockTouched().Equal(w.oldDismissal) {
-		w.dismissed = true
+// checkReleased reports whether waiters were released. It then restarts the timeout once, for this caller's fetch.
+func (w *waiter) checkReleased(ctx context.Context) bool {
+	if !w.released && !w.lockTouched().Equal(w.oldRelease) {
+		w.released = true
 		callctx.RestartTimeout(ctx)
 	}
-	return w.dismissed
+	return w.released
 }
 
 func (w *waiter) lockTouched() time.Time {
@@ -163,24 +163,24 @@ func (w *waiter) lockTouched() time.Time {
 	return info.ModTime()
 }
 
-// mayStandIn is true once, for one of the waiters, when half of its time is gone. From
-// outside, a holder that is suspended or has a dead connection looks like a slow one.
-func (w *waiter) mayStandIn() bool {
-	if w.standInLock != nil || w.expired || time.Now().Before(w.standInAt) {
+// mayFetchInParallel is true once, for one waiter, when half of its timeout has passed.
+// The holder may be suspended or have a dead connection, which looks the same as being slow.
+func (w *waiter) mayFetchInParallel() bool {
+	if w.parallelLock != nil || w.expired || time.Now().Before(w.parallelAt) {
 		return false
 	}
-	period := strconv.FormatInt(time.Now().Truncate(standInPeriod).Unix(), 10)
-	name := sideName(w.name, "stand-in", period, w.self.Setup, strconv.FormatBool(w.self.Terminal))
+	period := strconv.FormatInt(time.Now().Truncate(parallelPeriod).Unix(), 10)
+	name := helperName(w.name, "stand-in", period, w.self.Setup, strconv.FormatBool(w.self.Terminal))
 	lock := flock.New(w.cache.path(name + lockSuffix))
 	if locked, err := lock.TryLock(); !locked && err == nil {
 		return false
 	}
-	w.standInLock = lock
+	w.parallelLock = lock
 	return true
 }
 
-// standIn runs work beside the holder, and cancels it once overtaken says that the holder has finished.
-func (w *waiter) standIn(ctx context.Context, work func(context.Context) error, overtaken func() bool) error {
+// fetchInParallel runs work beside the holder, and cancels it once overtaken says that the holder has finished.
+func (w *waiter) fetchInParallel(ctx context.Context, work func(context.Context) error, overtaken func() bool) error {
 	w.cache.log.Debug("going on beside a call that may be stuck", "entry", w.label)
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
@@ -201,7 +201,7 @@ func (w *waiter) loginMarker() string { return w.cache.path(w.name + loginSuffix
 func (w *waiter) waitForLogin(ctx context.Context) {
 	if _, err := os.Lstat(w.loginMarker()); err == nil && !w.lock.Locked() {
 		callctx.RestartTimeout(ctx)
-		w.standInAt = halfway(ctx)
+		w.parallelAt = halfway(ctx)
 	}
 }
 

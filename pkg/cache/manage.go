@@ -61,7 +61,7 @@ func (c *Cache) prune() {
 			continue
 		}
 		age := time.Since(info.ModTime())
-		// Copying a folder resets times, so an entry's own expiry has the last word.
+		// Copying a folder resets times, so the expiry inside the entry decides.
 		expired := f.suffix == "" && age > 0 && c.read(f.Name()).Expiry.Before(time.Now())
 		if expired || (f.suffix != "" && age > abandonedAfter) {
 			_ = c.discard(f)

@@ -16,7 +16,7 @@ import (
 )
 
 // A file is one line of format and checksum, then the record as JSON. The
-// checksum covers the file's name, so an entry cannot stand in for another.
+// checksum covers the file's name, so a renamed entry is invalid.
 const (
 	format     = "kubetoken-cache 1"
 	largestRaw = 4 << 20
@@ -54,9 +54,8 @@ func (k Key) fileName() string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// sideName names a file that serves the entry called name. It looks like an entry's,
-// so that every version of kubetoken clears and prunes it.
-func sideName(name string, purpose ...string) string {
+// helperName names a helper file of the entry called name. It has the form of an entry's name, so it is pruned too.
+func helperName(name string, purpose ...string) string {
 	return Key{Source: "side of " + name, Identity: purpose}.fileName()
 }
 

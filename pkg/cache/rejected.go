@@ -51,7 +51,7 @@ func (c *Cache) replace(
 		defer cancel()
 	}
 	name := key.fileName()
-	entry, err := c.fetchInTurn(credential.WithTerminal(ctx, nil), key, func(ctx context.Context) (record, error) {
+	entry, err := c.fetchUnderLock(credential.WithTerminal(ctx, nil), key, func(ctx context.Context) (record, error) {
 		entry, err := fetch(ctx)
 		current, next := c.read(name), newRecord(key, entry)
 		next.Refreshes = append(current.recentRefreshes(), time.Now())
@@ -62,7 +62,7 @@ func (c *Cache) replace(
 		}
 		return next, err
 	})
-	// Where the entry is known to be useless to this caller, the issuer's refusal says more than another 401.
+	// If the cluster is known to have rejected the entry, the issuer's error is more useful than another 401.
 	kind := credential.KindOf(err)
 	if err == nil || (rejection.Seen && kind != credential.LoginRequired && kind != credential.Unavailable) {
 		return entry, err

@@ -7,15 +7,19 @@ import (
 	"github.com/kubetoken/kubetoken/internal/callctx"
 )
 
-// fetchInTurn returns an entry that ctx does not reject: this caller's own, or that of one which it waited for.
-func (c *Cache) fetchInTurn(ctx context.Context, key Key, fetch func(context.Context) (record, error)) (Entry, error) {
+// fetchUnderLock returns an entry that ctx does not reject: this caller's own, or that of one which it waited for.
+func (c *Cache) fetchUnderLock(
+	ctx context.Context,
+	key Key,
+	fetch func(context.Context) (record, error),
+) (Entry, error) {
 	w := c.queueFor(ctx, key)
 	defer w.leave()
 	var entry Entry
 	run := func(ctx context.Context) error {
 		r, err := fetch(ctx)
 		if entry = r.entry(); err == nil && !c.store(w.name, r) {
-			w.dismissWaiters()
+			w.releaseWaiters()
 		}
 		return err
 	}
@@ -23,7 +27,7 @@ func (c *Cache) fetchInTurn(ctx context.Context, key Key, fetch func(context.Con
 		r := c.read(w.name)
 		return r, r.fresh() && !r.rejected(ctx)
 	}
-	var standInErr error
+	var parallelErr error
 	for w.poll(ctx) {
 		if r, ok := usable(); ok {
 			c.log.Debug("cache hit", "entry", key.Label, "expires", r.Expiry)
@@ -34,18 +38,18 @@ func (c *Cache) fetchInTurn(ctx context.Context, key Key, fetch func(context.Con
 		}
 		var err error
 		switch {
-		case w.lockless || w.checkDismissal(ctx):
+		case w.lockless || w.checkReleased(ctx):
 			w.leave()
 			err = run(ctx)
 		case w.lock.Locked():
 			err = w.hold(ctx, true, run)
-		case w.mayStandIn():
-			standInErr = w.standIn(ctx, run, func() bool {
-				w.checkDismissal(ctx)
+		case w.mayFetchInParallel():
+			parallelErr = w.fetchInParallel(ctx, run, func() bool {
+				w.checkReleased(ctx)
 				_, ok := usable()
 				return ok
 			})
-			if standInErr != nil {
+			if parallelErr != nil {
 				// The holder may succeed yet.
 				continue
 			}
@@ -54,14 +58,14 @@ func (c *Cache) fetchInTurn(ctx context.Context, key Key, fetch func(context.Con
 		}
 		return entry, err
 	}
-	return Entry{}, cmp.Or(standInErr, w.timedOut(ctx))
+	return Entry{}, cmp.Or(parallelErr, w.timedOut(ctx))
 }
 
-// changeInTurn runs change after the callers before it have run theirs.
-func (c *Cache) changeInTurn(ctx context.Context, key Key, change func(context.Context) error) error {
+// changeUnderLock runs change after the callers before it have run theirs.
+func (c *Cache) changeUnderLock(ctx context.Context, key Key, change func(context.Context) error) error {
 	w := c.queueFor(ctx, key)
 	defer w.leave()
-	// Changes to one key differ, so one's failure says nothing of another unless their callers say so.
+	// Two changes to one key can differ, so a failure is shared only if the callers mark their requests as the same.
 	alike := callctx.RequestOf(ctx) != ""
 	for w.poll(ctx) {
 		if err := w.holdersFailure(); err != nil {
@@ -72,8 +76,8 @@ func (c *Cache) changeInTurn(ctx context.Context, key Key, change func(context.C
 			return change(ctx)
 		case w.lock.Locked():
 			return w.hold(ctx, alike, change)
-		case w.mayStandIn():
-			if err := w.standIn(ctx, change, w.tryLock); err == nil || !w.tryLock() {
+		case w.mayFetchInParallel():
+			if err := w.fetchInParallel(ctx, change, w.tryLock); err == nil || !w.tryLock() {
 				return err
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// checkResult refuses what is no kubeconfig, and a change after which a user's plugin gets its credential from that
-// same user. That comes of replacing the context that the new entry reads, whose credentials would be lost.
+// checkResult refuses a result that is not a kubeconfig. It also refuses a new entry that replaces the context from
+// which it gets its own credential: the plugin would call itself, and that credential would be lost.
 func checkResult(path string, old, updated []byte) error {
 	after, err := kubeconfig.Parse(updated)
 	if err != nil {

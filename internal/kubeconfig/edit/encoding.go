@@ -26,7 +26,7 @@ func decode(data []byte) (string, encoding, error) {
 		text, err := marked.NewDecoder().Bytes(data)
 		if err != nil || !bytes.Equal(marked.encode(string(text)), data) {
 			return "", marked, credential.Errorf(credential.Malformed,
-				"it starts as UTF-8 or UTF-16, with a byte order mark, and does not go on that way")
+				"it starts with a byte order mark, but is not valid UTF-8 or UTF-16")
 		}
 		return string(text), marked, nil
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/kubetoken/kubetoken/internal/callctx"
 )
 
-// waitForTurn locks the folder itself, which leaves no file behind and ends with
-// the process. Where a file system has no such locks, FILE.lock stands alone.
-func waitForTurn(ctx context.Context, dir string) (end func(), exclusive bool) {
+// lockFolder locks the folder itself, which leaves no file behind and ends with
+// the process. Where a file system has no such locks, only FILE.lock is used.
+func lockFolder(ctx context.Context, dir string) (end func(), exclusive bool) {
 	f, err := os.Open(dir)
 	if err != nil {
 		return func() {}, false

@@ -8,8 +8,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/host"
 )
 
-// waitForTurn has nothing to do: Windows does not remove a lock file that its holder has open.
-func waitForTurn(context.Context, string) (end func(), exclusive bool) { return func() {}, true }
+// lockFolder has nothing to do: Windows does not remove a lock file that its holder has open.
+func lockFolder(context.Context, string) (end func(), exclusive bool) { return func() {}, true }
 
 // setAccess leaves the file as it was created, open to its owner alone.
 func setAccess(*os.File, fs.FileMode, fs.FileInfo) error { return nil }

@@ -18,40 +18,40 @@ import (
 const (
 	lockPoll    = 10 * time.Millisecond
 	longestWait = 2 * time.Minute
-	// kubectl holds its lock for milliseconds, and waits for no one's.
+	// kubectl holds its lock for milliseconds, and never waits for it.
 	longestWaitForOthers = 10 * time.Second
 )
 
-// lock takes kubectl's lock, a file named FILE.lock, for target and for the link
-// that leads to it. Such a file outlives a killed holder, and its age proves
-// nothing. So the only one ever removed is that of a kubetoken on this machine,
-// which would still have its turn if it lived.
+// lock takes kubectl's lock, a file named FILE.lock, for target and for the link that leads to it.
+//
+// A killed process leaves that file behind, and its age proves nothing. So a lock file is removed only if a kubetoken
+// on this machine wrote it. That process must be dead, because it would otherwise still hold the folder's lock.
 func lock(ctx context.Context, path, target string) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	endTurn, exclusive := waitForTurn(ctx, filepath.Dir(target))
+	unlockFolder, exclusive := lockFolder(ctx, filepath.Dir(target))
 	if ctx.Err() != nil {
-		endTurn()
+		unlockFolder()
 		return nil, busy(target)
 	}
-	// Without a turn, nothing could show that this holder has died.
+	// Without the folder's lock, nothing could show that this holder has died.
 	var signature []byte
 	if host, err := os.Hostname(); err == nil && exclusive {
 		signature = []byte("kubetoken on " + host + "\n")
 	}
 	release, err := lockAsKubectl(ctx, target, signature)
 	if err != nil {
-		endTurn()
+		unlockFolder()
 		return nil, err
 	}
-	unlock = func() { release(); endTurn() }
+	unlock = func() { release(); unlockFolder() }
 	if info, statErr := os.Lstat(path); statErr != nil || info.Mode()&fs.ModeSymlink == 0 {
 		return unlock, nil //nolint:nilerr // a missing file is no link
 	}
 	releaseLink, err := lockAsKubectl(ctx, path, signature)
 	switch {
 	case err == nil:
-		return func() { releaseLink(); release(); endTurn() }, nil
+		return func() { releaseLink(); release(); unlockFolder() }, nil
 	case credential.KindOf(err) == credential.Unavailable:
 		unlock()
 		return nil, err

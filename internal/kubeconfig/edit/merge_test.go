@@ -326,7 +326,7 @@ func TestMalformedFilesAreRefusedWithoutBeingQuoted(t *testing.T) {
 		"users: [hunter2]":                     "users is of the wrong type",
 		"users: [{name: a, user: {token: hunter2}}, {name: a}]": "same name",
 		"users: [{name: a, user: {client-key-data: hunter2}}]":  "client-key-data is not base64 near line 1",
-		"a: &a [*a, hunter2]":                      "limit of 64 levels",
+		"a: &a [*a, hunter2]":                      "more than 64 levels",
 		"a: [" + strings.Repeat("a,", 2<<20) + "]": "more than 500000 values",
 		"a:\n" + strings.Repeat("-\n", 600_000):    "more than 500000 values",
 		strings.Repeat("#\n", 600_000):             "more than 500000 values and comments",

@@ -113,7 +113,7 @@ func followLinks(path string) (string, error) {
 	return "", fmt.Errorf("%s: too many links", path)
 }
 
-// Replace gives the file at path, which is no link, new content in one step. It keeps the mode and the owner.
+// Replace atomically rewrites the file at path, which must not be a link. It keeps the mode and the owner.
 func Replace(path string, data []byte) error {
 	mode := fs.FileMode(0o600)
 	original, err := os.Stat(path)
@@ -126,7 +126,7 @@ func Replace(path string, data []byte) error {
 		}
 		_ = f.Close()
 	}
-	// The lock makes one name enough, and so a killed writer's copy is removed by the next.
+	// Under the lock one name is enough, so the next writer removes a killed writer's temporary file.
 	temp := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".kubetoken-tmp")
 	_ = os.Remove(temp)
 	if err := create(temp, data, mode, original); err != nil {

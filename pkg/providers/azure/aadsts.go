@@ -37,7 +37,7 @@ func adviceFor(code string) advice {
 	return advice{hint: "see https://login.microsoftonline.com/error?code=" + code}
 }
 
-// refusalHint covers the refusals that another login does not cure.
+// refusalHint covers the errors that logging in again does not fix.
 func refusalHint(code string) string {
 	switch code {
 	case "7000215":
@@ -53,8 +53,8 @@ func refusalHint(code string) string {
 	case "70021", "70025", "700211", "700212", "700213":
 		return "add a federated credential to the identity whose issuer, subject and audience match the OIDC token"
 	case "700024":
-		return "the OIDC token has expired; a pipeline that runs for long should let kubetoken request one for " +
-			"each exchange"
+		return "the OIDC token has expired; in a long pipeline, unset ARM_OIDC_TOKEN so that kubetoken requests " +
+			"a new token each time"
 	case "500011", "70011", "650057":
 		return "check --server-id and --environment, and that this client may ask for that resource"
 	case "7000112", "50057":
@@ -68,10 +68,10 @@ func refusalHint(code string) string {
 	case "50053":
 		return "the account is locked: ask an administrator of the tenant"
 	case "53000", "53001", "53002", "53003", "530003", "530032", "530033":
-		return "a Conditional Access policy blocks this, and the tenant's sign-in log names it; " +
-			"if it is against device codes, log in with a browser, as --login interactive does"
+		return "a Conditional Access policy blocks this login, and the tenant's sign-in log names the policy; " +
+			"if it blocks device codes, use --login interactive"
 	case "50049":
-		return "check --authority-host; for a private cloud's, add --disable-instance-discovery"
+		return "check --authority-host; for a private cloud, add --disable-instance-discovery"
 	case "65001":
 		return "an administrator of the tenant must consent to this client"
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// proof is how an application shows who it is.
+// proof is an application's credential: a secret, a certificate or an OIDC token.
 type proof struct {
 	method, from string
-	// parts are all that the proof is made of, so that a wrong one never finds a cached token.
+	// parts go into the cache key, so that a wrong credential never finds a cached token.
 	parts []string
 	// open is called only on a cache miss.
 	open func(context.Context, application, azcore.ClientOptions) (azcore.TokenCredential, error)
@@ -59,7 +59,7 @@ func (a *aks) keyLogin(f family) (*login, error) {
 		return nil, nil
 	}
 	if id := a.options.ClientID; id != "" && f.clientID.Given() && !f.names(id) {
-		a.log.Debug("a secret or certificate is passed over", "because", f.clientID.name()+" is not --client-id")
+		a.log.Debug("ignoring a secret or certificate", "because", f.clientID.name()+" is not --client-id")
 		return nil, nil
 	}
 	if f.hasCertificate() {

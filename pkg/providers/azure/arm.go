@@ -24,8 +24,8 @@ const (
 
 var errForbidden = errors.New("access is denied to")
 
-// resourceManager is one call's dealings with it, as one login. It is safe for concurrent use.
-// A few plain requests need none of azcore/arm, whose pipeline also registers providers.
+// resourceManager is a client of Azure Resource Manager for one login. It is safe for concurrent use.
+// It does not use azcore/arm, whose pipeline may register resource providers in the user's subscription.
 type resourceManager struct {
 	*aks
 	login         *login
@@ -49,8 +49,8 @@ func (a *aks) resourceManager(l *login) *resourceManager {
 	return r
 }
 
-// askARM makes one request and decodes the answer. explain turns any other answer into an error.
-func askARM[T any](
+// callARM makes one request and decodes the answer. explain turns any other answer into an error.
+func callARM[T any](
 	ctx context.Context, r *resourceManager, method, address string, explain func(host string, answer web.Answer) error,
 ) (result T, err error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, nil)
@@ -68,17 +68,17 @@ func askARM[T any](
 	return result, nil
 }
 
-// askARMPages follows a listing to its end, past empty pages. With an error it returns the items so far.
-func askARMPages[T any](ctx context.Context, r *resourceManager, path, version, grant string) (items []T, err error) {
+// listARMPages follows a listing to its end, past empty pages. With an error it returns the items so far.
+func listARMPages[T any](ctx context.Context, r *resourceManager, path, version, grant string) (items []T, err error) {
 	explain := func(host string, answer web.Answer) error { return r.explain(host, answer, grant) }
 	next := r.url + path + "?api-version=" + version
 	for range mostPages {
-		page, err := askARM[struct {
+		page, err := callARM[struct {
 			Value    []T
 			NextLink string
 		}](ctx, r, http.MethodGet, next, explain)
 		if err == nil && page.Value == nil {
-			// Any other JSON would pass for an empty listing.
+			// Any other JSON would look like an empty list.
 			err = errUnexpectedAnswer("Resource Manager", http.StatusOK)
 		}
 		if items = append(items, page.Value...); err != nil || page.NextLink == "" {
@@ -87,7 +87,7 @@ func askARMPages[T any](ctx context.Context, r *resourceManager, path, version, 
 		if page.NextLink == next || origin(page.NextLink) != origin(r.url) {
 			return items, credential.Errorf(credential.Unavailable,
 				"Resource Manager's link to the next page leads to the same page, or to another host").
-				WithHint("check --arm-endpoint, and whether a proxy is in the way")
+				WithHint("check --arm-endpoint and any proxy")
 		}
 		next = page.NextLink
 	}
@@ -108,7 +108,7 @@ func (r *resourceManager) send(req *http.Request) (answer web.Answer, err error)
 	req.Header.Set("Accept", "application/json")
 	rejected := ""
 	for range 2 {
-		token, err := r.tokenBesides(req.Context(), rejected)
+		token, err := r.tokenOtherThan(req.Context(), rejected)
 		if err != nil || token == rejected {
 			return answer, err
 		}
@@ -121,8 +121,8 @@ func (r *resourceManager) send(req *http.Request) (answer web.Answer, err error)
 	return answer, nil
 }
 
-// tokenBesides returns the rejected token only if no other can be had.
-func (r *resourceManager) tokenBesides(ctx context.Context, rejected string) (string, error) {
+// tokenOtherThan returns the rejected token only if no other token is available.
+func (r *resourceManager) tokenOtherThan(ctx context.Context, rejected string) (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.bearer != rejected && r.bearer != "" {
@@ -136,7 +136,7 @@ func (r *resourceManager) tokenBesides(ctx context.Context, rejected string) (st
 	return r.bearer, err
 }
 
-// tenant returns the ID of the tenant that vouched for the login's requests, or "" if it cannot be known.
+// tenant returns the ID of the tenant that issued the login's token, or "" if it cannot be known.
 func (r *resourceManager) tenant() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -165,7 +165,7 @@ func parseARMError(body []byte) armError {
 
 func (e armError) detail() string { return detail(e.Code + ": " + e.Message) }
 
-// explain is for the answers that mean the same whatever was asked. grant says what cures a 403.
+// explain is for the answers that mean the same whatever was asked. grant is the hint for a 403.
 func (r *resourceManager) explain(host string, answer web.Answer, grant string) error {
 	e := parseARMError(answer.Body)
 	if e.Code == "" || !isRefusal(answer.Status) {

@@ -22,24 +22,24 @@ const (
 	audienceLife   = time.Hour
 )
 
-// audience is the token that a cluster takes. It is zero for one without Entra integration.
+// audience says which tokens a cluster accepts. It is zero for a cluster without Entra integration.
 type audience struct {
 	serverID string
 	// tenant may be empty. It need not be the subscription's, nor the login's.
 	tenant string
 }
 
-// rememberedAudience spares a warm call the request, and names a tenant only if it is not the login's.
+// cachedAudience saves a request on later calls. It names a tenant only if that differs from the login's.
 // A cluster's 401 replaces the entry, as it does the token.
-func (m *managedCluster) rememberedAudience(ctx context.Context) (audience, error) {
+func (m *managedCluster) cachedAudience(ctx context.Context) (audience, error) {
 	subject := []string{audienceFormat, m.url, strings.ToLower(m.id.path())}
 	if m.options.ClusterTenantID != "" {
 		subject = append(subject, m.options.ClusterTenantID)
 	}
 	store, key := m.cacheFor(m.login, "audience of "+m.id.name, subject...)
 	entry, err := store.Get(ctx, key, func(ctx context.Context) (cache.Entry, error) {
-		wanted, err := m.askAudience(ctx)
-		data := strings.TrimSpace(wanted.serverID + " " + m.foreign(wanted).tenant)
+		wanted, err := m.fetchAudience(ctx)
+		data := strings.TrimSpace(wanted.serverID + " " + m.withoutOwnTenant(wanted).tenant)
 		return cache.Entry{Data: []byte(data), Expiry: time.Now().Add(audienceLife)}, err
 	})
 	if err != nil {
@@ -49,19 +49,19 @@ func (m *managedCluster) rememberedAudience(ctx context.Context) (audience, erro
 		return audience{serverID, tenant}, nil
 	}
 	// Entra integration can be turned on at any time, and a cluster without it has to be asked anyway.
-	wanted, err := m.askAudience(ctx)
-	return m.foreign(wanted), err
+	wanted, err := m.fetchAudience(ctx)
+	return m.withoutOwnTenant(wanted), err
 }
 
-// foreign drops the tenant if it is the login's own, or if that cannot be told.
-func (m *managedCluster) foreign(wanted audience) audience {
+// withoutOwnTenant drops the tenant if it is the login's own, or if that cannot be told.
+func (m *managedCluster) withoutOwnTenant(wanted audience) audience {
 	if own := m.tenant(); own == "" || strings.EqualFold(own, wanted.tenant) {
 		wanted.tenant = ""
 	}
 	return wanted
 }
 
-func (m *managedCluster) askAudience(ctx context.Context) (wanted audience, err error) {
+func (m *managedCluster) fetchAudience(ctx context.Context) (wanted audience, err error) {
 	properties, err := m.describe(ctx)
 	if err != nil {
 		return audience{}, err
@@ -79,7 +79,7 @@ func (m *managedCluster) askAudience(ctx context.Context) (wanted audience, err 
 	// Both go into a URL and az's command line.
 	case !web.IsPlainName(wanted.serverID, "-._:/") || (wanted.tenant != "" && !isGUID(wanted.tenant)):
 		return audience{}, credential.Errorf(credential.Unavailable,
-			"Resource Manager gave a server ID or a tenant that cannot be one")
+			"Resource Manager returned an invalid server ID or tenant ID")
 	case pinned != "" && wanted.tenant != "" && !strings.EqualFold(pinned, wanted.tenant):
 		return audience{}, credential.Errorf(credential.Usage,
 			"the cluster takes tokens of tenant %s, and --cluster-tenant-id is %s", wanted.tenant, pinned).
@@ -89,7 +89,7 @@ func (m *managedCluster) askAudience(ctx context.Context) (wanted audience, err 
 	return wanted, nil
 }
 
-// tokenFor asks the cluster's own tenant, since it refuses every other's tokens.
+// tokenFor gets the token from the cluster's tenant, because the cluster rejects tokens from any other tenant.
 func (m *managedCluster) tokenFor(ctx context.Context, wanted audience) (cred credential.Credential, err error) {
 	resource := cmp.Or(m.options.ServerID, wanted.serverID)
 	if wanted.tenant == "" {
@@ -107,7 +107,7 @@ func (m *managedCluster) tokenFor(ctx context.Context, wanted audience) (cred cr
 	return cred, nil
 }
 
-// pluginAudience reads a kubeconfig that asks for a plugin, which is never run.
+// pluginAudience reads the audience from the arguments of a kubeconfig's exec plugin. The plugin is never run.
 func pluginAudience(text []byte) audience {
 	config, err := kubeconfig.Parse(text)
 	if err != nil {

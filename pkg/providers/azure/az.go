@@ -38,14 +38,14 @@ func (c azChoice) tenant() string {
 	return ""
 }
 
-// azLogin lets the variables of azurerm and of the SDKs pick among az's accounts.
+// azLogin lets both ARM_ and AZURE_ variables select one of az's accounts.
 func (a *aks) azLogin(reason string) (*login, error) {
 	return a.azLoginBy(reason, func() (azChoice, error) {
 		return a.chooseAzAccount(inheritedTenant().Value, inheritedSubscription().Value), nil
 	})
 }
 
-// azurermAzLogin heeds no AZURE_ variable, unless one says where the cluster is.
+// azurermAzLogin ignores AZURE_ variables as azurerm does, except for the subscription of a named cluster.
 func (a *aks) azurermAzLogin() (*login, error) {
 	subscription := source.Variable("ARM_SUBSCRIPTION_ID")
 	if a.options.Cluster != "" {
@@ -101,7 +101,7 @@ func errAccountChanged() error {
 		WithHint("run the command again")
 }
 
-// chooseAzAccount takes the tenant and subscription that variables give, which flags beat.
+// chooseAzAccount takes the tenant and subscription from variables. Flags override them.
 func (a *aks) chooseAzAccount(inheritedTenant, inheritedSubscription string) azChoice {
 	profile := readAzProfile()
 	current, _ := profile.current()
@@ -123,7 +123,7 @@ func (a *aks) chooseAzAccount(inheritedTenant, inheritedSubscription string) azC
 	return azChoice{current, "--tenant", tenant}
 }
 
-// chooseAzTenant keeps to the user of the account. --tenant alone would ask as az's default user.
+// chooseAzTenant keeps the account's user. With --tenant alone, az would use its default user.
 func chooseAzTenant(of azAccount, tenant string) (azChoice, error) {
 	if of.isManaged() {
 		_, err := errOneTenant(tenant)
@@ -138,7 +138,7 @@ func chooseAzTenant(of azAccount, tenant string) (azChoice, error) {
 			return azChoice{account, "--subscription", account.Subscription}, nil
 		}
 	}
-	return azChoice{}, credential.Errorf(credential.LoginRequired, "az has no login of %s there", of.User.Name).
+	return azChoice{}, credential.Errorf(credential.LoginRequired, "az is not logged in there as %s", of.User.Name).
 		WithHint("run `az login --tenant %s --allow-no-subscriptions` as that user", tenant)
 }
 

@@ -62,7 +62,7 @@ func azdLoginTo(tenant, reason string) *login {
 
 func azdFolder() string { return configFolder("AZD_CONFIG_DIR", ".azd") }
 
-// azdAccount returns all that decides whose token azd gives, or nil if that is out of sight.
+// azdAccount returns the settings that decide whose token azd gives, or nil if they cannot be read.
 func azdAccount() []string {
 	if source.Variable("AZD_AUTH_ENDPOINT").Given() {
 		return nil

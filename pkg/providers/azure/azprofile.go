@@ -50,7 +50,7 @@ func configFolder(name, usual string) string {
 
 func azFolder() string { return configFolder("AZURE_CONFIG_DIR", ".azure") }
 
-// readConfig returns nil for a file that cannot be read: its owner reports that better.
+// readConfig returns nil for a file that cannot be read. az or azd reports the problem when it runs.
 func readConfig(dir, name string) []byte {
 	if dir == "" {
 		return nil
@@ -106,7 +106,7 @@ func activeAzCloud() string {
 	return "AzureCloud"
 }
 
-// only returns the one account that matches. Of several, it cannot tell which the CLI would use.
+// only returns the account that matches. If several match, it returns none, since az's choice is not known.
 func (p azProfile) only(matches func(azAccount) bool) (azAccount, bool) {
 	found := slices.DeleteFunc(slices.Clone(p.Subscriptions), func(account azAccount) bool {
 		return !matches(account)

@@ -54,7 +54,7 @@ func newAKS(options Options) (*aks, error) {
 	}
 	cloud, err := chooseCloud(options)
 	if err != nil && options.Environment == "" && !options.needsCloud() {
-		// Variables that name a cloud are some other program's here, and cannot be wrong.
+		// This login does not use the cloud's name, so an invalid variable is not an error.
 		unnamed := options
 		unnamed.Environment = "public"
 		cloud, err = chooseCloud(unnamed)
@@ -69,7 +69,7 @@ func newAKS(options Options) (*aks, error) {
 	}, nil
 }
 
-// Credential returns an Entra token or, for a named cluster that takes none, what Resource Manager lists.
+// Credential returns an Entra token or, for a named cluster without Entra ID, its local credential.
 func (a *aks) Credential(ctx context.Context) (credential.Credential, error) {
 	login, err := a.login()
 	if err != nil {
@@ -85,13 +85,13 @@ func (a *aks) Credential(ctx context.Context) (credential.Credential, error) {
 	return cluster.credential(ctx)
 }
 
-// Cluster asks Resource Manager every time, since a cluster that is made again has a new address and CA.
+// Cluster asks Resource Manager every time, since a recreated cluster has a new address and CA.
 func (a *aks) Cluster(ctx context.Context) (credential.Cluster, error) {
 	found, err := a.Find(ctx)
 	return found.Cluster, err
 }
 
-// Find is Cluster, with the cluster's other names and the flags that keep later calls to it.
+// Find is Cluster, with the cluster's other names and the flags that pin later calls to this cluster.
 func (a *aks) Find(ctx context.Context) (source.Found, error) {
 	if a.options.Cluster == "" {
 		return source.Found{}, credential.Errorf(credential.Usage, "no cluster is named").

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// openBrowser does not wait, since some openers last as long as the browser, and gives them no
-// stdout, which is the credential's. MSAL's own opener does both.
+// openBrowser replaces MSAL's opener. That one waits for the program, which may run as long as the browser, and lets
+// the program write to stdout, which is reserved for the credential.
 func openBrowser(address string) error {
 	// The address comes from the authority, and an opener would also run a file.
 	if !strings.HasPrefix(address, "https://") {
@@ -28,5 +28,5 @@ func openBrowser(address string) error {
 			return nil
 		}
 	}
-	return errors.New("no program to open one is on PATH")
+	return errors.New("no program to open a browser is on PATH")
 }

@@ -39,7 +39,7 @@ func parseCertificate(data []byte, password string) (bundle certificateBundle, e
 	if len(data) == 0 {
 		return bundle, errors.New("it is empty")
 	}
-	// A password from a file or a vault often brings a line end with it.
+	// A password from a file or a vault often ends with a line break.
 	passwords := slices.Compact([]string{password, strings.TrimSpace(password), ""})
 	if text := host.CleanText(data); bytes.Contains(text, []byte("-----BEGIN ")) {
 		bundle, err = parsePEM(text, passwords)

@@ -133,10 +133,10 @@ func (a *aks) detect() (*login, error) {
 			candidates = append(candidates, inFamily(f, a.suppliedTokenLogin))
 		}
 	}
-	return source.FirstOf(append(candidates, func() (*login, error) { return a.lastResort(use) })...)
+	return source.FirstOf(append(candidates, func() (*login, error) { return a.fallbackLogin(use) })...)
 }
 
-// asAzurerm is for ARM_USE_CLI=true, which says that az is meant: no variable that azurerm ignores comes before it.
+// asAzurerm is for ARM_USE_CLI=true. Only the logins that azurerm itself prefers come before az.
 func (a *aks) asAzurerm(use switches) (*login, error) {
 	if _, loggedIn := readAzProfile().current(); loggedIn && !use.oidc && !use.pod {
 		use.noOIDC = true
@@ -198,7 +198,7 @@ func checkSameAsOIDCClient(account azAccount, azurerm family) error {
 		WithHint("set ARM_USE_OIDC=true if the azurerm provider has use_oidc = true, and ARM_USE_OIDC=false if not")
 }
 
-// podLogin is azurerm's way to ask for the variables that AKS's webhook sets.
+// podLogin is for ARM_USE_AKS_WORKLOAD_IDENTITY=true. It uses the variables that AKS's webhook sets in a pod.
 func (a *aks) podLogin(azurerm family) (*login, error) {
 	pod := azureFamily()
 	if a.options.ClientID == "" && azurerm.clientID.Given() && pod.clientID.Given() &&
@@ -213,9 +213,9 @@ func (a *aks) podLogin(azurerm family) (*login, error) {
 			"give the pod the label azure.workload.identity/use: \"true\""))
 }
 
-// lastResort is the Azure CLI, as for azurerm. Where that cannot be what the user means, a CI job's
-// own OIDC token is: it is only ever exchanged for the client that the user named.
-func (a *aks) lastResort(use switches) (*login, error) {
+// fallbackLogin is the Azure CLI, as for azurerm. If az is not logged in or not allowed, it is GitHub's OIDC token,
+// which is only ever exchanged for the client that the user named.
+func (a *aks) fallbackLogin(use switches) (*login, error) {
 	_, loggedIn := readAzProfile().current()
 	cliAllowed := !use.noCLI && a.options.ClientID == ""
 	if cliAllowed && loggedIn {

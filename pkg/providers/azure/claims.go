@@ -8,14 +8,14 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
-// claims are what an Entra access token says of itself. They are not verified.
+// claims are the claims of an Entra access token. They are not verified.
 type claims struct {
 	jwt.RegisteredClaims
 	Tenant   string `json:"tid"`
 	ObjectID string `json:"oid"`
 	// UPN is absent for an application, and often for a guest.
 	UPN string `json:"upn"`
-	// Scope is there for a person alone.
+	// Scope is present only for a person.
 	Scope string `json:"scp"`
 	// These name the client in versions 1 and 2 of the token.
 	AppID           string `json:"appid"`

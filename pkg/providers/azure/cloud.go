@@ -99,7 +99,7 @@ func chooseCloud(o Options) (cloud, error) {
 		if !c.chosen {
 			c = owner
 		}
-		// Discovery costs a request, adds nothing for Entra's own hosts and cannot vouch for this machine.
+		// Discovery costs a request, is not needed for Entra's own hosts, and cannot verify a loopback host.
 		c.authority, c.discover = host, !known && !o.DisableInstanceDiscovery && !web.IsLoopback(u.Hostname())
 	}
 	if o.ARMEndpoint != "" {

@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// localLife is the most that is reported for a local credential, so that a client notices a rotation.
+// localLife is the longest lifetime that is reported for a local credential, so that a client notices a rotation.
 const localLife = time.Hour
 
 // managedCluster is what one call learns of a cluster.
@@ -26,7 +26,7 @@ type managedCluster struct {
 	// These are nil until fetched.
 	described *clusterProperties
 	listed    *kubeconfig.Untrusted
-	// listedAudience is what listed asks of a plugin, if anything.
+	// listedAudience is from the exec plugin in the listed kubeconfig, if it has one.
 	listedAudience audience
 }
 
@@ -47,7 +47,7 @@ func (m *managedCluster) credential(ctx context.Context) (credential.Credential,
 	if m.options.Admin {
 		return m.localCredential(ctx)
 	}
-	wanted, err := m.rememberedAudience(ctx)
+	wanted, err := m.cachedAudience(ctx)
 	if err != nil {
 		return credential.Credential{}, err
 	}
@@ -64,7 +64,7 @@ func (m *managedCluster) localCredential(ctx context.Context) (credential.Creden
 	}
 	cred, err := m.listed.Credential("")
 	if credential.KindOf(err) == credential.NoCredentials {
-		return cred, credential.Errorf(credential.NoCredentials, "in what Resource Manager lists, %w", err).
+		return cred, credential.Errorf(credential.NoCredentials, "in the kubeconfig from Resource Manager, %w", err).
 			WithHint("run `az aks rotate-certs`")
 	}
 	if err != nil {
@@ -84,11 +84,11 @@ func (m *managedCluster) find(ctx context.Context) (source.Found, error) {
 	if err != nil {
 		return source.Found{}, errBadListing(err)
 	}
-	wanted, err := m.askAudience(ctx)
+	wanted, err := m.fetchAudience(ctx)
 	if err != nil {
 		return source.Found{}, err
 	}
-	// The tenant stays as the login spells it, since a person's saved login is filed under that.
+	// The tenant stays as the login spells it, because that spelling is in the key of a saved login.
 	tenant := cmp.Or(m.login.tenant, m.tenant())
 	pins := map[string]string{"subscription": m.id.subscription}
 	if tenant != "" {
@@ -105,7 +105,7 @@ func (m *managedCluster) find(ctx context.Context) (source.Found, error) {
 
 func errBadListing(cause error) error {
 	// The cause's hint would be for someone who wrote the kubeconfig.
-	return credential.Errorf(credential.Unavailable, "in what Resource Manager lists, %s", cause.Error()).
+	return credential.Errorf(credential.Unavailable, "in the kubeconfig from Resource Manager, %s", cause.Error()).
 		WithHint("check --arm-endpoint, or try again")
 }
 
@@ -135,12 +135,12 @@ func (p clusterProperties) hostNames() []string {
 }
 
 // describe fails unless the cluster can be used.
-// It returns nothing, and no error, to a role that may only list credentials.
+// For a role that may only list credentials, it returns empty properties and no error.
 func (m *managedCluster) describe(ctx context.Context) (clusterProperties, error) {
 	if m.described != nil {
 		return *m.described, nil
 	}
-	resource, err := askARM[struct{ Properties clusterProperties }](ctx, m.resourceManager, http.MethodGet,
+	resource, err := callARM[struct{ Properties clusterProperties }](ctx, m.resourceManager, http.MethodGet,
 		m.requestURL("", url.Values{}), m.explain)
 	if errors.Is(err, errForbidden) {
 		m.log.Debug("the cluster's state cannot be read", "reason", err)
@@ -166,7 +166,7 @@ func (m *managedCluster) list(ctx context.Context) error {
 	if m.options.Endpoint != "" {
 		query.Set("server-fqdn", m.options.Endpoint)
 	}
-	listing, err := askARM[struct{ Kubeconfigs []struct{ Value []byte } }](ctx, m.resourceManager, http.MethodPost,
+	listing, err := callARM[struct{ Kubeconfigs []struct{ Value []byte } }](ctx, m.resourceManager, http.MethodPost,
 		m.requestURL(action, query), m.explain)
 	if err != nil {
 		return err

@@ -98,7 +98,7 @@ func (id clusterID) complete(account azAccount) (clusterID, error) {
 	return id, nil
 }
 
-// placeOf reads the flags alone, and leaves out what they do not settle. Azure ignores the case of all three names.
+// placeOf reads only the flags, and leaves out what they do not say. Azure ignores the case of all three names.
 func placeOf(o Options) source.Place {
 	o.tidy()
 	id := clusterID{o.Subscription, o.ResourceGroup, o.Cluster}

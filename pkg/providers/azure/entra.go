@@ -51,7 +51,7 @@ type refusal struct {
 	Description string `json:"error_description"`
 }
 
-// refusal returns the last answer if it is Entra's own "no".
+// refusal returns the last response if it is an OAuth error from Entra.
 func (t *sdkTransport) refusal() (r refusal, ok bool) {
 	ok = isRefusal(t.Last.Answer.Status) && json.Unmarshal(t.Last.Answer.Body, &r) == nil && r.Code != "" &&
 		r.Code != "temporarily_unavailable"
@@ -95,9 +95,9 @@ func errUnexpectedAnswer(host string, status int) error {
 		return credential.Errorf(credential.Unavailable, "%s is throttling or failing (HTTP %d)", host, status).
 			WithHint("try again, or raise --timeout")
 	}
-	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d, but not with what was asked for",
+	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d with unexpected content",
 		host, status).
-		WithHint("check the endpoint, and whether a proxy or a captive portal is in the way")
+		WithHint("check the endpoint, and any proxy or captive portal")
 }
 
 // detail returns ": " and a service's message, or "" if there is none. Entra's trace and correlation IDs are left out.

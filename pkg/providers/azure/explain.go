@@ -13,34 +13,34 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// refuser is what can be learnt of the cluster that refused. Any part may be empty.
-type refuser struct {
+// refusingCluster describes the cluster that rejected a request. Any part may be empty.
+type refusingCluster struct {
 	resourceID string
 	properties clusterProperties
 }
 
-// Explain compares the token with what the cluster takes, or names the grant that it lacks.
+// Explain compares the token with what the cluster accepts (401), or names the missing role (403).
 func (a *aks) Explain(ctx context.Context, refusal source.Refusal) source.Explanation {
 	c := readClaims(refusal.Credential.Token)
-	// A 403 that names no user came from something before the cluster.
+	// A 403 that names no user came from a proxy or firewall in front of the cluster.
 	if c.Tenant == "" || refusal.Status == http.StatusForbidden && refusal.User == "" {
 		return source.Explanation{}
 	}
-	cluster := a.findRefuser(credential.WithTerminal(ctx, nil), refusal.Server)
+	cluster := a.findRefusingCluster(credential.WithTerminal(ctx, nil), refusal.Server)
 	if refusal.Status == http.StatusUnauthorized {
 		return cluster.explainRejection(c)
 	}
 	return cluster.explainDenial(c, refusal)
 }
 
-// findRefuser takes the cluster that the flags name, unless the server is another's. Then it searches by host name.
-func (a *aks) findRefuser(ctx context.Context, server string) refuser {
-	if named, ok := a.namedRefuser(ctx, server); ok || !isAKSAddress(server) {
+// findRefusingCluster returns the cluster that the flags name if it is at server. Otherwise it searches by host name.
+func (a *aks) findRefusingCluster(ctx context.Context, server string) refusingCluster {
+	if named, ok := a.namedRefusingCluster(ctx, server); ok || !isAKSAddress(server) {
 		return named
 	}
 	d, err := directoryFor(a.options)
 	if err != nil {
-		return refuser{}
+		return refusingCluster{}
 	}
 	subscriptions := distinct(d.everySubscription(ctx, func(source.Scope) {}))
 	resources := slices.Concat(source.Parallel(mostAtOnce, subscriptions, func(s subscription) []clusterResource {
@@ -50,10 +50,10 @@ func (a *aks) findRefuser(ctx context.Context, server string) refuser {
 	for _, resource := range resources {
 		id, err := parseClusterID(Options{Cluster: resource.ID})
 		if err == nil && resource.Properties.isAt(server) {
-			return refuser{id.resourceID(), resource.Properties}
+			return refusingCluster{id.resourceID(), resource.Properties}
 		}
 	}
-	return refuser{}
+	return refusingCluster{}
 }
 
 // isAKSAddress knows the domains of the public, Chinese and government clouds.
@@ -63,26 +63,26 @@ func isAKSAddress(server string) bool {
 	})
 }
 
-func (a *aks) namedRefuser(ctx context.Context, server string) (_ refuser, ok bool) {
+func (a *aks) namedRefusingCluster(ctx context.Context, server string) (_ refusingCluster, ok bool) {
 	if a.options.Cluster == "" {
-		return refuser{}, false
+		return refusingCluster{}, false
 	}
 	l, err := a.choose()
 	if err != nil {
-		return refuser{}, false
+		return refusingCluster{}, false
 	}
 	m, err := a.managedCluster(l)
 	if err != nil {
-		return refuser{}, false
+		return refusingCluster{}, false
 	}
 	properties, _ := m.describe(ctx)
 	if server != "" && !properties.isAt(server) {
-		// A grant on a namesake would be worse than none.
+		// Never suggest a grant on another cluster with the same name.
 		if found, err := m.find(ctx); err != nil || origin(found.Server) != origin(server) {
-			return refuser{}, false
+			return refusingCluster{}, false
 		}
 	}
-	return refuser{m.id.resourceID(), properties}, true
+	return refusingCluster{m.id.resourceID(), properties}, true
 }
 
 func (p clusterProperties) isAt(server string) bool {
@@ -92,11 +92,11 @@ func (p clusterProperties) isAt(server string) bool {
 	})
 }
 
-func (r refuser) explainRejection(c claims) source.Explanation {
+func (r refusingCluster) explainRejection(c claims) source.Explanation {
 	entra, described := r.properties.AADProfile, r.properties.ProvisioningState != ""
-	taker, serverID := "AKS", aksServerID
+	accepter, serverID := "AKS", aksServerID
 	if entra != nil {
-		taker, serverID = "the cluster", cmp.Or(entra.ServerAppID, aksServerID)
+		accepter, serverID = "the cluster", cmp.Or(entra.ServerAppID, aksServerID)
 	}
 	forServer := slices.ContainsFunc(c.Audience, func(audience string) bool {
 		return strings.EqualFold(audience, serverID)
@@ -110,7 +110,7 @@ func (r refuser) explainRejection(c claims) source.Explanation {
 			"The cluster has no Entra integration, so it takes no Entra token.")
 	case !forServer:
 		return because("Give --server-id "+serverID+".", "The token's audience is %s, and %s takes %s.",
-			strings.Join(c.Audience, ", "), taker, serverID)
+			strings.Join(c.Audience, ", "), accepter, serverID)
 	case entra != nil && entra.TenantID != "" && !strings.EqualFold(entra.TenantID, c.Tenant):
 		return because("Give --tenant-id "+entra.TenantID+", and log in as an identity which that tenant knows.",
 			"The token is from tenant %s, and the cluster takes tokens of tenant %s.", c.Tenant, entra.TenantID)
@@ -124,8 +124,8 @@ func (r refuser) explainRejection(c claims) source.Explanation {
 	return source.Explanation{}
 }
 
-// explainDenial gives no steps for a cluster that Kubernetes' own roles govern: a RoleBinding cures that.
-func (r refuser) explainDenial(c claims, refusal source.Refusal) (e source.Explanation) {
+// explainDenial gives no steps for a cluster with Kubernetes RBAC. The caller then suggests a RoleBinding.
+func (r refusingCluster) explainDenial(c claims, refusal source.Refusal) (e source.Explanation) {
 	entra := r.properties.AADProfile
 	switch {
 	case entra != nil && entra.AzureRBAC, strings.Contains(refusal.Message, "access to the resource in Azure"):
@@ -141,11 +141,11 @@ func (r refuser) explainDenial(c claims, refusal source.Refusal) (e source.Expla
 		if r.resourceID == "" {
 			e.Notes = append(e.Notes, "`az aks show --query id` gives the CLUSTER_RESOURCE_ID.")
 		}
-		e.Notes = append(e.Notes, "A new role assignment takes up to five minutes to count.")
+		e.Notes = append(e.Notes, "A new role assignment takes up to five minutes to apply.")
 	case entra != nil:
 		e.Cause = "The cluster uses Kubernetes RBAC, and no binding lets " + c.user() + " or its groups read."
 	}
 	e.Notes = append(e.Notes, "The Cluster User Role only fetches the kubeconfig.",
-		"A group that was joined after the token was issued counts only with a new token.")
+		"A new group membership applies only to tokens that are issued after it.")
 	return e
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// family is one tool's names for an application and its proof. A login takes its
+// family is one tool's set of variables, such as ARM_* or AZURE_*. A login takes its
 // parts from flags and from a single family, so two identities are never mixed.
 type family struct {
 	// clientName and tenantName are the variables to ask for when one is missing.
@@ -92,7 +92,7 @@ func taskFamily() family {
 
 func (f family) hasCertificate() bool { return f.certificatePath.Given() || f.certificateData.Given() }
 
-// hasKey reports whether f holds a proof that belongs to one application, as an OIDC token does not.
+// hasKey reports whether f holds a secret or a certificate. Unlike an OIDC token, those belong to one application.
 func (f family) hasKey() bool { return f.hasCertificate() || f.secret.Given() }
 
 // names reports whether f's own client ID is this one.
@@ -104,7 +104,7 @@ func (f family) names(clientID string) bool {
 	return err == nil && strings.EqualFold(own.Value, clientID)
 }
 
-// variableFamilies come in order of precedence, which a match with --client-id beats.
+// variableFamilies are in order of precedence, except that a family with the given client ID comes first.
 func variableFamilies(clientID string) []family {
 	families := []family{azurermFamily(), azureFamily(), kubeloginFamily(), taskFamily()}
 	if i := slices.IndexFunc(families, func(f family) bool { return f.names(clientID) }); i > 0 {
@@ -113,7 +113,7 @@ func variableFamilies(clientID string) []family {
 	return families
 }
 
-// namingFamily returns the family whose IDs go with a proof that has none: one from a flag or a CI system.
+// namingFamily returns the family that supplies the client and tenant IDs for a credential from a flag or a CI system.
 func namingFamily(clientID string) family {
 	families := variableFamilies(clientID)
 	for _, f := range families {
@@ -127,7 +127,7 @@ func namingFamily(clientID string) family {
 // application is an app registration in a tenant.
 type application struct{ clientID, tenantID string }
 
-// application completes the flags from f. proof names what asked for a login.
+// application fills in from f what the flags leave out. proof is the name of the credential's flag or variable.
 func (f family) application(o Options, proof string) (application, error) {
 	if f.clientName == "" {
 		f = namingFamily(o.ClientID)

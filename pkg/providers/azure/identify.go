@@ -10,7 +10,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Identify needs no request: an Entra token says whose it is.
+// Identify needs no request: an Entra token names its owner.
 func (a *aks) Identify(_ context.Context, cred credential.Credential) (identity source.Identity, err error) {
 	l, err := a.choose()
 	if err == nil {

@@ -53,7 +53,7 @@ func list(ctx context.Context, o Options, names []string, report func(source.Sco
 	return nil
 }
 
-// directoryFor sets aside the options that speak of clusters, and logs in for Resource Manager.
+// directoryFor drops the options that select a cluster, and logs in for Resource Manager.
 func directoryFor(o Options) (directory, error) {
 	o.Cluster, o.ResourceGroup, o.Subscription, o.ClusterTenantID, o.Endpoint, o.Admin = "", "", "", "", "", false
 	a, err := newAKS(o)
@@ -80,7 +80,7 @@ func distinct(subscriptions []subscription) []subscription {
 
 // clusters returns those that the login may read. Resource Manager leaves the others out, and does not say so.
 func (s subscription) clusters(ctx context.Context) ([]clusterResource, error) {
-	return askARMPages[clusterResource](ctx, s.arm,
+	return listARMPages[clusterResource](ctx, s.arm,
 		"/subscriptions/"+s.ID+"/providers/Microsoft.ContainerService/managedClusters", clustersVersion,
 		"grant it the Azure Kubernetes Service Cluster User Role, or leave the subscription out with --subscriptions")
 }
@@ -94,7 +94,7 @@ func (s subscription) scope(ctx context.Context, o Options) source.Scope {
 		id, err := parseClusterID(Options{Cluster: resource.ID, Subscription: account})
 		if err != nil || id.name == "" {
 			scope.Err = cmp.Or[error](scope.Err, credential.Errorf(credential.Unavailable,
-				"Resource Manager lists something that is no cluster of this subscription"))
+				"Resource Manager listed a resource that is not a cluster of this subscription"))
 			continue
 		}
 		if o.ResourceGroup != "" && !strings.EqualFold(id.group, o.ResourceGroup) {

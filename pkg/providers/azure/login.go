@@ -21,7 +21,7 @@ type login struct {
 	method, reason string
 	// who names the identity in messages.
 	who string
-	// identity is the account and its proof. It is nil when they cannot be known, and then nothing is cached.
+	// identity is the account and its credential, for the cache key. If it is nil, nothing is cached.
 	identity []string
 	// account is set by the Azure CLI's login alone, and azTenant is where its tokens come from.
 	account  azAccount
@@ -71,9 +71,9 @@ func checkToken(cred credential.Credential) (credential.Credential, error) {
 	if !source.IsToken(cred.Token) || !cred.Expiry.After(time.Now()) {
 		return credential.Credential{},
 			credential.Errorf(credential.Unavailable, "the answer holds no token that is valid now").
-				WithHint("check this machine's clock, and whether a proxy is in the way")
+				WithHint("check this machine's clock and any proxy")
 	}
-	// A claim that has already passed speaks of this machine's clock, which the relative lifetime is proof against.
+	// An exp claim in the past means that this machine's clock is wrong. The relative lifetime is then still right.
 	claimed := readClaims(cred.Token).ExpiresAt
 	if claimed != nil && claimed.After(time.Now()) && claimed.Before(cred.Expiry) {
 		cred.Expiry = claimed.Time

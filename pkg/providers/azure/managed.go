@@ -29,7 +29,8 @@ const (
 // managedIdentity is system-assigned when both fields are empty.
 type managedIdentity struct{ clientID, resourceID string }
 
-// managedLogin takes a client ID from the first of the families in which it is not some application's, with a secret.
+// managedLogin takes the client ID from the first family that has no secret or certificate. A client ID beside one of
+// those belongs to an application.
 func (a *aks) managedLogin(reason string, families ...family) (*login, error) {
 	id := managedIdentity{a.options.ClientID, a.options.IdentityResourceID}
 	for _, f := range families {
@@ -55,7 +56,7 @@ func (a *aks) managedLogin(reason string, families ...family) (*login, error) {
 			return id.askMetadata(ctx, *endpoint, resource)
 		},
 	}
-	// The machine is the proof, and a home folder may be shared between machines.
+	// The cache key includes the host name, because machines can share a home folder.
 	if host, err := os.Hostname(); err == nil {
 		l.identity = []string{l.method, host, id.clientID, id.resourceID}
 		for _, name := range []string{
@@ -103,7 +104,7 @@ func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource str
 	if err != nil {
 		return credential.Credential{}, credential.Errorf(credential.Usage, "%w", err)
 	}
-	// Claims are not sent. They make MSAL pass over its process-wide cache, which may hold a rejected token.
+	// Claims are not sent. They make MSAL skip its process-wide cache, which may hold a rejected token.
 	token, err := sdk.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{resource + defaultScope}, Claims: "{}"})
 	kind, _ := managedidentity.GetSource()
 	switch {

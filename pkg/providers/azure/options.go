@@ -14,7 +14,7 @@ import (
 )
 
 // Options choose an identity and, optionally, a cluster. The zero value logs in
-// as the azurerm provider would. A field that is set beats any variable.
+// as the azurerm provider would. A field that is set overrides any variable.
 type Options struct {
 	// Login is spn, workloadidentity, azurepipelines, msi, azurecli, azd,
 	// devicecode or interactive. If empty, the other fields and the variables decide.
@@ -64,11 +64,11 @@ type Options struct {
 
 	// Cache may be nil.
 	Cache *cache.Cache
-	// Logger, which may be nil, is told of each step at debug level.
+	// Logger, which may be nil, logs each step at debug level.
 	Logger *slog.Logger
 }
 
-// needsCloud is false where Resource Manager is not asked, and a flag or another program knows where Entra is.
+// needsCloud is false if no cluster is looked up, and Entra's URL comes from a flag or is left to another program.
 func (o *Options) needsCloud() bool {
 	delegated := o.Login == modeCLI || o.Login == modeDeveloperCLI || o.Login == modeManaged
 	return o.Cluster != "" || (!delegated && o.AuthorityHost == "")

@@ -44,7 +44,8 @@ func (a *aks) personLogin(reason string) (*login, error) {
 	return p.login(reason, nil), nil
 }
 
-// login is p's own if home is nil. Otherwise it uses home's saved login, whose refresh token other tenants take too.
+// login has a saved login of its own if home is nil. Otherwise it uses home's refresh token, which is valid in other
+// tenants too.
 func (p person) login(reason string, home *login) *login {
 	l := &login{
 		method: "device code", reason: reason, tenant: p.tenantID,
@@ -59,7 +60,7 @@ func (p person) login(reason string, home *login) *login {
 	} else {
 		l.identity = append(l.identity, "through", home.tenant)
 	}
-	// A saved login is checked against the hint at each use. A cached token is not, and this one may be anyone's.
+	// A cached token is not checked against the hint, so one that may be any account's needs a separate key.
 	if p.options.AnyAccount && p.options.LoginHint != "" {
 		l.identity = append(slices.Clip(l.identity), "any account")
 	}
@@ -87,7 +88,7 @@ func (p person) client(entra *sdkTransport, saved *session) (public.Client, erro
 		public.WithHTTPClient(entra), public.WithCache(saved), public.WithInstanceDiscovery(p.cloud.discover))
 }
 
-// token redeems the saved refresh token, and prompts only if there is none or Entra wants the person.
+// token redeems the saved refresh token, and prompts only if there is none or Entra requires interaction.
 func (p person) token(ctx context.Context, saved *session, scopes []string) (credential.Credential, error) {
 	entra := newSDKTransport(newClient())
 	client, err := p.client(entra, saved)

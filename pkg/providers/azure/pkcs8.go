@@ -83,7 +83,7 @@ type encryptedKey struct {
 	Data []byte
 }
 
-// decryptPKCS8 returns noise for a wrong password, and leaves the padding, which the key's parser ignores.
+// decryptPKCS8 returns random bytes for a wrong password, and leaves the padding, which the key's parser ignores.
 func decryptPKCS8(der []byte, password string) ([]byte, error) {
 	const pbes2, withPBKDF2 = "1.2.840.113549.1.5.13", "1.2.840.113549.1.5.12"
 	unreadable := credential.Errorf(credential.Malformed,

@@ -48,7 +48,7 @@ func readFile(s source.Setting) ([]byte, error) {
 	return data, err
 }
 
-// valueOrFile is a value that is given directly, in a file, or both ways alike.
+// valueOrFile is a value that is given directly, in a file, or in both with the same value.
 type valueOrFile struct{ direct, file source.Setting }
 
 func (v valueOrFile) Given() bool  { return v.direct.Given() || v.file.Given() }
@@ -93,7 +93,7 @@ func checkID(s source.Setting) error {
 	return nil
 }
 
-// checkClientID also lets an application's URI pass, which Entra takes for its ID. It goes into no path or command.
+// checkClientID also accepts an application's URI, as Entra does. A client ID is never part of a path or a command.
 func checkClientID(s source.Setting) error {
 	if strings.Contains(s.Value, "://") && len(s.Value) <= 256 && web.IsPlainName(s.Value, "-._:/") {
 		return nil

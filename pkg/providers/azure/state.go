@@ -45,7 +45,7 @@ func errStill(state string) error {
 		WithHint("run `kubetoken wait` with the same flags to wait until it is ready")
 }
 
-// state is one word for people. A stopped cluster's own is Succeeded.
+// state is for a listing. It shows the power state, because a stopped cluster's provisioningState is Succeeded.
 func (p clusterProperties) state() string {
 	if strings.EqualFold(p.ProvisioningState, "Succeeded") {
 		return cmp.Or(p.PowerState.Code, p.ProvisioningState)
@@ -58,11 +58,11 @@ func (p clusterProperties) hasFailed() bool {
 	return strings.EqualFold(p.ProvisioningState, "Failed") || strings.EqualFold(p.ProvisioningState, "Canceled")
 }
 
-// errFailed is for a failed cluster that is also known not to run. One whose upgrade failed usually does.
+// errFailed is for a failed cluster that is also known not to be running. After a failed upgrade, it usually runs.
 func (p clusterProperties) errFailed(evidence string) error {
 	return source.Final(credential.Errorf(credential.NotReady, "the cluster's state is %s, and %s",
 		p.ProvisioningState, evidence).
-		WithHint("its activity log says why; mend that, then repeat the operation or create the cluster again"))
+		WithHint("its activity log says why; fix that, then repeat the operation or create the cluster again"))
 }
 
 // explain says what an answer about the cluster means.

@@ -42,7 +42,7 @@ func (a *aks) directory() (directory, error) {
 		if d.of(account) != nil {
 			continue
 		}
-		// A subscription that two users share does not say whose token az would give.
+		// If two users share a subscription, it is not known whose token az would give.
 		if _, alone := profile.find(account.Subscription); !alone {
 			continue
 		}
@@ -71,7 +71,7 @@ func (d directory) of(account azAccount) *resourceManager {
 }
 
 func (r *resourceManager) subscriptions(ctx context.Context) ([]subscription, error) {
-	found, err := askARMPages[subscription](ctx, r, "/subscriptions", subscriptionsVersion,
+	found, err := listARMPages[subscription](ctx, r, "/subscriptions", subscriptionsVersion,
 		"name them with --subscriptions")
 	for i := range found {
 		found[i].arm = r
@@ -79,7 +79,7 @@ func (r *resourceManager) subscriptions(ctx context.Context) ([]subscription, er
 	return slices.DeleteFunc(found, func(s subscription) bool { return s.State == "Deleted" || !isGUID(s.ID) }), err
 }
 
-// everySubscription goes on past a tenant that fails, and reports it.
+// everySubscription reports a tenant that fails, and continues with the others.
 func (d directory) everySubscription(ctx context.Context, report func(source.Scope)) []subscription {
 	return slices.Concat(source.Parallel(mostAtOnce, d.all(), func(arm *resourceManager) []subscription {
 		found, err := arm.subscriptions(ctx)
@@ -117,13 +117,18 @@ func (d directory) namedSubscriptions(
 			return !strings.EqualFold(s.Name, name)
 		})
 		if found = append(found, matches...); len(matches) == 0 {
-			report(source.Scope{Name: "subscription " + redact.Quote(name), Err: cmp.Or(err, d.first.errUnseen())})
+			report(
+				source.Scope{
+					Name: "subscription " + redact.Quote(name),
+					Err:  cmp.Or(err, d.first.errNoSuchSubscription()),
+				},
+			)
 		}
 	}
 	return found
 }
 
-func (r *resourceManager) errUnseen() error {
+func (r *resourceManager) errNoSuchSubscription() error {
 	return credential.Errorf(credential.Denied, "%s sees no subscription of that name", r.login.who).
 		WithHint("check the name and --tenant-id, or give the subscription's ID")
 }

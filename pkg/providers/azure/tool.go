@@ -36,7 +36,7 @@ func (t tool) run(ctx context.Context, args []string) ([]byte, error) {
 			WithHint("install it and run `%s`, or choose another --login, such as spn with ARM_CLIENT_SECRET",
 				t.loginCommand)
 	}
-	// The working folder may be anyone's checkout, and both tools read settings from it.
+	// Both tools read settings from the working folder, which may be an untrusted checkout.
 	command := host.Command{Args: append([]string{path}, args...), Dir: filepath.Dir(path)}
 	if source.Variable(t.configVariable).Given() {
 		command.Env = []string{t.configVariable + "=" + configFolder(t.configVariable, "")}
@@ -93,8 +93,8 @@ func (t tool) explain(err error, stderr string) error {
 		WithHint("check its account, or run `%s`", t.loginCommand)
 }
 
-// loginLine returns the command that meets what Entra asked for. A second factor holds for one tenant, and
-// a policy may apply to one resource, so a plain login often does not. The tool's own advice names the tenant best.
+// loginLine returns the login command to suggest. A plain login is often not enough, because MFA applies to one tenant
+// and a policy may apply to one resource. The arguments come from the tool's own advice if it gives any.
 func (t tool) loginLine(stderr string) string {
 	_, advised, _ := strings.Cut(stderr, "\n"+t.loginCommand+" ")
 	advised, _, _ = strings.Cut(advised, "\n")

@@ -24,7 +24,7 @@ type Options struct {
 	Namespace string
 	// Access is "admin", the default; "viewer"; or "auto", which is viewer where admin is forbidden.
 	Access string
-	// Duration is the life to ask for: an hour by default, and at least ten minutes. The garden may shorten it.
+	// Duration is the certificate's lifetime: an hour by default, and at least ten minutes. The garden may shorten it.
 	Duration time.Duration
 	// Address is the advertised address that Cluster returns: "external", "internal",
 	// "wildcard-tls-seed-bound" or "unmanaged". The default is external, or without one the shoot's first.
@@ -43,9 +43,9 @@ type Options struct {
 	// GardenConfig is that file, if it is not where those programs look.
 	GardenConfig string
 
-	// Cache, which may be nil, keeps a certificate for most of its life.
+	// Cache, which may be nil, keeps a certificate until five minutes before it expires.
 	Cache *cache.Cache
-	// Logger, which may be nil, is told each step at debug level.
+	// Logger, which may be nil, logs each step at debug level.
 	Logger *slog.Logger
 }
 
@@ -68,8 +68,8 @@ var (
 type shootSource struct {
 	options Options
 	client  *kube.Client
-	// clientCA is the CA that the calling client trusts, if it says. A recreated
-	// shoot has a new one, so as part of the key it retires the old certificate.
+	// clientCA is the CA that the calling client trusts, if the client sends it. It is part of the cache key, so that
+	// a recreated shoot, which has a new CA, does not get the old certificate.
 	clientCA []byte
 }
 

@@ -25,7 +25,7 @@ type garden struct {
 	Context    string `json:"context"`
 }
 
-// withGarden fills in what Garden stands for. GardenConfig becomes the file that said so, or empty.
+// withGarden looks Garden up, and fills in its kubeconfig and context. GardenConfig becomes the file that was read.
 func (o Options) withGarden() (Options, error) {
 	if o.Garden == "" || o.Kubeconfig != "" {
 		o.GardenConfig = ""
@@ -40,7 +40,7 @@ func (o Options) withGarden() (Options, error) {
 		return o, fmt.Errorf("%s: %w", path, err)
 	}
 	o.GardenConfig, o.Kubeconfig, o.Context = path, found.Kubeconfig, cmp.Or(o.Context, found.Context)
-	// Someone who told gardenlogin to stay a viewer must not become an admin by switching.
+	// A user who set gardenlogin's accessLevel to viewer must not become an admin by moving to kubetoken.
 	if o.Access == auto {
 		o.Access = access
 	}

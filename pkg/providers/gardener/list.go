@@ -22,7 +22,7 @@ func (o *Options) place() source.Place {
 	return place
 }
 
-// list reports one project's shoots. Its members may not list those of others.
+// list reports one project's shoots. A project's members are not allowed to list across projects.
 func (o *Options) list(ctx context.Context, env source.Env, report func(source.Scope)) error {
 	options := *o
 	options.Logger = env.Logger
@@ -67,7 +67,7 @@ func (c *call) listShoots(ctx context.Context) ([]source.Listed, error) {
 }
 
 func (s *shootState) summary() string {
-	if s.asleep() {
+	if s.hibernated() {
 		return "Hibernated"
 	}
 	last := s.Status.LastOperation
@@ -77,7 +77,7 @@ func (s *shootState) summary() string {
 // unusable is the error that a lookup would give, where the shoot shows it.
 func (s *shootState) unusable(shoot kube.Request) error {
 	switch {
-	case s.asleep():
+	case s.hibernated():
 		return notReady(shoot, "is hibernated", wakeHint)
 	case len(s.Status.Addresses) == 0:
 		return s.unfinished(shoot)

@@ -18,11 +18,11 @@ import (
 // withFleet adds shoots enough for three pages.
 func withFleet(t *testing.T) *scene {
 	s := newScene(t)
-	for _, name := range []string{"asleep", "new", "stuck", "web"} {
+	for _, name := range []string{"hibernated", "new", "stuck", "web"} {
 		s.garden.Publish(name, "https://"+name+".example", s.ca)
 	}
 	s.garden.SetState("new", testkit.Creating)
-	s.garden.Edit("asleep", func(shoot *standin.Shoot) { shoot.HibernationWanted, shoot.Hibernated = true, true })
+	s.garden.Edit("hibernated", func(shoot *standin.Shoot) { shoot.HibernationWanted, shoot.Hibernated = true, true })
 	s.garden.Edit("stuck", func(shoot *standin.Shoot) { shoot.Operation, shoot.OperationState = "Create", "Error" })
 	return s
 }
@@ -31,7 +31,7 @@ func TestListFollowsPages(t *testing.T) {
 	s := withFleet(t)
 	want := "NAME ACCOUNT LOCATION STATE VERSION"
 	for _, shoot := range [][2]string{
-		{"asleep", "Hibernated"}, {"new", "Create Processing"}, {"prod", "Reconcile Succeeded"},
+		{"hibernated", "Hibernated"}, {"new", "Create Processing"}, {"prod", "Reconcile Succeeded"},
 		{"stuck", "Create Error"}, {"web", "Reconcile Succeeded"},
 	} {
 		want += fmt.Sprintf(" %s shop %s %s %s", shoot[0], standin.Region, shoot[1], standin.Version)

@@ -39,7 +39,7 @@ func (c *call) request(ctx context.Context) (grant, error) {
 	if err != nil {
 		return grant{}, err
 	}
-	if state.asleep() {
+	if state.hibernated() {
 		return grant{}, notReady(shoot, "is hibernated", wakeHint)
 	}
 	granted, err := c.issue(ctx, shoot, c.Access != viewer)
@@ -56,7 +56,7 @@ func (c *call) request(ctx context.Context) (grant, error) {
 
 func forbidden(err error) bool { return kube.StatusOf(err).Code == http.StatusForbidden }
 
-// authenticate makes the first request of a cold call. A refusal by RBAC will do, since a bad token gets a 401.
+// authenticate checks that the garden accepts the caller's token. A 403 counts as accepted: a bad token gets a 401.
 func (c *call) authenticate(ctx context.Context) (err error) {
 	if c.Project != "" {
 		_, err = c.namespace(ctx)
@@ -75,7 +75,7 @@ func (c *call) shoot(namespace string) kube.Request {
 	}
 }
 
-// namespace asks, since garden-<project> is only a habit.
+// namespace reads the Project, because the namespace is not always garden-<project>.
 func (c *call) namespace(ctx context.Context) (string, error) {
 	if c.Project == "" {
 		return c.Namespace, nil
@@ -118,7 +118,7 @@ func (c *call) issue(ctx context.Context, r kube.Request, asAdmin bool) (grant, 
 		return grant{}, notReady(r, "is still being created: it has no address or CA yet", waitHint)
 	case asAdmin && forbidden(err) && credential.KindOf(err) == credential.Denied:
 		return grant{}, credential.Errorf(credential.Denied, "%w", err).
-			WithHint("bind it to a role with that rule, or ask for less with --access viewer")
+			WithHint("bind it to a role with that rule, or use --access viewer")
 	case err != nil:
 		return grant{}, err
 	}
@@ -138,7 +138,7 @@ func (c *call) issue(ctx context.Context, r kube.Request, asAdmin bool) (grant, 
 	return g, nil
 }
 
-// awaitsControlPlane knows a new shoot by the subresource's failures, for callers who may not read the shoot.
+// awaitsControlPlane recognises a new shoot by the subresource's errors, for callers who may not read the shoot.
 func awaitsControlPlane(status kube.Status) bool {
 	says := func(text string) bool { return strings.Contains(status.Message, text) }
 	return (status.Code == http.StatusUnprocessableEntity && says("advertised address")) ||
@@ -162,8 +162,8 @@ func (g grant) cluster(address string) (credential.Cluster, error) {
 	return g.config.Cluster("")
 }
 
-// addressesBeside returns the shoot's other advertised URLs.
-func (g grant) addressesBeside(server string) (others []string) {
+// otherAddresses returns the shoot's other advertised URLs.
+func (g grant) otherAddresses(server string) (others []string) {
 	for _, context := range g.config.Contexts() {
 		if cluster, err := g.config.Cluster(context); err == nil && cluster.Server != server {
 			others = append(others, cluster.Server)

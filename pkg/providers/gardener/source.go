@@ -22,8 +22,8 @@ type stored struct {
 	Key         []byte `json:"key"`
 	// Authority is the shoot's CA when the certificate was issued.
 	Authority []byte `json:"authority"`
-	// Proof stands for the token that the garden accepted then.
-	Proof []byte `json:"proof"`
+	// TokenDigest is the digest of the token that the garden accepted when it issued the certificate.
+	TokenDigest []byte `json:"proof"`
 }
 
 const storedVersion = "2"
@@ -63,7 +63,7 @@ func (s *shootSource) start(ctx context.Context) (*call, error) {
 	if c.who, err = c.garden.Identity(ctx); err != nil {
 		return nil, err
 	}
-	if !c.garden.Known() {
+	if !c.garden.IdentifiesCaller() {
 		c.Cache = nil
 	}
 	c.key = cache.Key{
@@ -81,13 +81,16 @@ func (c *call) sameCaller(ctx context.Context) bool {
 	return err == nil && slices.Equal(who, c.who)
 }
 
-// entry is one that is never stored if the caller has changed.
+// entry is empty, and so is not stored, if the caller has changed.
 func (c *call) entry(ctx context.Context, g grant) (cache.Entry, error) {
 	if !c.sameCaller(ctx) {
 		return cache.Entry{}, nil
 	}
 	data, err := json.Marshal(stored{
-		Certificate: g.cred.ClientCertificate, Key: g.cred.ClientKey, Authority: g.authority(), Proof: c.garden.Proof(),
+		Certificate: g.cred.ClientCertificate,
+		Key:         g.cred.ClientKey,
+		Authority:   g.authority(),
+		TokenDigest: c.garden.TokenDigest(),
 	})
 	return cache.Entry{Data: data, Expiry: g.cred.Expiry}, err
 }
@@ -100,7 +103,7 @@ func (s *shootSource) Credential(ctx context.Context) (credential.Credential, er
 	defer c.garden.Close()
 	var granted grant
 	// The garden may refuse one token of a person and accept another.
-	asking := callctx.WithRequest(ctx, string(c.garden.Proof()))
+	asking := callctx.WithRequest(ctx, string(c.garden.TokenDigest()))
 	entry, err := c.Cache.Get(asking, c.key, func(ctx context.Context) (_ cache.Entry, err error) {
 		if granted, err = c.request(ctx); err != nil {
 			return cache.Entry{}, err
@@ -112,8 +115,8 @@ func (s *shootSource) Credential(ctx context.Context) (credential.Credential, er
 	}
 	var kept stored
 	readable := json.Unmarshal(entry.Data, &kept) == nil
-	if readable && !bytes.Equal(kept.Proof, c.garden.Proof()) {
-		if err := c.prove(ctx, entry.Expiry); err != nil {
+	if readable && !bytes.Equal(kept.TokenDigest, c.garden.TokenDigest()) {
+		if err := c.verifyToken(ctx, entry.Expiry); err != nil {
 			return credential.Credential{}, err
 		}
 	}
@@ -124,21 +127,21 @@ func (s *shootSource) Credential(ctx context.Context) (credential.Credential, er
 	return credential.Credential{ClientCertificate: kept.Certificate, ClientKey: kept.Key, Expiry: entry.Expiry}, nil
 }
 
-// prove has the garden accept a token, once, before the certificate of whom it
-// names is handed out: anyone can write a name into a token. The answer is kept
-// in an entry of its own, to leave the certificate's time of storing alone.
-func (c *call) prove(ctx context.Context, until time.Time) error {
+// verifyToken checks a new token with the garden before the cached certificate of the user that it names is
+// returned, because anyone can write a name into a token. The result has its own cache entry, so that the
+// certificate's entry is not rewritten.
+func (c *call) verifyToken(ctx context.Context, until time.Time) error {
 	key := cache.Key{Source: c.key.Source, Label: "last garden login for " + c.key.Label, Identity: append([]string{
 		"proof",
 	}, c.key.Identity...)}
 	err := c.Cache.Update(ctx, key, func(ctx context.Context, last cache.Entry) (cache.Entry, error) {
-		if bytes.Equal(last.Data, c.garden.Proof()) {
+		if bytes.Equal(last.Data, c.garden.TokenDigest()) {
 			return cache.Entry{}, errUnchanged
 		}
 		if err := c.authenticate(ctx); err != nil || !c.sameCaller(ctx) {
 			return cache.Entry{}, err
 		}
-		return cache.Entry{Data: c.garden.Proof(), Expiry: until}, nil
+		return cache.Entry{Data: c.garden.TokenDigest(), Expiry: until}, nil
 	})
 	if errors.Is(err, errUnchanged) {
 		return nil
@@ -146,7 +149,7 @@ func (c *call) prove(ctx context.Context, until time.Time) error {
 	return err
 }
 
-// errUnchanged leaves an entry as it is, with the time of storing by which a rejection is judged.
+// errUnchanged keeps an entry from being rewritten. The time at which it was stored is used to detect a rejection.
 var errUnchanged = errors.New("unchanged")
 
 func (s *shootSource) Cluster(ctx context.Context) (credential.Cluster, error) {
@@ -179,7 +182,7 @@ func (s *shootSource) Find(ctx context.Context) (source.Found, error) {
 		return source.Found{}, err
 	}
 	return source.Found{
-		Cluster: cluster, OtherAddresses: granted.addressesBeside(cluster.Server),
+		Cluster: cluster, OtherAddresses: granted.otherAddresses(cluster.Server),
 		Pins: c.garden.Pins(), Unfinished: granted.unfinished,
 	}, nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	waitHint = "try again later, or let `kubetoken wait` do so"
+	waitHint = "try again later, or run `kubetoken wait` with the same flags"
 	wakeHint = "wake it by setting its spec.hibernation.enabled to false"
 )
 
@@ -48,12 +48,12 @@ func (c *call) readState(ctx context.Context, shoot kube.Request) (*shootState, 
 	return &state, err
 }
 
-// asleep is true once the API server is gone. Deletion wakes a shoot.
-func (s *shootState) asleep() bool {
+// hibernated is true once the API server is gone. Deletion wakes a shoot.
+func (s *shootState) hibernated() bool {
 	return s != nil && s.Spec.Hibernation.Enabled && s.Status.Hibernated && s.Status.LastOperation.Type != "Delete"
 }
 
-// unfinished says what Gardener has still to do, or is nil. The API server may be up all the same.
+// unfinished says what Gardener has still to do, or is nil. The API server may be running anyway.
 func (s *shootState) unfinished(shoot kube.Request) error {
 	if s == nil {
 		return nil

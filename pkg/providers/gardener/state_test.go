@@ -26,9 +26,9 @@ func (s *scene) find() source.Found {
 func TestAStuckShootGetsItsCertificateAndIsStillWaitedFor(t *testing.T) {
 	s := newScene(t)
 	for _, c := range []struct {
-		operation, state string
-		wanted, asleep   bool
-		unfinished       string
+		operation, state   string
+		wanted, hibernated bool
+		unfinished         string
 	}{
 		{"", "", false, false, "is still being created"},
 		{"Create", "Processing", false, false, "is still being created"},
@@ -47,7 +47,7 @@ func TestAStuckShootGetsItsCertificateAndIsStillWaitedFor(t *testing.T) {
 	} {
 		s.garden.Edit("prod", func(shoot *standin.Shoot) {
 			shoot.Operation, shoot.OperationState = c.operation, c.state
-			shoot.HibernationWanted, shoot.Hibernated = c.wanted, c.asleep
+			shoot.HibernationWanted, shoot.Hibernated = c.wanted, c.hibernated
 		})
 		s.requireHolder(s.mint("--no-cache"), "ann", "admins")
 		s.generate("--no-cache").Exit(0, server)

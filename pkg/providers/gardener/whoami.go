@@ -31,13 +31,13 @@ func (s *shootSource) Explain(_ context.Context, refusal source.Refusal) source.
 		return source.Explanation{
 			Cause: "The shoot does not trust the certificate's issuer, as after it is recreated or its CA is rotated.",
 			Notes: []string{
-				"kubectl has a new one issued once it is refused.",
-				"`kubetoken cache clear` does so too, and drops all other saved logins as well.",
+				"kubectl gets a new certificate after one request is rejected.",
+				"`kubetoken cache clear` also replaces the certificate, but removes all saved logins.",
 			},
 		}
 	case s.options.Access != admin:
 		return source.Explanation{Notes: []string{
-			"A viewer's certificate cannot write, or read Secrets. --access admin asks for one that can.",
+			"A viewer's certificate cannot write, or read Secrets. For those, use --access admin.",
 		}}
 	}
 	return source.Explanation{}

@@ -27,7 +27,7 @@ type Options struct {
 	Context string
 	// ContextServer, if set, is the URL at which that context must have its cluster.
 	ContextServer string
-	// Logger, which may be nil, is told each step at debug level.
+	// Logger, which may be nil, logs each step at debug level.
 	Logger *slog.Logger
 }
 
@@ -77,7 +77,7 @@ func (s *fileSource) open() (*kube.Session, error) {
 	}
 	session, err := s.client.Open(s.options.context())
 	if notWrittenYet(err) {
-		hint := "wait for whatever writes it, as `kubetoken wait` does, or check the path"
+		hint := "check the path, or run `kubetoken wait` with the same flags until the file is written"
 		if errors.Is(err, kube.ErrNoContext) {
 			hint = credential.HintOf(err)
 		}
@@ -93,7 +93,7 @@ func notWrittenYet(err error) bool {
 	return errors.Is(err, kube.ErrNoKubeconfig) || errors.Is(err, kube.ErrNoContext) || errors.Is(err, fs.ErrNotExist)
 }
 
-// checkedPath refuses what would otherwise look like a file that is not written yet, and be waited for in vain.
+// checkedPath refuses a path that can never become a kubeconfig, so that `kubetoken wait` does not wait for it.
 func (o Options) checkedPath() (string, error) {
 	path, err := host.AbsPath(o.Path)
 	if err != nil {
@@ -102,7 +102,7 @@ func (o Options) checkedPath() (string, error) {
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() {
 		return "", credential.Errorf(credential.Usage,
-			"--path %s is not a regular file, and it is read anew on each use", path).
+			"--path %s is not a regular file, so it cannot be read again for each call", path).
 			WithHint("save the kubeconfig in a file")
 	}
 	if listed := filepath.SplitList(o.Path); err != nil && len(listed) > 1 {

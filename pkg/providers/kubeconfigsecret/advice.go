@@ -12,7 +12,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// advise adds the flag that cures err, if there is one.
+// advise says which Secret err is about, and adds the flag that fixes it, if there is one.
 func advise(where string, err error) error {
 	placed := &credential.Error{Kind: credential.KindOf(err), Err: fmt.Errorf("%s: %w", where, err)}
 	switch {
@@ -29,7 +29,7 @@ func advise(where string, err error) error {
 	return placed
 }
 
-func adviseIfRetired(err error, namespace, name string) error {
+func adviseForGardener(err error, namespace, name string) error {
 	shoot, ok := strings.CutSuffix(name, ".kubeconfig")
 	if !ok || credential.KindOf(err) != credential.NotFound {
 		return err
@@ -59,6 +59,6 @@ func (s secret) checkCrossplane(where string, found candidate) error {
 	if ofEKSCluster || strings.Contains(found.cluster.Server, ".eks.amazonaws.com") {
 		hint = "create a ClusterAuth for the cluster and name its Secret, or use `kubetoken eks`"
 	}
-	return credential.Errorf(credential.NoCredentials, "%s: Crossplane never writes a credential to this Secret", where).
+	return credential.Errorf(credential.NoCredentials, "%s: Crossplane never writes a credential there", where).
 		WithHint("%s", hint)
 }

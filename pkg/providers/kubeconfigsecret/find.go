@@ -15,8 +15,8 @@ import (
 
 const mostCandidates = 64
 
-// candidate is what one key gives. A fault in its cluster is no bar to its
-// credential, since a client that asks for that alone has its own address.
+// candidate is the content of one key. Its credential can be used even if its cluster is
+// invalid, because a client that asks only for the credential already has the address.
 type candidate struct {
 	key        string
 	cred       credential.Credential
@@ -71,8 +71,8 @@ func find(data map[string][]byte, o choice) (candidate, error) {
 	switch {
 	case len(candidates) > 0:
 		return only(candidates)
-	case slices.ContainsFunc(keys, isSpreadKey) || values.holdsAuthority():
-		config, err := values.spread()
+	case slices.ContainsFunc(keys, isSeparateKey) || values.holdsAuthority():
+		config, err := values.fromSeparateKeys()
 		return newCandidate("", config, err, o), err
 	case len(keys) == 0 || slices.ContainsFunc(keys, values.blank):
 		return candidate{}, notFilled()
@@ -81,7 +81,7 @@ func find(data map[string][]byte, o choice) (candidate, error) {
 		credential.Errorf(credential.Malformed,
 			"none of its keys (%s) holds a kubeconfig, an Argo CD cluster, a token or a client certificate",
 			kubeconfig.List(keys...)).
-			WithHint("check the Secret's name; with --key, the error says why that key's value is none")
+			WithHint("check the Secret's name; with --key, the error says what is wrong with that key's value")
 }
 
 func findAt(values fields, keys []string, o choice) (candidate, error) {
@@ -97,8 +97,8 @@ func findAt(values fields, keys []string, o choice) (candidate, error) {
 	}
 	config, err := values.document(o.key)
 	if config == nil && err == nil {
-		if isSpreadKey(o.key) {
-			config, err = values.spread()
+		if isSeparateKey(o.key) {
+			config, err = values.fromSeparateKeys()
 		} else {
 			config, err = kubeconfig.ParseUntrusted(values[o.key])
 		}
@@ -106,9 +106,8 @@ func findAt(values fields, keys []string, o choice) (candidate, error) {
 	return newCandidate(o.key, config, err, o), err
 }
 
-// only passes over kubeconfigs that can never be used, such as a twin that names
-// a token file. One that is expired or damaged still counts: to skip it would
-// change the identity unseen.
+// only skips kubeconfigs that can never be used, such as a copy that names a token file. An expired or damaged
+// kubeconfig still counts, because skipping it would silently change the identity.
 func only(candidates []candidate) (candidate, error) {
 	usable := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool {
 		return errors.Is(c.credErr, kubeconfig.ErrRefused)
@@ -129,7 +128,7 @@ func only(candidates []candidate) (candidate, error) {
 
 func notFilled() error {
 	return credential.Errorf(credential.NotReady, "it is not filled yet").
-		WithHint("wait for whatever fills it, as `kubetoken wait` does")
+		WithHint("try again later, or run `kubetoken wait` with the same flags")
 }
 
 func mentions(text []byte, words ...string) bool {

@@ -57,7 +57,7 @@ type secretMetadata struct {
 	} `json:"metadata"`
 }
 
-// list finds Cluster API's kubeconfigs. It has the other Secrets listed too, since an entry may read one.
+// list finds Cluster API's kubeconfigs. It also reports the other Secrets, so that --prune keeps their entries.
 func list(ctx context.Context, session *kube.Session, namespace string) source.Scope {
 	scope := source.Scope{Name: "all namespaces", Account: session.Account(), Area: namespace}
 	if namespace != "" {

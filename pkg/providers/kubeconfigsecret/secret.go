@@ -52,7 +52,7 @@ type Options struct {
 	AllowProxyURL              bool
 	AllowInsecureSkipTLSVerify bool
 
-	// Logger, which may be nil, is told each step at debug level.
+	// Logger, which may be nil, logs each step at debug level.
 	Logger *slog.Logger
 }
 
@@ -153,7 +153,7 @@ func (s *secretSource) read(ctx context.Context, ca []byte) (candidate, error) {
 		Version: "v1", Namespace: namespace, Resource: "secrets", Name: o.Name, Kind: "Secret",
 	}, &object)
 	if err != nil {
-		return candidate{}, adviseIfRetired(err, namespace, o.Name)
+		return candidate{}, adviseForGardener(err, namespace, o.Name)
 	}
 
 	chosen := choice{key: o.Key, context: o.SecretContext, override: kubeconfig.Override{
@@ -172,8 +172,8 @@ func (s *secretSource) read(ctx context.Context, ca []byte) (candidate, error) {
 		return candidate{}, advise(where, err)
 	}
 	o.Logger.Debug("credential found", "in", where, "expires", found.cred.Expiry)
-	// The management cluster itself fills a Secret of this type, with a token of its own.
-	// The address of `kubectl proxy` or of the broker would not take that token.
+	// A Secret of this type holds a token for the management cluster itself. That token
+	// would not work at the address of `kubectl proxy` or of the broker.
 	if object.Type == "kubernetes.io/service-account-token" && errors.Is(found.clusterErr, kubeconfig.ErrNoServer) &&
 		session.Encrypted() && !session.Brokered() {
 		found.cluster, found.clusterErr = session.Cluster(), nil

@@ -21,7 +21,7 @@ type fields map[string][]byte
 
 func (f fields) blank(key string) bool { return len(bytes.TrimSpace(f[key])) == 0 }
 
-// unwrap undoes a second round of base64, as comes of encoding a value for stringData or for Terraform.
+// unwrap decodes a value that was base64-encoded twice, which is a common mistake with stringData and Terraform.
 func unwrap(value []byte) []byte {
 	value = host.CleanText(value)
 	if inner, err := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(value), nil)); err == nil {
@@ -62,7 +62,7 @@ func (f fields) document(key string) (*kubeconfig.Untrusted, error) {
 	}
 	config, err := kubeconfig.ParseUntrusted(text)
 	if errors.Is(err, kubeconfig.ErrEmpty) {
-		// An empty kubeconfig is a placeholder; any other document only has one's words in it.
+		// An empty kubeconfig is a placeholder; any other document only happens to have the same keys.
 		if !mentions(text, "kind: Config\n", `"Config"`) {
 			return nil, nil
 		}
@@ -111,7 +111,7 @@ func argoCluster(text []byte, server string) (*kubeconfig.Untrusted, error) {
 	), nil
 }
 
-// The keys over which service accounts, Crossplane, vcluster and cert-manager spread a credential.
+// Service accounts, Crossplane, vcluster and cert-manager store a credential's parts under these separate keys.
 var (
 	tokenKeys       = []string{"token"}
 	serverKeys      = []string{"server", "endpoint"}
@@ -129,20 +129,20 @@ func (f fields) holdsAuthority() bool {
 	return !f.blank("ca.key") && f.text(slices.Concat(tokenKeys, certificateKeys)...) == ""
 }
 
-func isSpreadKey(key string) bool {
+func isSeparateKey(key string) bool {
 	return slices.Contains(slices.Concat(tokenKeys, serverKeys, authorityKeys, certificateKeys, privateKeys), key)
 }
 
-func (f fields) spread() (*kubeconfig.Untrusted, error) {
+func (f fields) fromSeparateKeys() (*kubeconfig.Untrusted, error) {
 	if f.holdsAuthority() {
-		return nil, credential.Errorf(credential.Malformed, "it holds a certificate authority, not a client credential").
+		return nil, credential.Errorf(credential.Malformed, "it holds a certificate authority, not a credential").
 			WithHint("name the Secret that holds a kubeconfig; Cluster API calls it CLUSTER-kubeconfig")
 	}
 	data := func(keys []string) []byte { return []byte(f.text(keys...)) }
 	user := clientcmdapi.AuthInfo{
 		Token: f.text(tokenKeys...), ClientCertificateData: data(certificateKeys), ClientKeyData: data(privateKeys),
 	}
-	// Basic auth with nothing else is refused by name, and is not waited on as unfilled.
+	// Basic auth with nothing else must be refused, not reported as "not filled yet".
 	if user.Token == "" && len(user.ClientCertificateData) == 0 {
 		user.Username, user.Password = f.text("username"), f.text("password")
 	}

@@ -29,6 +29,6 @@ func (s *secretSource) Explain(_ context.Context, refusal source.Refusal) source
 	}
 	return source.Explanation{
 		Cause: "The cluster does not know the Secret's credential: it was revoked, or is another cluster's.",
-		Notes: []string{"The Secret is read on every call, so the cure is to have whatever writes it renew it."},
+		Notes: []string{"The Secret is read on every call, so the controller or person that writes it must renew it."},
 	}
 }
