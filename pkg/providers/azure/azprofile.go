@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/ini"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
@@ -94,16 +96,9 @@ func activeAzCloud() string {
 	if name := source.Variable("AZURE_CLOUD_NAME"); name.Given() {
 		return name.Value
 	}
-	section := ""
-	for line := range strings.Lines(string(readConfig(azFolder(), "config"))) {
-		key, value, _ := strings.Cut(line, "=")
-		if key = strings.TrimSpace(key); strings.HasPrefix(key, "[") {
-			section = key
-		} else if section == "[cloud]" && strings.EqualFold(key, "name") {
-			return strings.TrimSpace(value)
-		}
-	}
-	return "AzureCloud"
+	// az itself reports a file that it cannot parse.
+	config, _ := ini.Parse(string(readConfig(azFolder(), "config")))
+	return cmp.Or(config.Section("cloud")["name"], "AzureCloud")
 }
 
 // only returns the account that matches. If several match, it returns none, since az's choice is not known.
