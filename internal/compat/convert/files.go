@@ -63,21 +63,11 @@ func (c Converter) Preview(path string) (Result, error) {
 
 // Apply converts the file as it is under the lock, not as it was a moment ago, and keeps a backup if it changes.
 func (c Converter) Apply(ctx context.Context, path string) (result Result, backup string, err error) {
-	err = edit.Update(ctx, path, func(old []byte) (_ []byte, err error) {
-		if result, err = c.Convert(old); err != nil || len(result.Moved) == 0 {
-			return old, err
-		}
-		saved, err := edit.Backup(path, old)
-		if err != nil {
-			return nil, fmt.Errorf("cannot keep a backup: %w", err)
-		}
-		backup = saved
-		return result.Data, nil
+	backup, err = edit.UpdateWithBackup(ctx, path, func(old []byte) (_ []byte, backUp bool, err error) {
+		result, err = c.Convert(old)
+		return result.Data, len(result.Moved) > 0, err
 	})
 	if err != nil {
-		if backup != "" {
-			_ = os.Remove(backup)
-		}
 		return Result{}, "", fmt.Errorf("%s is unchanged: %w", path, err)
 	}
 	return result, backup, nil

@@ -70,8 +70,32 @@ func Update(ctx context.Context, path string, change func(old []byte) ([]byte, e
 	return Replace(target, updated)
 }
 
-// Backup saves data beside path, for its owner only, under a name that no file has yet.
-func Backup(path string, data []byte) (string, error) {
+// UpdateWithBackup is Update, but saves the old content first if change asks for that. It returns the backup's path,
+// or "". After an error there is no backup.
+func UpdateWithBackup(
+	ctx context.Context, path string, change func(old []byte) (updated []byte, backUp bool, err error),
+) (backup string, err error) {
+	err = Update(ctx, path, func(old []byte) ([]byte, error) {
+		updated, backUp, err := change(old)
+		if err != nil || !backUp {
+			return updated, err
+		}
+		saved, err := saveBackup(path, old)
+		if err != nil {
+			return nil, fmt.Errorf("cannot keep a backup: %w", err)
+		}
+		backup = saved
+		return updated, nil
+	})
+	if err != nil && backup != "" {
+		_ = os.Remove(backup)
+		backup = ""
+	}
+	return backup, err
+}
+
+// saveBackup writes data beside path, for its owner only, under a name that no file has yet.
+func saveBackup(path string, data []byte) (string, error) {
 	original, err := os.Stat(path)
 	if err != nil {
 		return "", err
