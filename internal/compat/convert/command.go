@@ -20,8 +20,8 @@ func (c Converter) commandInPlaceOf(old string) string {
 	return c.Command
 }
 
-// isShellLine finds variables or arguments that were typed into a command, where they may be secrets.
-// A space alone is no sign, since folders have them too.
+// isShellLine reports whether a command also holds variables or arguments, which may be secrets.
+// A space alone does not count, because folder names can have spaces.
 func isShellLine(command string) bool {
 	words := strings.Fields(command)
 	if len(words) > 1 && !strings.ContainsAny(words[0], `/\`) {

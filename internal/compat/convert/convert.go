@@ -23,16 +23,16 @@ const (
 type Converter struct {
 	// Command is how a converted user runs kubetoken.
 	Command string
-	// Getenv reads the environment in which the kubeconfig is presumably used.
+	// Getenv reads the environment in which the kubeconfig is assumed to be used.
 	Getenv func(string) string
-	// Check says why kubetoken would refuse these native arguments. They are
-	// partial when the cluster's extension may supply more.
+	// Check says why kubetoken would refuse these arguments in its own syntax.
+	// partial is true if the cluster's extension may supply more of them.
 	Check func(args []string, partial bool) error
 }
 
 // Result is one file's conversion.
 type Result struct {
-	// Data is the new file. Without Moved, it is the old one.
+	// Data is the new file. If no user was moved, it is the old file.
 	Data  []byte
 	Moved []Moved
 	Left  []Left
@@ -83,7 +83,7 @@ func (c Converter) runsKubetoken(exec clientcmdapi.ExecConfig) bool {
 	return exec.Command == c.Command || compat.Program(exec.Command) == "kubetoken"
 }
 
-// halfMoved is true where only the command was changed, which is not enough for GKE.
+// halfMoved reports whether someone changed only the command of a GKE user, which is not enough.
 func halfMoved(exec clientcmdapi.ExecConfig) bool {
 	_, err := compat.Translate("kubetoken", exec.Args, func(string) string { return "" })
 	return errors.Is(err, compat.ErrNotPeer) && compat.MayBeGKEPlugin(exec.Args)
@@ -92,7 +92,7 @@ func halfMoved(exec clientcmdapi.ExecConfig) bool {
 func (c Converter) move(user edit.User) (Moved, error) {
 	from := *user.Exec
 	if c.runsKubetoken(from) {
-		// gcloud writes both marks.
+		// gcloud writes both the install hint and the name's prefix.
 		if !strings.Contains(from.InstallHint, compat.GKEPlugin) && !strings.HasPrefix(user.Name, "gke_") {
 			return Moved{},
 				fmt.Errorf("its arguments name no source; if it ran %s, put that command back and convert again",
@@ -118,8 +118,8 @@ func (c Converter) move(user edit.User) (Moved, error) {
 		return Moved{}, fmt.Errorf("kubetoken %s would refuse it: %w", here.Args[0], err)
 	}
 
-	// This shell's variables never reach the file. Where they make a difference,
-	// the peer's arguments stay, and are translated afresh at each use.
+	// This shell's variables never reach the file. If they make a difference,
+	// the old plugin's arguments stay, and are translated on every call.
 	alone, err := compat.Translate(from.Command, from.Args, overlay(from.Env, func(string) string { return "" }))
 	moved := Moved{User: user, To: from}
 	moved.KeptArgs = err != nil || here.KeepArgs || alone.KeepArgs || !slices.Equal(alone.Args, here.Args)

@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Paths finds the files as kubectl does, which passes over those in KUBECONFIG that do not exist.
+// Paths finds the files as kubectl does, which skips those in KUBECONFIG that do not exist.
 func Paths(flag string) ([]string, error) {
 	listed, err := kubeconfig.Listed(flag)
 	if err != nil {
@@ -61,7 +61,7 @@ func (c Converter) Preview(path string) (Result, error) {
 	return result, nil
 }
 
-// Apply converts the file as it is under the lock, not as it was a moment ago, and keeps a backup if it changes.
+// Apply reads the file again under the lock, converts it, and keeps a backup if it changes.
 func (c Converter) Apply(ctx context.Context, path string) (result Result, backup string, err error) {
 	backup, err = edit.UpdateWithBackup(ctx, path, func(old []byte) (_ []byte, backUp bool, err error) {
 		result, err = c.Convert(old)
