@@ -352,7 +352,7 @@ func TestBadSecretsAreRefusedByNameAndNeverQuoted(t *testing.T) {
 		},
 		"damaged": {data{"value": good + "\t" + marker}, nil, 16, []string{"not valid YAML", "near line"}},
 		"nested": {
-			data{"value": good + "a: " + strings.Repeat("[", 100_000)}, nil, 16, []string{"limit of 64 levels"},
+			data{"value": good + "a: " + strings.Repeat("[", 100_000)}, nil, 16, []string{"more than 64 levels"},
 		},
 		"too large":        {data{"value": good + strings.Repeat("#", 1<<20)}, nil, 16, []string{"limit of 1 MiB"}},
 		"too many":         {many, nil, 16, []string{"limit of 64 kubeconfigs"}},
