@@ -9,6 +9,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - lll
     - misspell
@@ -19,102 +20,8 @@ linters:
     - usestdlibvars
   settings:
     depguard:
-      # Imports point down only. Each rule names a layer, and the folders that lie too low to import it.
+      # api/layers_test.go checks the imports between this project's own packages.
       rules:
-        cli:
-          files:
-            - "!$test"
-            - "**/internal/{fleet,whoami,terraform,compat,run,broker,mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/cli
-        fleet:
-          files:
-            - "!$test"
-            - "**/internal/{terraform,compat,run,broker,mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/fleet
-            - pkg: github.com/kubetoken/kubetoken/internal/whoami
-        terraform:
-          files:
-            - "!$test"
-            - "**/internal/{compat,run,broker,mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/terraform
-        compat:
-          files:
-            - "!$test"
-            - "**/internal/{run,broker,mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/compat
-        broker:
-          files:
-            - "!$test"
-            - "**/internal/{mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/broker
-            - pkg: github.com/kubetoken/kubetoken/internal/run
-        mint:
-          files:
-            - "!$test"
-            - "**/internal/{proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/mint
-        proxy:
-          files:
-            - "!$test"
-            - "**/internal/{kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{providers,cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/proxy
-        providers:
-          # The layers above know no source by name either.
-          files:
-            - "!$test"
-            - "**/internal/{cli,fleet,whoami,terraform,compat,run,broker,mint,proxy,kube,kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/pkg/providers
-            - pkg: github.com/kubetoken/kubetoken/internal/sourcetable
-        kube:
-          files:
-            - "!$test"
-            - "**/internal/{kubeconfig,source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/kube$
-        kubeconfig:
-          files:
-            - "!$test"
-            - "**/internal/{source,web,host,redact,callctx,diff}/**"
-            - "**/pkg/{cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/kubeconfig
-        source:
-          files:
-            - "!$test"
-            - "**/internal/{web,host,redact,callctx,diff}/**"
-            - "**/pkg/{cache,credential}/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal/source
-        cache:
-          files:
-            - "!$test"
-            - "**/internal/{web,host,redact,callctx,diff}/**"
-            - "**/pkg/credential/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/pkg/cache
-        base:
-          files:
-            - "!$test"
-            - "**/pkg/credential/**"
-          deny:
-            - pkg: github.com/kubetoken/kubetoken/internal
         plugin-framework:
           files: ["$all", "!$test", "!**/internal/terraform/provider/**", "!**/cmd/terraform-provider-kubetoken/**"]
           deny:
@@ -129,6 +36,10 @@ linters:
           files: ["$all", "!$test", "!**/internal/cli/**"]
           deny:
             - pkg: github.com/spf13/cobra
+    forbidigo:
+      forbid:
+        - pattern: ^os\.(Setenv|Unsetenv|Clearenv)$
+          msg: a request has its own environment; see docs/architecture.md
     lll:
       line-length: 120
       tab-width: 4
@@ -140,6 +51,8 @@ linters:
     rules:
       - path: _test\.go
         linters: [unparam]
+      - path: _test\.go|^internal/testkit/
+        linters: [forbidigo]
 formatters:
   enable: [gofmt, goimports, golines]
   settings:

@@ -24,11 +24,14 @@ tools:
 test: tools
 	@scripts/test.sh
 
-# Needs only Go. The sources and doctor have long suites of their own, and are met here through the binary.
-CORE := broker cli host kubeconfig mint proxy redact source web
+# Needs only Go. The sources have long suites of their own, and are tested here through the binary.
+CORE := auth broker cli failure host kubeconfig proxy redact request source web worker
 test-short:
-	go test -short -count=1 -vet=off ./api ./pkg/credential $(CORE:%=./internal/%)
-	go test -short -count=1 -vet=off ./e2e -run '^Test(CommandLine|Contract|Docs|Misplaced|Platform)'
+	go test -short -count=1 -vet=off ./api ./pkg/credential $(CORE:%=./internal/%) ./internal/terraform/doctor
+	go test -short -count=1 -vet=off ./e2e -run '^Test(CommandLine|Contract|Docs|Misplaced|No|Platform)'
+
+cover: tools
+	@scripts/cover.sh
 
 test-platforms:
 	scripts/test-platforms.sh $(filter windows/amd64 linux/arm64,$(PLATFORMS))
@@ -74,7 +77,12 @@ fuzz:
 clean:
 	rm -rf bin dist
 
-.PHONY: dist sign check-dist lint-release api
+.PHONY: cover release-check dist sign check-dist lint-release api
+
+# The packages, and the other systems. No code differs by processor, so each system is packaged for one, and Linux for both.
+release-check:
+	scripts/system-packages.sh
+	$(MAKE) lint-release vet-platforms test-platforms check-dist PLATFORMS='linux/amd64 linux/arm64 darwin/arm64 windows/amd64'
 
 dist: tools
 	scripts/dist.sh $(PLATFORMS)

@@ -15,16 +15,8 @@ concurrency:
 
 jobs:
   check:
-    name: make ${{ matrix.before }} ${{ matrix.target }}
     runs-on: ubuntu-24.04
     timeout-minutes: 90
-    strategy:
-      fail-fast: false
-      matrix:
-        target: [vet-platforms, test, test-platforms, check-dist]
-        include:
-          - target: vet-platforms
-            before: lint lint-release
     steps:
       - uses: actions/checkout@v6
         with:
@@ -32,18 +24,12 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-          # The script gives each job its own cache. With one key, all would get that of the first to finish.
-          cache-dependency-path: |
-            go.sum
-            scripts/${{ matrix.target }}.sh
       - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
-      - if: matrix.target == 'test-platforms' || matrix.target == 'check-dist'
-        run: scripts/system-packages.sh
       - name: Allow the user namespaces that tests make
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make ${{ matrix.before }} ${{ matrix.target }}
+      - run: .ci/run
 
   native:
     runs-on: ${{ matrix.system }}

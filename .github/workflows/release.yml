@@ -11,8 +11,25 @@ jobs:
   check:
     uses: ./.github/workflows/ci.yml
 
+  release-check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          init-shell: none
+      - name: Allow the user namespaces that tests make
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: make release-check
+
   draft:
-    needs: check
+    needs: [check, release-check]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:

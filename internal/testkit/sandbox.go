@@ -60,6 +60,9 @@ func NewSandbox(t testing.TB) *Sandbox {
 		"BOTO_CONFIG":        s.Path(".boto"),
 		"CHECKPOINT_DISABLE": "1",
 	}
+	if coverDir != "" {
+		s.Env["GOCOVERDIR"] = coverDir
+	}
 	// Google's libraries read the first, and gcloud the others.
 	for _, name := range []string{"GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"} {
 		s.Env[name] = strings.TrimPrefix(tripwire.URL, "http://")

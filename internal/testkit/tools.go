@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -94,6 +95,9 @@ var guardedBinary = sync.OnceValues(func() (string, error) {
 	return Build(filepath.Join("test", "kubetoken"), "./cmd/kubetoken", "-tags=dialguard")
 })
 
+// coverDir is set by `make cover`. The programs are then built to write their coverage there.
+var coverDir = os.Getenv("KUBETOKEN_TEST_COVERDIR")
+
 // Build compiles a main package to bin/name, linked as a release is, and without cgo unless the race detector needs it.
 func Build(name, pkg string, flags ...string) (string, error) {
 	path := filepath.Join(Root(), "bin", name)
@@ -110,6 +114,10 @@ func Build(name, pkg string, flags ...string) (string, error) {
 	}
 	defer func() { _ = lock.Unlock() }()
 	build := []string{"build", "-buildvcs=false", "-ldflags=-s -w -funcalign=16", "-o", path}
+	if coverDir != "" &&
+		!slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "-overlay") }) {
+		build = append(build, "-cover", "-covermode=atomic")
+	}
 	cmd := exec.Command("go", slices.Concat(build, flags, []string{pkg})...)
 	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if slices.Contains(flags, "-race") {
