@@ -73,7 +73,7 @@ func TestWhoamiPrintsEKSGrantsThatTheAWSCLITakes(t *testing.T) {
 	t.Run("a role that was made again", func(t *testing.T) {
 		e := e.in(t, "dan", aws.RoleARN("reborn"))
 		e.aws.AddAccessEntry(clusterName, aws.RoleARN("reborn"), time.Now().Add(-48*time.Hour))
-		e.cures(e.tool("whoami").Exit(12, "deleted and made again", "delete-access-entry"))
+		e.cures(e.tool("whoami").Exit(12, "deleted and created again", "delete-access-entry"))
 	})
 	t.Run("an entry with another path", func(t *testing.T) {
 		e := e.in(t, "eve", aws.RoleARN("new/moved"))
@@ -104,9 +104,9 @@ func TestWhoamiPrintsEKSGrantsThatTheAWSCLITakes(t *testing.T) {
 		use("--account", aws.Account).Exit(12, "are in account "+liveAccount+", and the cluster is in "+aws.Account)
 		use().Exit(12, "Account "+liveAccount+" has no cluster prod")
 		e.aws.SetClusterAt(aws.ARNAt(liveAccount, aws.Region, clusterName), aws.Active(nowhere, e.cluster.CA))
-		use().Exit(12, "does not lead to the cluster prod of account "+liveAccount).Hides("Cluster's account")
+		use().Exit(12, "does not point to the cluster prod of account "+liveAccount).Hides("Cluster's account")
 		e.Env["AWS_SECRET_ACCESS_KEY"] = "mistyped-secret"
-		use().Exit(12, "these credentials fail there", "SignatureDoesNotMatch").Hides("access-entry", "mistyped")
+		use().Exit(12, "STS rejects these credentials", "SignatureDoesNotMatch").Hides("access-entry", "mistyped")
 	})
 	t.Run("the chain", func(t *testing.T) {
 		s := s.with("AWS_PROFILE", "ops")

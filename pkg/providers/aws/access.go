@@ -16,17 +16,18 @@ import (
 	canonical "sigs.k8s.io/aws-iam-authenticator/pkg/arn"
 )
 
-// principal is who an access entry would name.
+// principal is the IAM user or role that an access entry must name.
 type principal struct {
 	arn string
-	// role is the name of the role that arn is, or "". guessed says that arn may lack its path, or have a wrong one.
+	// role is the role's name, or "" for a user. guessed means that the path in arn may be missing or wrong.
 	role    string
 	guessed bool
-	// created is zero unless IAM said.
+	// created is zero unless IAM's GetRole succeeded.
 	created time.Time
 }
 
-// principalOf turns a session into its role, whose path STS leaves out. It is zero if no access entry can name one.
+// principalOf returns the user or role behind callerARN, with the role's path, which STS leaves out. It returns the
+// zero value for a caller that an access entry cannot name.
 func (s *session) principalOf(ctx context.Context, caller keys, signer *method, callerARN string) principal {
 	kind, pathless, _ := canonical.Canonicalize(callerARN)
 	switch kind {
@@ -37,10 +38,10 @@ func (s *session) principalOf(ctx context.Context, caller keys, signer *method, 
 		return principal{}
 	}
 	p := principal{arn: pathless, role: path.Base(pathless), guessed: true}
-	if role, ok := s.getRole(ctx, caller, p.role); ok && holdsRole(callerARN, role.ARN) {
+	if role, ok := s.getRole(ctx, caller, p.role); ok && isSessionOf(callerARN, role.ARN) {
 		return principal{arn: role.ARN, role: p.role, created: role.CreateDate}
 	}
-	if n := len(signer.roles); n > 0 && holdsRole(callerARN, signer.roles[n-1]) {
+	if n := len(signer.roles); n > 0 && isSessionOf(callerARN, signer.roles[n-1]) {
 		return principal{arn: signer.roles[n-1], role: p.role}
 	}
 	if strings.HasPrefix(p.role, "AWSReservedSSO_") {
@@ -81,9 +82,9 @@ func (s *session) getRole(ctx context.Context, caller keys, name string) (iamRol
 	return role, err == nil
 }
 
-// access is what a cluster's API says of a principal.
+// access is what EKS reports about a principal's access to a cluster.
 type access struct {
-	// listed says that the entries could be read. entry is then the principal's, or "".
+	// listed means that the access entries could be read. entry is the principal's entry, or "" if there is none.
 	listed  bool
 	entry   string
 	created time.Time
@@ -91,7 +92,7 @@ type access struct {
 	policies []accessPolicy
 }
 
-// accessOf matches a role by its account and name, which are all that a session tells.
+// accessOf matches a role by account and name only, because a session's ARN has no path.
 func (s *session) accessOf(ctx context.Context, caller keys, p principal) (a access) {
 	entries, err := s.listAccessEntries(ctx, caller)
 	i := slices.Index(entries, p.arn)

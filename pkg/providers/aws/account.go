@@ -10,9 +10,9 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-func isAccount(text string) bool { return len(text) == 12 && madeOf(text, digits) }
+func isAccount(text string) bool { return len(text) == 12 && containsOnly(text, digits) }
 
-// accountOf is "" for what is not an ARN in an account.
+// accountOf returns the account ID in an ARN, or "" if there is none.
 func accountOf(resource string) string {
 	if parsed, _ := arn.Parse(resource); isAccount(parsed.AccountID) {
 		return parsed.AccountID
@@ -20,8 +20,8 @@ func accountOf(resource string) string {
 	return ""
 }
 
-// requireAccount refuses a lookup by credentials in another account than the cluster's. EKS answers for the caller's
-// account, so neither a namesake there nor the lack of one says anything of the cluster that is meant.
+// requireAccount refuses credentials from another account than the cluster's. EKS searches only the caller's account,
+// so its answer would be about a different cluster.
 func (s *session) requireAccount(callers string) error {
 	if s.Account == "" || s.Account == callers {
 		return nil
@@ -33,16 +33,16 @@ func (s *session) requireAccount(callers string) error {
 	return source.Final(
 		credential.Errorf(credential.Denied, "%s %s, and the credentials are in account %.12s", expected,
 			s.Account, callers).
-			WithHint("EKS describes clusters to their own account only; use a --profile or --role-arn in it"),
+			WithHint("EKS searches only the caller's account; use a --profile or --role-arn in the cluster's account"),
 	)
 }
 
-// confirmAccount asks STS, for an answer from EKS that names no account.
+// confirmAccount asks STS for the caller's account, for when EKS's answer names none.
 func (s *session) confirmAccount(ctx context.Context, caller keys) error {
 	if s.Account == "" {
 		return nil
 	}
-	who, err := s.whoIs(ctx, caller)
+	who, err := s.callerIdentity(ctx, caller)
 	if err != nil {
 		return err
 	}
@@ -60,14 +60,14 @@ func (e *eks) FindPins(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	who, err := s.whoIs(ctx, caller)
+	who, err := s.callerIdentity(ctx, caller)
 	if err != nil {
 		return nil, fmt.Errorf("asking STS for the account of the credentials: %w", err)
 	}
 	return map[string]string{"account": *who.Account}, s.requireAccount(*who.Account)
 }
 
-// knownAccount is the signer's account as far as flags, variables and files tell, or "".
+// knownAccount returns the signer's account if the flags, variables or files name it, and otherwise "".
 func (s *session) knownAccount() string {
 	if len(s.RoleARNs) > 0 {
 		return accountOf(s.RoleARNs[len(s.RoleARNs)-1])

@@ -169,7 +169,8 @@ func TestTheSDKChainRefusesAFileThatTheSDKWouldMisread(t *testing.T) {
 	w.Write(".aws/config", strings.ReplaceAll(config, "\n", "\r\n"))
 	w.signsAs("default/a", w.Kubetoken("token", "-i", "prod"))
 	for _, saved := range []string{
-		"\ufeff" + config, strings.ReplaceAll(config, "\n", "\r"), "\xff\xfe" + strings.ReplaceAll(config, "", "\x00")[1:],
+		"\ufeff" + config, strings.ReplaceAll(config, "\n", "\r"),
+		"\xff\xfe" + strings.ReplaceAll(config, "", "\x00")[1:],
 	} {
 		w.Write(".aws/config", saved)
 		w.Kubetoken("token", "-i", "prod").Exit(16, w.Path(".aws/config"), "save the file as UTF-8")

@@ -29,7 +29,7 @@ func (s *session) chooseAsCLI() (*method, error) {
 			}
 			return environmentKeys()
 		},
-		// From here on, a file that cannot be read could be hiding who is meant to sign.
+		// An unreadable file could name the identity, so no later method may be chosen in its place.
 		func() (*method, error) { return nil, s.files.unreadable },
 		func() (*method, error) { return s.profileRole(s.profile, nil) },
 		func() (*method, error) { return s.profileCredentials(s.profile, fromEnvironment) },
@@ -37,7 +37,7 @@ func (s *session) chooseAsCLI() (*method, error) {
 	)
 }
 
-// profileCredentials finds what a profile holds, other than a role with a source.
+// profileCredentials finds a profile's credentials, except for a role that has a source.
 func (s *session) profileCredentials(p profile, fromEnvironment bool) (*method, error) {
 	keysIn := func(path string, profiles map[string]settings) finder {
 		return func() (*method, error) {
@@ -70,7 +70,7 @@ func (s *session) profileRole(p profile, via []string) (*method, error) {
 	var caller *method
 	switch {
 	case p.Has("source_profile") && p.Has("credential_source"):
-		err = p.malformed("has both source_profile and credential_source").WithHint("remove one")
+		err = p.malformed("has both source_profile and credential_source").WithHint("remove one of the two")
 	case p.Has("source_profile"):
 		caller, err = s.sourceProfile(p, append(via, p.name))
 	case p.Has("credential_source"):
@@ -78,12 +78,12 @@ func (s *session) profileRole(p profile, via []string) (*method, error) {
 	default:
 		err = credential.Errorf(credential.NoCredentials,
 			"profile %q has role_arn but neither source_profile nor credential_source", p.name).
-			WithHint("add one; for keys in the same profile, add source_profile = %s", p.name)
+			WithHint("add one of the two; for keys in the same profile, add source_profile = %s", p.name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.assuming(r, caller), nil
+	return s.withRole(r, caller), nil
 }
 
 func (s *session) sourceProfile(p profile, via []string) (*method, error) {
@@ -96,10 +96,10 @@ func (s *session) sourceProfile(p profile, via []string) (*method, error) {
 	switch {
 	case slices.Contains(via, name) && (name != p.name || !from.hasKeys()):
 		return nil, p.malformed("has source_profile %q, which makes a loop", name)
-	case len(via) > longestChain:
-		return nil, p.malformed("is in a chain of more than %d roles", longestChain)
+	case len(via) > maxRoles:
+		return nil, p.malformed("is in a chain of more than %d roles", maxRoles)
 	case from.assumesRole() && !from.hasKeys():
-		// Keys end the chain: the role of a source that has them is not assumed.
+		// Keys end the chain: if a source profile has keys, its own role is not assumed.
 		return s.profileRole(from, via)
 	}
 	m, err := s.profileCredentials(from, false)

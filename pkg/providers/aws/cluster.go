@@ -31,18 +31,18 @@ func (d description) isPrivate() bool {
 	return vpc != nil && vpc.EndpointPrivateAccess && !vpc.EndpointPublicAccess
 }
 
-// signsID is true of a local cluster on Outposts.
+// signsID reports whether this is a local cluster on Outposts, whose tokens are signed for its ID.
 func (d description) signsID() bool {
 	return d.OutpostConfig != nil && d.OutpostConfig.EtcdInstanceType == nil
 }
 
-// Cluster asks EKS, as the identity that signs tokens.
+// Cluster calls DescribeCluster as the identity that signs tokens.
 func (e *eks) Cluster(ctx context.Context) (credential.Cluster, error) {
 	found, err := e.Find(ctx)
 	return found.Cluster, err
 }
 
-// Find is Cluster, with the account that tells the cluster from its namesakes.
+// Find is like Cluster, and also returns the account, which distinguishes clusters with the same name.
 func (e *eks) Find(ctx context.Context) (source.Found, error) {
 	if !isEKSName(e.name) {
 		return source.Found{}, credential.Errorf(credential.Usage,
@@ -67,7 +67,7 @@ func (e *eks) Find(ctx context.Context) (source.Found, error) {
 	return found, s.requireSignedID(described)
 }
 
-// lookUp describes the cluster, and never a namesake in another account than the options name.
+// lookUp describes the cluster. It fails if the credentials are not in the account that the options name.
 func (s *session) lookUp(ctx context.Context) (description, error) {
 	if s.region == "" {
 		s.region = s.instanceRegion(ctx)
@@ -78,7 +78,7 @@ func (s *session) lookUp(ctx context.Context) (description, error) {
 	}
 	signer, err := s.signer()
 	if err == nil && signer.account != "" {
-		// This spares the wrong account a request, and a person its MFA prompt.
+		// Checking first avoids a request to the wrong account, and a needless MFA prompt.
 		err = s.requireAccount(signer.account)
 	}
 	if err != nil {
@@ -116,7 +116,7 @@ func (s *session) explainDescribe(ctx context.Context, signer *method, caller ke
 func (s *session) notFound(ctx context.Context, signer *method, caller keys) error {
 	account, identity := signer.account, signer.name
 	if account == "" {
-		switch who, err := s.whoIs(ctx, caller); {
+		switch who, err := s.callerIdentity(ctx, caller); {
 		case err == nil:
 			account, identity = *who.Account, *who.Arn+" (from "+signer.name+")"
 		case s.Account != "":
@@ -135,7 +135,7 @@ func (s *session) notFound(ctx context.Context, signer *method, caller keys) err
 			"`aws eks list-clusters --region %s` lists the clusters", s.region)
 }
 
-// requireSignedID stops a kubeconfig or a broker from being set up with tokens that the cluster would refuse.
+// requireSignedID fails if the cluster would reject the tokens because they are signed for the wrong name or ID.
 func (s *session) requireSignedID(found description) error {
 	if !found.signsID() {
 		if s.signedID() != s.name {
@@ -153,7 +153,7 @@ func (s *session) requireSignedID(found description) error {
 func (d description) cluster() (credential.Cluster, error) {
 	if d.ConnectorConfig != nil {
 		return credential.Cluster{}, credential.Errorf(credential.Usage,
-			"the cluster is registered through EKS Connector, so EKS neither hosts it nor knows its address")
+			"the cluster is registered through EKS Connector, so EKS does not know its address")
 	}
 	if d.Status != "ACTIVE" && d.Status != "UPDATING" {
 		return credential.Cluster{}, notReady(string(d.Status))
@@ -181,7 +181,7 @@ func notReady(status string) error {
 	case "FAILED":
 		return source.Final(err.WithHint("it will not become ready; create it again"))
 	case "DELETING":
-		// Its replacement may follow, so waiting goes on.
+		// The error is not final, because a new cluster with the same name may follow.
 		return err.WithHint("it will not become ready; create it again")
 	}
 	return err.WithHint("wait for it with `kubetoken wait`")

@@ -26,30 +26,22 @@ metadata. Signing needs no network, and role credentials are cached.`,
 func declare(set *source.OptionSet) source.Binding {
 	var o Options
 	set.String(&o.Cluster, "cluster", "the cluster's name or ARN", source.NamesCluster, source.OneCluster)
-	set.String(
-		&o.ClusterID,
-		"cluster-id",
-		"id to sign in place of the name, for a local cluster on Outposts",
-		source.OneCluster,
-	)
-	set.String(&o.Account, "account", "the `ID` of the cluster's account; a lookup in any other is refused")
+	set.String(&o.ClusterID, "cluster-id", "ID to sign in place of the name, for a local cluster on Outposts",
+		source.OneCluster)
+	set.String(&o.Account, "account", "the `ID` of the cluster's account; a lookup from another account fails")
 	set.String(&o.Region, "region", "the cluster's region [AWS_REGION, AWS_DEFAULT_REGION]")
-	set.String(
-		&o.Profile,
-		"profile",
-		"profile to use, ahead of any keys in the environment [AWS_PROFILE]",
-		source.ImpliesAccount,
-	)
+	set.String(&o.Profile, "profile", "profile to use; overrides keys in the environment [AWS_PROFILE]",
+		source.ImpliesAccount)
 	set.String((*string)(&o.CredentialChain), "credential-chain",
 		"find credentials as the AWS CLI does (cli, the default) or as aws-iam-authenticator does (sdk)")
 	set.List(&o.RoleARNs, "role-arn", "role to assume; repeat it for a chain", source.ImpliesAccount)
-	set.String(&o.ExternalID, "external-id", "external id to send with each --role-arn")
+	set.String(&o.ExternalID, "external-id", "external ID to send with each --role-arn")
 	set.String(&o.SessionName, "session-name",
 		"session name for each --role-arn (default "+cliFlagSessionName+")")
 	set.Bool(&o.ForwardSessionName, "forward-session-name",
 		"keep the caller's session name in each --role-arn")
 	set.String(&o.SourceIdentity, "source-identity", "source identity to set on the first --role-arn")
-	set.Duration(&o.Duration, "duration", "life of the last --role-arn's session, 15m to 12h (default 1h)")
+	set.Duration(&o.Duration, "duration", "length of the last --role-arn's session, 15m to 12h (default 1h)")
 	set.String(&o.CABundle, "ca-bundle", "PEM file to trust for calls to AWS [AWS_CA_BUNDLE]", source.Path)
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
@@ -67,7 +59,7 @@ func declare(set *source.OptionSet) source.Binding {
 		List:  declareList(set, &o),
 		Complete: map[string]func() []string{
 			"profile":          completeProfiles,
-			"profiles":         func() []string { return append(completeProfiles(), everything) },
+			"profiles":         func() []string { return append(completeProfiles(), allValue) },
 			"credential-chain": func() []string { return []string{string(CLIChain), string(SDKChain)} },
 		},
 	}

@@ -29,7 +29,8 @@ var (
 	signinService = service{"signin", "AWS Sign-In"}
 )
 
-// connection is how to reach a service, one request at a time. An override stands in for FIPS and dual-stack hosts too.
+// connection holds the settings for one service, and serves one request at a time. An endpoint override takes
+// precedence over FIPS and dual-stack.
 type connection struct {
 	service
 	*web.Recorder
@@ -47,7 +48,7 @@ func (s *session) connect(to service) (connection, error) {
 		}
 		c.override = new(strings.TrimSuffix(endpoint.String(), "/"))
 	}
-	// Logins have regions of their own, so the form of the cluster's says nothing of them.
+	// A login has its own region, so a cluster region such as fips-us-east-1 does not apply to it.
 	inClustersRegion := to != ssoService && to != oidcService && to != signinService
 	if c.override == nil && (s.enabled("use_fips_endpoint") || (s.fipsRegion && inClustersRegion)) {
 		c.fips = awssdk.FIPSEndpointStateEnabled
@@ -61,7 +62,7 @@ func (s *session) connect(to service) (connection, error) {
 			return c, err
 		}
 		s.transport = web.NewTransport(roots)
-		s.transport.MaxIdleConnsPerHost = requestsAtOnce
+		s.transport.MaxIdleConnsPerHost = parallelRequests
 	}
 	c.Recorder = &web.Recorder{Client: web.NewClient(s.transport), Logger: s.Logger}
 	return c, nil
@@ -94,13 +95,13 @@ func (s *session) endpointOverride(of service) source.Setting {
 	)
 }
 
-// issuer is the start of a cache key. It leaves out the region, since a session
-// holds across its partition, so that one MFA code serves clusters in many regions.
+// issuer returns the start of a cache key. It leaves out the region, because a session is valid in its whole
+// partition. So one MFA code serves clusters in many regions.
 func (s *session) issuer(of service, region string) []string {
 	return []string{of.id, partitionOf(region).id, s.endpointOverride(of).Value}
 }
 
-// roots is nil, for the system's, unless a bundle is set.
+// roots returns the CA bundle, or nil for the system's root certificates.
 func (s *session) roots() (*x509.CertPool, error) {
 	path := cmp.Or(source.Flag("--ca-bundle", s.CABundle), s.setting("ca_bundle"))
 	if s.sdk == nil {
@@ -109,7 +110,7 @@ func (s *session) roots() (*x509.CertPool, error) {
 	if !path.Given() {
 		return nil, nil
 	}
-	bundle, err := host.ReadText(expandPath(path.Value), largestConfig)
+	bundle, err := host.ReadText(expandPath(path.Value), maxConfigSize)
 	if err != nil {
 		return nil, credential.Errorf(credential.Malformed, "the CA bundle: %w", err).WithHint("check %s", path.Name)
 	}

@@ -54,9 +54,9 @@ func (s *session) consoleLogin(p profile) (*method, error) {
 		if err != nil && time.Until(login.expiry()) < time.Minute {
 			return keys{}, err
 		}
-		k, err := login.AccessToken.checked(file.path)
+		k, err := login.AccessToken.validate(file.path)
 		if err != nil {
-			return keys{}, file.required("%w", err)
+			return keys{}, file.loginRequired("%w", err)
 		}
 		return k, nil
 	}), nil
@@ -90,7 +90,7 @@ func (f signinFunc) CreateOAuth2Token(
 func (s *session) renewConsoleLogin(ctx context.Context, file loginFile, login savedConsoleLogin, region string) error {
 	// The SDK panics on a key that is not PEM.
 	if block, _ := pem.Decode([]byte(login.DPoPKey)); block == nil {
-		return file.required("the saved login in %s is damaged", file.path)
+		return file.loginRequired("the saved login in %s is damaged", file.path)
 	}
 	var requestErr error
 	provider := awssdk.NewCredentialsCache(logincreds.New(signinFunc(func(
@@ -129,7 +129,7 @@ func (s *session) createOAuth2Token(
 		switch denied, ok := errors.AsType[*types.AccessDeniedException](err); {
 		case ok && denied.Error_ == types.OAuth2ErrorCodeInsufficientPermissions:
 			err = credential.Errorf(credential.Denied, "this identity may not renew its login").
-				WithHint("allow it signin:CreateOAuth2Token")
+				WithHint("allow signin:CreateOAuth2Token to this identity")
 		case err == nil && (out.TokenOutput == nil || out.TokenOutput.AccessToken == nil):
 			err = credential.Errorf(credential.Unavailable, "%s answered without credentials", signinService.title)
 		}
@@ -140,7 +140,7 @@ func (s *session) createOAuth2Token(
 // saveLoginRegion records the region for the next renewal, because the SDK drops the ID token when it saves a login.
 func (s *session) saveLoginRegion(file loginFile, region string) {
 	var fields map[string]json.RawMessage
-	data, _ := host.ReadText(file.path, largestTokenFile)
+	data, _ := host.ReadText(file.path, maxTokenFileSize)
 	if json.Unmarshal(data, &fields) != nil || fields == nil {
 		return
 	}

@@ -21,7 +21,7 @@ import (
 
 const ecsHost = "169.254.170.2"
 
-// container asks the agent of ECS or of EKS Pod Identity, which keeps a cache of its own.
+// container gets keys from the ECS or EKS Pod Identity agent, which caches them itself.
 func (s *session) container() (*method, error) {
 	endpoint, err := containerEndpoint(source.Variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI").Value,
 		source.Variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").Value)
@@ -41,7 +41,7 @@ func (s *session) container() (*method, error) {
 		if err != nil {
 			return keys{}, explainAgent(name, agent.Last, err)
 		}
-		return s.overdueIfSDK(fromSDK(got)).served(name)
+		return s.allowExpiredUnderSDK(fromSDK(got)).validateFromServer(name)
 	}}, nil
 }
 
@@ -56,7 +56,7 @@ func (a *agentClient) Do(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// explainAgent gives the agent's own reason. It drops the SDK's text, which can quote credentials.
+// explainAgent reports the agent's own reason. It drops the SDK's error text, which can quote credentials.
 func explainAgent(name string, last web.Exchange, err error) error {
 	if last.Err != nil {
 		return last.Err
@@ -65,7 +65,7 @@ func explainAgent(name string, last web.Exchange, err error) error {
 	if refused, ok := errors.AsType[smithy.APIError](err); ok {
 		reason = redact.Excerpt(strings.Trim(refused.ErrorCode()+": "+refused.ErrorMessage(), ": "))
 	}
-	// A page comes from something other than an agent.
+	// An HTML page does not come from an agent.
 	if strings.HasPrefix(reason, "<") {
 		reason = ""
 	} else if reason != "" {
@@ -107,10 +107,10 @@ func containerToken() (token string, err error) {
 		}
 	}
 	redact.Add(token)
-	// It is a whole header's value, so a scheme and a space may come first.
+	// The token is the whole header value, so it may start with a scheme and a space.
 	if token != "" && !source.IsToken(strings.ReplaceAll(token, " ", "")) {
 		return "", credential.Errorf(credential.Malformed,
-			"the container authorization token holds a character that no HTTP header can carry")
+			"the container authorization token contains a character that is invalid in an HTTP header")
 	}
 	return token, nil
 }

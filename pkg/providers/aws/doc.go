@@ -2,7 +2,7 @@
 // aws-iam-authenticator.
 //
 // For the same variables and files it signs as the identity that the AWS CLI
-// would, or fails and names the conflict. The Go SDK and aws-iam-authenticator
+// would, or fails and says why. The Go SDK and aws-iam-authenticator
 // choose differently, and SDKChain follows them. Variables and files are read
 // again on every call.
 //

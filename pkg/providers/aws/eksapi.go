@@ -34,7 +34,7 @@ func callEKS[T any](
 }
 
 // notFromEKS is for JSON that lacks the field that was asked for, such as a proxy's. The SDK accepts any JSON object.
-func notFromEKS() error { return &refusal{service: eksService, status: http.StatusOK} }
+func notFromEKS() error { return &apiError{service: eksService, status: http.StatusOK} }
 
 func (s *session) describe(ctx context.Context, caller keys, name string) (description, error) {
 	return callEKS(ctx, s, caller, func(client *eksapi.Client) (description, error) {
@@ -78,7 +78,7 @@ func listEKS[T any](
 		}
 		token = next
 	}
-	return all, credential.Errorf(credential.Unavailable, "EKS's list does not end")
+	return all, credential.Errorf(credential.Unavailable, "EKS keeps returning more pages of the list")
 }
 
 func (s *session) listClusters(ctx context.Context, caller keys) ([]string, error) {

@@ -19,59 +19,59 @@ import (
 
 const (
 	attemptsWhenThrottled = 12
-	// Past this, a clock is the likely cause of a refused signature.
-	suspectSkew = 4 * time.Minute
+	// If the clocks differ by more than this, the clock is the likely cause of a rejected signature.
+	maxClockSkew = 4 * time.Minute
 )
 
-// refusal is an error in AWS's own format. An answer from anything else has no code.
-type refusal struct {
+// apiError is an error response. Its code is empty if the response is not in AWS's format.
+type apiError struct {
 	service       service
 	status        int
 	code, message string
 }
 
-func (r *refusal) Error() string {
+func (r *apiError) Error() string {
 	text := fmt.Sprintf("%s answered %s: %s", r.service.title, redact.String(r.code), redact.Excerpt(r.message))
 	return strings.TrimSuffix(text, ": ")
 }
 
 // isTransient reports throttling and the like, which STS sends as HTTP 400.
-func (r *refusal) isTransient() bool {
+func (r *apiError) isTransient() bool {
 	_, throttled := retry.DefaultThrottleErrorCodes[r.code]
 	return throttled || strings.HasPrefix(r.code, "RequestTimeout") || r.code == "IDPCommunicationError" ||
 		r.code == "SlowDownException"
 }
 
-// attempts is how often a request that meets r is made in all.
-func (r *refusal) attempts() int {
+// maxAttempts returns how many times in all to send a request that fails with r.
+func (r *apiError) maxAttempts() int {
 	switch {
 	case web.Transient(r.status):
 		// The transport has already retried what the status alone marks as transient.
 	case r.isTransient():
 		return attemptsWhenThrottled
 	case r.code == "InvalidIdentityToken":
-		// STS also says so of a good token when it fails to fetch the issuer's keys.
+		// STS also returns this code for a valid token when it cannot fetch the issuer's keys.
 		return retry.DefaultMaxAttempts
 	}
 	return 1
 }
 
 func codeOf(err error) string {
-	if r, ok := errors.AsType[*refusal](err); ok {
+	if r, ok := errors.AsType[*apiError](err); ok {
 		return r.code
 	}
 	return ""
 }
 
-// isRevoked reports a refusal that a new session may not meet. Revoking
-// a role's sessions leaves them known, under a policy that denies them everything.
+// isRevoked reports an error that a new session may avoid. AWS revokes a role's sessions with a policy that denies
+// them everything, so an explicit deny counts too.
 func isRevoked(err error) bool {
-	r, ok := errors.AsType[*refusal](err)
+	r, ok := errors.AsType[*apiError](err)
 	return ok && (r.code == "UnrecognizedClientException" || r.code == "ExpiredTokenException" ||
 		(r.code == "AccessDeniedException" && strings.Contains(r.message, "explicit deny")))
 }
 
-// send makes one request to AWS, waits out throttling, and gives any failure its kind.
+// send makes one request to AWS, retries while it is throttled, and classifies any failure.
 func send[T any](ctx context.Context, s *session, c connection, request func() (T, error)) (T, error) {
 	var pace web.Retry
 	for {
@@ -83,21 +83,21 @@ func send[T any](ctx context.Context, s *session, c connection, request func() (
 			}
 			return out, nil
 		}
-		if judged, ok := errors.AsType[*credential.Error](err); ok {
-			return out, judged
+		if classified, ok := errors.AsType[*credential.Error](err); ok {
+			return out, classified
 		}
-		r := asRefusal(c.service, err)
-		if pace.Attempt() >= r.attempts() || !pace.Wait(ctx) {
-			return out, s.judge(ctx, r, c.Last.ClockAhead)
+		r := asAPIError(c.service, err)
+		if pace.Attempt() >= r.maxAttempts() || !pace.Wait(ctx) {
+			return out, s.classify(ctx, r, c.Last.ClockAhead)
 		}
 	}
 }
 
-// asRefusal drops the SDK's own text, which can quote the answer.
-func asRefusal(from service, err error) *refusal {
-	r, ok := errors.AsType[*refusal](err)
+// asAPIError drops the SDK's own error text, which can quote the response.
+func asAPIError(from service, err error) *apiError {
+	r, ok := errors.AsType[*apiError](err)
 	if !ok {
-		r = &refusal{service: from}
+		r = &apiError{service: from}
 		if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 			r.status = response.HTTPStatusCode()
 		}
@@ -105,32 +105,32 @@ func asRefusal(from service, err error) *refusal {
 			r.code, r.message = api.ErrorCode(), api.ErrorMessage()
 		}
 	}
-	if r.code == "UnknownError" || len(r.code) > 64 || !madeOf(r.code, alphanumeric+"._") {
+	if r.code == "UnknownError" || len(r.code) > 64 || !containsOnly(r.code, alphanumeric+"._") {
 		r.code = ""
 	}
 	return r
 }
 
-func (s *session) judge(ctx context.Context, r *refusal, clockAhead time.Duration) error {
+func (s *session) classify(ctx context.Context, r *apiError, clockAhead time.Duration) error {
 	switch {
 	case r.code == "" && ctx.Err() != nil:
 		return web.Unreachable(ctx, r.service.title, ctx.Err())
 	case r.code == "" && web.Transient(r.status):
-		return credential.Errorf(credential.Unavailable, "%s, or a proxy before it, kept answering HTTP %d",
+		return credential.Errorf(credential.Unavailable, "%s, or a proxy in front of it, kept answering HTTP %d",
 			r.service.title, r.status).WithHint("try again, or raise --timeout")
 	case r.code == "":
 		return credential.Errorf(credential.Unavailable, "the answer from %s (HTTP %d) is not in AWS's format",
 			r.service.title, r.status).
-			WithHint("check the endpoint settings, and whether a proxy is in the way")
+			WithHint("check the endpoint settings and any proxy")
 	case r.isTransient() || web.Transient(r.status):
 		return credential.Errorf(credential.Unavailable, "%w", r).WithHint("try again, or raise --timeout")
 	}
 	switch r.code {
 	case "SignatureDoesNotMatch", "InvalidSignatureException", "RequestExpired", "RequestTimeTooSkewed":
-		if clockAhead.Abs() > suspectSkew {
+		if clockAhead.Abs() > maxClockSkew {
 			return wrongClock(clockAhead)
 		}
-		// The message spells out the signed request.
+		// AWS's message repeats the signed request, including the session token.
 		r.message = ""
 		return credential.Errorf(credential.Denied, "%w", r).
 			WithHint("check that the secret access key belongs to the access key id")
@@ -139,12 +139,12 @@ func (s *session) judge(ctx context.Context, r *refusal, clockAhead time.Duratio
 			WithHint("renew the session or the token that these credentials come from")
 	case "InvalidClientTokenId", "UnrecognizedClientException":
 		return credential.Errorf(credential.Denied, "%w", r).
-			WithHint("check that the keys are active, that the session token is theirs, "+
+			WithHint("check that the keys are active, that the session token belongs to them, "+
 				"and that region %s is enabled for their account", s.signingRegion())
 	case "RegionDisabledException":
 		return credential.Errorf(credential.Denied, "%w", r).
 			WithHint("activate STS in %s under IAM's account settings, in the role's account; "+
-				"or give --region another of the partition, whose tokens the cluster accepts too", s.signingRegion())
+				"or set --region to another region of the same partition", s.signingRegion())
 	case "InvalidIdentityToken", "IDPRejectedClaim":
 		return credential.Errorf(credential.Denied, "%w", r).
 			WithHint("check that the role's account has an OIDC provider for the token's issuer and audience")
@@ -156,7 +156,7 @@ func (s *session) judge(ctx context.Context, r *refusal, clockAhead time.Duratio
 		return credential.Errorf(credential.Unavailable, "%w", r).WithHint("check the endpoint settings")
 	}
 	return credential.Errorf(credential.Denied, "%w", r).
-		WithHint("see with --debug which identity is used, and check its permissions")
+		WithHint("add --debug to see which identity is used, and check that identity's permissions")
 }
 
 func wrongClock(clockAhead time.Duration) error {
@@ -165,7 +165,7 @@ func wrongClock(clockAhead time.Duration) error {
 		direction = "behind"
 	}
 	return credential.Errorf(credential.NoCredentials,
-		"this machine's clock is %s %s AWS's, so what it signs is refused",
+		"this machine's clock is %s %s AWS's, so AWS rejects its signatures",
 		clockAhead.Abs().Round(time.Minute), direction).
 		WithHint("correct the clock; virtual machines and WSL often drift while the host sleeps")
 }

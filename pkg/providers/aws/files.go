@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	largestConfig    = 16 << 20
-	largestTokenFile = 1 << 20
+	maxConfigSize    = 16 << 20
+	maxTokenFileSize = 1 << 20
 )
 
 // sharedFiles are the config file and the credentials file, as the AWS CLI reads them.
@@ -82,17 +82,18 @@ func (f *sharedFiles) read(path string) (ini.File, error) {
 	return sections, err
 }
 
-// checkPaths explains a failure. By itself, a path that leads to no file is none, as for AWS's tools.
+// checkPaths reports a variable that holds a file's content in place of its path. It is called only to explain another
+// failure, because a missing file is not an error.
 func (f *sharedFiles) checkPaths() error {
 	return cmp.Or(host.CheckPath(f.configPath), host.CheckPath(f.credentialsPath))
 }
 
-// readINI takes anything but a regular file, such as /dev/null, for no file, as the AWS CLI does.
+// readINI treats anything but a regular file, such as /dev/null, as no file. The AWS CLI does the same.
 func readINI(path string) (ini.File, error) {
 	if !isRegularFile(path) {
 		return nil, nil
 	}
-	text, err := host.ReadText(path, largestConfig)
+	text, err := host.ReadText(path, maxConfigSize)
 	if err != nil {
 		return nil, credential.Errorf(credential.Malformed, "%w", err)
 	}
@@ -108,7 +109,7 @@ func isRegularFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// profile is a profile's settings from both files. Those in the credentials file win.
+// profile holds a profile's settings from both files. The credentials file takes precedence.
 type profile struct {
 	name string
 	settings
@@ -140,9 +141,9 @@ func (p profile) malformed(format string, args ...any) *credential.Error {
 	return credential.Errorf(credential.Malformed, "profile %q "+format, append([]any{p.name}, args...)...)
 }
 
-// readToken reads a file that holds one secret. setting is what named the file.
+// readToken reads a file that holds one secret. setting names the file's origin in errors.
 func readToken(setting, path string) (string, error) {
-	text, err := host.ReadText(expandPath(path), largestTokenFile)
+	text, err := host.ReadText(expandPath(path), maxTokenFileSize)
 	token := strings.TrimSpace(string(text))
 	switch {
 	case credential.KindOf(err) == credential.Malformed || credential.KindOf(err) == credential.Usage:

@@ -70,8 +70,8 @@ func (w *world) wantCalls(action string, want int) {
 	}
 }
 
-// herd runs 64 processes at once.
-func (w *world) herd(path string, args ...string) {
+// runConcurrently runs 64 processes at once.
+func (w *world) runConcurrently(path string, args ...string) {
 	w.t.Helper()
 	results := make([]testkit.Result, 64)
 	var running sync.WaitGroup

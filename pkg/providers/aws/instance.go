@@ -27,15 +27,15 @@ import (
 
 const metadataName = "instance metadata"
 
-// metadata is the SDK's client of EC2's instance metadata service, with what tells its failures apart.
+// metadata is the SDK's client for EC2 instance metadata, with the records that are needed to explain a failure.
 type metadata struct {
 	client   *imds.Client
 	recorder web.Recorder
 	probe    probe
 }
 
-// probe spares the machines that have no metadata service and drop its packets:
-// until one request is answered, a failure is one that web.Do does not retry.
+// probe fails quickly on a machine that has no metadata service and drops packets to its address. Until one request
+// has been answered, it returns an error that web.Do does not retry.
 type probe struct {
 	client   *http.Client
 	attempts uint64
@@ -93,12 +93,12 @@ func (s *session) instanceRole() (*method, error) {
 		if s.region == "" {
 			s.region, s.askedInstance = m.region(ctx), true
 		}
-		// While it cannot renew them, the service goes on serving the old keys, and AWS goes on accepting them.
-		return fromSDK(got).evenIfOverdue().issued(metadataName)
+		// During an outage, the service keeps returning the expired keys, and AWS keeps accepting them.
+		return fromSDK(got).allowExpired().validateTemporary(metadataName)
 	}}, nil
 }
 
-// explainMetadata goes by the last exchange, since the SDK's text can quote the answer.
+// explainMetadata uses the last response and not the SDK's error text, which can quote credentials.
 func (s *session) explainMetadata(m *metadata, err error) error {
 	last := m.recorder.Last
 	status := last.Answer.Status
@@ -125,9 +125,10 @@ func (s *session) explainMetadata(m *metadata, err error) error {
 	return s.noCredentials(metadataName + " has no role")
 }
 
-// adoptInstanceRegion stands in for a region that nothing names. AWS's tools ask instance metadata on any
-// machine, and wait seconds where there is none. This asks only where something says that there is.
-func (s *session) adoptInstanceRegion(ctx context.Context) {
+// defaultToInstanceRegion uses the EC2 instance's region if no region is set. AWS's tools ask instance metadata on
+// every machine, and wait for seconds if there is none. kubetoken asks only if a setting or the firmware indicates
+// EC2.
+func (s *session) defaultToInstanceRegion(ctx context.Context) {
 	if s.region != "" || s.askedInstance || metadataDisabled() {
 		return
 	}
@@ -142,14 +143,15 @@ func (s *session) adoptInstanceRegion(ctx context.Context) {
 	}
 }
 
-// isEC2 reads what Linux knows of the firmware: a Nitro instance names its maker, and a Xen one its BIOS's.
+// isEC2 reads the firmware details from Linux. A Nitro instance names Amazon as its vendor, and a Xen instance names
+// Amazon in its BIOS version.
 func isEC2(sys fs.FS) bool {
 	maker, _ := fs.ReadFile(sys, "class/dmi/id/sys_vendor")
 	bios, _ := fs.ReadFile(sys, "class/dmi/id/bios_version")
 	return bytes.HasPrefix(maker, []byte("Amazon EC2")) || bytes.Contains(bios, []byte("amazon"))
 }
 
-// instanceRegion is "" anywhere but on EC2.
+// instanceRegion returns "" on any machine but an EC2 instance.
 func (s *session) instanceRegion(ctx context.Context) string {
 	m, err := s.openMetadata()
 	if err != nil || metadataDisabled() {

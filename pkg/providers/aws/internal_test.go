@@ -13,10 +13,10 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-func TestAdviceIsQuietAfterAQuickSuccess(t *testing.T) {
+func TestStderrIsHiddenAfterAQuickSuccess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		heard := &listener{}
-		a := &advice{terminal: heard}
+		a := &stderrRelay{terminal: heard}
 		fmt.Fprintln(a, "using the cached session")
 		told := a.end(false)
 		time.Sleep(time.Minute)

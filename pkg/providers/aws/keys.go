@@ -35,16 +35,18 @@ func fromSDK(c awssdk.Credentials) keys {
 	return keys{ID: c.AccessKeyID, Secret: c.SecretAccessKey, Token: c.SessionToken, Expiry: c.Expires}
 }
 
-// overdueIfSDK is for keys from a program or an agent, which the SDK uses when overdue and the AWS CLI refuses.
-func (s *session) overdueIfSDK(k keys) keys {
+// allowExpiredUnderSDK is for keys from a program or an agent. The SDK uses such keys after their expiry, and the AWS
+// CLI refuses them.
+func (s *session) allowExpiredUnderSDK(k keys) keys {
 	if s.sdk != nil {
-		return k.evenIfOverdue()
+		return k.allowExpired()
 	}
 	return k
 }
 
-// evenIfOverdue leaves it to AWS to judge keys that are past their stated expiry, and has the client ask again soon.
-func (k keys) evenIfOverdue() keys {
+// allowExpired lets AWS decide whether expired keys still work. It sets a short expiry, so that the client asks again
+// soon.
+func (k keys) allowExpired() keys {
 	if !k.Expiry.IsZero() && time.Until(k.Expiry) < 5*time.Second {
 		k.Expiry = time.Now().Add(time.Minute)
 	}
@@ -54,8 +56,8 @@ func (k keys) evenIfOverdue() keys {
 // Retrieve makes keys the credentials of an SDK client.
 func (k keys) Retrieve(context.Context) (awssdk.Credentials, error) { return k.sdk(), nil }
 
-// checked refuses keys that could only sign a token that fails later, with no reason given.
-func (k keys) checked(origin string) (keys, error) {
+// validate refuses keys that would sign an invalid token, which the cluster would reject without a reason.
+func (k keys) validate(origin string) (keys, error) {
 	k.ID, k.Secret, k.Token = strings.TrimSpace(k.ID), strings.TrimSpace(k.Secret), strings.TrimSpace(k.Token)
 	redact.Add(k.Secret, k.Token)
 	switch {
@@ -63,9 +65,9 @@ func (k keys) checked(origin string) (keys, error) {
 		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the access key id is missing", origin)
 	case k.Secret == "":
 		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the secret access key is missing", origin)
-	case !isWord(k.ID + k.Secret + k.Token):
+	case !isUnquotedToken(k.ID + k.Secret + k.Token):
 		return keys{}, credential.Errorf(credential.NoCredentials,
-			"%s: a key holds a space, a quote or a character that no AWS key has", origin).
+			"%s: a key contains a space, a quote or another invalid character", origin).
 			WithHint("remove any quotes around the value, any comment after it, and any extra indent on the next line")
 	case !k.Expiry.IsZero() && !k.Expiry.After(time.Now()):
 		return keys{}, credential.Errorf(credential.NoCredentials, "%s: the credentials have expired", origin).
@@ -75,18 +77,18 @@ func (k keys) checked(origin string) (keys, error) {
 	return k, nil
 }
 
-// served is checked for keys that a server sent, where a fault is the server's.
-func (k keys) served(server string) (keys, error) {
-	k, err := k.checked(server)
+// validateFromServer is validate for keys in a server's response, where invalid keys mean Unavailable.
+func (k keys) validateFromServer(server string) (keys, error) {
+	k, err := k.validate(server)
 	if err != nil {
 		return keys{}, credential.Errorf(credential.Unavailable, "no usable credentials came from %w", err)
 	}
 	return k, nil
 }
 
-// issued is served for keys that must be temporary.
-func (k keys) issued(issuer string) (keys, error) {
-	k, err := k.served(issuer)
+// validateTemporary also requires a session token and an expiry.
+func (k keys) validateTemporary(issuer string) (keys, error) {
+	k, err := k.validateFromServer(issuer)
 	if err != nil {
 		return keys{}, err
 	}
@@ -97,11 +99,11 @@ func (k keys) issued(issuer string) (keys, error) {
 	return k, nil
 }
 
-// cached shares what fetch gives with all callers that show the same proof to the same issuer.
+// cached returns fetch's result from the cache. identity must cover the issuer, the caller's secret and the request.
 func (s *session) cached(
-	ctx context.Context, label string, proof []string, fetch func(context.Context) (keys, error),
+	ctx context.Context, label string, identity []string, fetch func(context.Context) (keys, error),
 ) (keys, error) {
-	key := cache.Key{Source: "eks", Label: label, Identity: append([]string{keysFormat}, proof...)}
+	key := cache.Key{Source: "eks", Label: label, Identity: append([]string{keysFormat}, identity...)}
 	entry, err := s.Cache.Get(ctx, key, func(ctx context.Context) (cache.Entry, error) {
 		fetched, err := fetch(ctx)
 		if err != nil {
@@ -117,5 +119,5 @@ func (s *session) cached(
 	if json.Unmarshal(entry.Data, &stored) != nil {
 		return fetch(ctx)
 	}
-	return stored.checked(label)
+	return stored.validate(label)
 }

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	profilesAtOnce = 8
-	regionsAtOnce  = 8
+	parallelProfiles = 8
+	parallelRegions  = 8
 	// EKS throttles each account's region by itself.
-	descriptionsAtOnce = 8
-	requestsAtOnce     = 32
+	parallelDescriptions = 8
+	parallelRequests     = 32
 )
 
 // listing is one run over profiles and regions.
@@ -28,18 +28,24 @@ type listing struct {
 	choice  listChoice
 	report  func(source.Scope)
 	slots   chan struct{}
-	// described spares the many profiles of one account from each describing its clusters. Its keys are source.Place.
+	// described holds a *sharedDescription for each source.Place, so that several profiles of one account describe
+	// each cluster only once.
 	described sync.Map
 }
 
 func declareList(set *source.OptionSet, options *Options) source.Lister {
 	var profiles, regions []string
 	set.CommaList(&profiles, "profiles",
-		"list as each of these `profiles`, or as all that hold credentials", source.Listing)
-	set.CommaList(&regions, "regions", "list in each of these `regions`, or in all that are enabled", source.Listing)
+		"comma-separated `profiles` to list with, or all", source.Listing)
+	set.CommaList(
+		&regions,
+		"regions",
+		"comma-separated `regions` to list, or all for every enabled region",
+		source.Listing,
+	)
 	return func(ctx context.Context, env source.Env, report func(source.Scope)) (err error) {
-		l := &listing{options: *options, report: report, slots: make(chan struct{}, requestsAtOnce)}
-		// The options' own checks want a cluster.
+		l := &listing{options: *options, report: report, slots: make(chan struct{}, parallelRequests)}
+		// newEKS requires a cluster, although a listing names none.
 		l.options.Cluster, l.options.Cache, l.options.Logger = "any", env.Cache, env.Logger
 		if _, err := newEKS(l.options); err != nil {
 			return err
@@ -51,7 +57,7 @@ func declareList(set *source.OptionSet, options *Options) source.Lister {
 		for i := range ranks {
 			ranks[i] = i
 		}
-		source.Parallel(profilesAtOnce, ranks, func(rank int) struct{} {
+		source.Parallel(parallelProfiles, ranks, func(rank int) struct{} {
 			l.listProfile(ctx, rank)
 			return struct{}{}
 		})
@@ -59,8 +65,8 @@ func declareList(set *source.OptionSet, options *Options) source.Lister {
 	}
 }
 
-// login is one profile's way into its account.
-type login struct {
+// listCaller is one profile's keys and account.
+type listCaller struct {
 	*session
 	caller  keys
 	account string
@@ -77,7 +83,7 @@ func (l *listing) listProfile(ctx context.Context, rank int) {
 	if in.session != nil {
 		defer in.close()
 	}
-	// Among all profiles, --account chooses.
+	// With --profiles all, --account selects the profiles of that account.
 	if l.choice.allProfiles && in.account != "" && in.requireAccount(in.account) != nil {
 		return
 	}
@@ -90,7 +96,7 @@ func (l *listing) listProfile(ctx context.Context, rank int) {
 		l.report(scope)
 		return
 	}
-	source.Parallel(regionsAtOnce, regions, func(region string) struct{} {
+	source.Parallel(parallelRegions, regions, func(region string) struct{} {
 		regional := scope
 		regional.Name += ", " + region
 		l.report(l.listRegion(ctx, in.at(region), regional))
@@ -98,8 +104,8 @@ func (l *listing) listProfile(ctx context.Context, rank int) {
 	})
 }
 
-// logIn gets the keys once for all regions. With an error, it may still have learnt the account.
-func (l *listing) logIn(ctx context.Context, options Options) (in login, err error) {
+// logIn gets the keys once for all regions. The account may be set even if there is an error.
+func (l *listing) logIn(ctx context.Context, options Options) (in listCaller, err error) {
 	e, err := newEKS(options)
 	if err != nil {
 		return in, err
@@ -108,8 +114,8 @@ func (l *listing) logIn(ctx context.Context, options Options) (in login, err err
 		return in, err
 	}
 	if len(l.choice.regions) > 0 {
-		// With no region of its own, a profile logs in where its partition is always enabled.
-		in.impliedRegion = partitionOf(withoutFIPS(l.choice.regions[0])).home
+		// A profile without a region logs in at the partition's default region, which is always enabled.
+		in.impliedRegion = partitionOf(withoutFIPS(l.choice.regions[0])).defaultRegion
 	}
 	signer, err := in.signer()
 	if err != nil {
@@ -118,10 +124,11 @@ func (l *listing) logIn(ctx context.Context, options Options) (in login, err err
 	if in.account = signer.account; in.account != "" && in.requireAccount(in.account) != nil {
 		return in, in.requireAccount(in.account)
 	}
-	// STS proves the keys, so that a region's refusal is the region's own. It also makes the transport that all share.
+	// Checking the keys with STS shows that a later denial is about one region only. The call also creates the
+	// transport that all regions share.
 	var who *sts.GetCallerIdentityOutput
 	in.caller, err = withKeys(ctx, signer, func(caller keys) (err error) {
-		who, err = in.whoIs(ctx, caller)
+		who, err = in.callerIdentity(ctx, caller)
 		return err
 	})
 	if err != nil {
@@ -131,8 +138,8 @@ func (l *listing) logIn(ctx context.Context, options Options) (in login, err err
 	return in, in.requireAccount(in.account)
 }
 
-// at returns the login for another region. It may be used beside the others.
-func (in login) at(region string) login {
+// at returns a copy for another region. Copies are safe to use concurrently.
+func (in listCaller) at(region string) listCaller {
 	regional := *in.session
 	regional.region = withoutFIPS(region)
 	regional.fipsRegion = regional.fipsRegion || regional.region != region
@@ -140,7 +147,7 @@ func (in login) at(region string) login {
 	return in
 }
 
-func (l *listing) listRegion(ctx context.Context, in login, scope source.Scope) source.Scope {
+func (l *listing) listRegion(ctx context.Context, in listCaller, scope source.Scope) source.Scope {
 	scope.Account, scope.Area = in.account, in.region
 	l.slots <- struct{}{}
 	names, err := in.listClusters(ctx, in.caller)
@@ -155,7 +162,7 @@ func (l *listing) listRegion(ctx context.Context, in login, scope source.Scope) 
 		description
 		err error
 	}
-	for i, o := range source.Parallel(descriptionsAtOnce, names, func(name string) outcome {
+	for i, o := range source.Parallel(parallelDescriptions, names, func(name string) outcome {
 		described, err := l.describe(ctx, in, name)
 		return outcome{described, err}
 	}) {
@@ -173,15 +180,15 @@ func (l *listing) listRegion(ctx context.Context, in login, scope source.Scope) 
 	return scope
 }
 
-// sharedDescription is empty until one profile has been given it.
+// sharedDescription is empty until one profile has described the cluster.
 type sharedDescription struct {
 	sync.Mutex
 	description
 }
 
-func (l *listing) describe(ctx context.Context, in login, name string) (_ description, err error) {
+func (l *listing) describe(ctx context.Context, in listCaller, name string) (_ description, err error) {
 	if !isEKSName(name) {
-		return description{}, credential.Errorf(credential.Unavailable, "no cluster can have that name")
+		return description{}, credential.Errorf(credential.Unavailable, "EKS listed an invalid cluster name")
 	}
 	stored, _ := l.described.LoadOrStore(source.Place{Account: in.account, Area: in.region, Name: name},
 		new(sharedDescription))
@@ -196,7 +203,7 @@ func (l *listing) describe(ctx context.Context, in login, name string) (_ descri
 	return shared.description, err
 }
 
-func (l *listing) listed(in login, name string, d description) source.Listed {
+func (l *listing) listed(in listCaller, name string, d description) source.Listed {
 	listed := source.Listed{
 		Name: name, Account: in.account, Location: in.region, State: string(d.Status),
 		Version: awssdk.ToString(d.Version),
@@ -212,7 +219,7 @@ func (l *listing) listed(in login, name string, d description) source.Listed {
 	return listed
 }
 
-// place leaves out what a profile or a variable would add.
+// place uses only the options, and no profile or variable.
 func place(options Options) source.Place {
 	e, err := newEKS(Options{Cluster: options.Cluster, Account: options.Account, Region: options.Region})
 	if err != nil {

@@ -42,13 +42,13 @@ func withProfile(t *testing.T, config string) *world {
 	return w
 }
 
-func TestAHerdRenewsALoginOnceAndTheAWSCLICanStillUseIt(t *testing.T) {
+func TestConcurrentCallersRenewALoginOnceAndTheAWSCLICanStillUseIt(t *testing.T) {
 	t.Parallel()
 	for _, login := range logins {
 		t.Run(login.name, func(t *testing.T) {
 			w := withProfile(t, login.config)
 			file := login.logIn(w, -time.Minute)
-			w.herd(login.path)
+			w.runConcurrently(login.path)
 			w.wantCalls(login.renewal, 1)
 			if info, err := os.Stat(w.Path(file)); err != nil || info.Mode().Perm() != 0o600 {
 				t.Errorf("the renewed file: %v, %v", info, err)

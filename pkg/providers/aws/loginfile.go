@@ -34,29 +34,29 @@ func loginCommand(command, profile string) string {
 	return command + " --profile " + host.ShellLine(profile)
 }
 
-func (f loginFile) required(format string, args ...any) error {
+func (f loginFile) loginRequired(format string, args ...any) error {
 	return credential.Errorf(credential.LoginRequired, format, args...).WithHint("run `%s`", f.command)
 }
 
 // explainRenewal asks for a new login only if AWS itself refused the renewal.
 func (f loginFile) explainRenewal(err error) error {
 	if codeOf(err) != "" && credential.KindOf(err) != credential.Unavailable {
-		return f.required("the login has expired: %w", err)
+		return f.loginRequired("the login has expired: %w", err)
 	}
 	return err
 }
 
 func readLogin[T savedLogin](f loginFile) (none T, _ error) {
-	text, err := host.ReadText(f.path, largestTokenFile)
+	text, err := host.ReadText(f.path, maxTokenFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return none, f.required("not logged in")
+		return none, f.loginRequired("not logged in")
 	}
 	if err != nil {
 		return none, credential.Errorf(credential.Malformed, "%w", err)
 	}
 	var login T
 	if json.Unmarshal(text, &login) != nil || login.expiry().IsZero() {
-		return none, f.required("the saved login in %s is damaged", f.path)
+		return none, f.loginRequired("the saved login in %s is damaged", f.path)
 	}
 	login.hideSecrets()
 	return login, nil
@@ -97,9 +97,9 @@ func (f loginFile) explainSDKRenewal(err error) error {
 		return nil
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return f.required("the login has expired, and the renewed login cannot be saved: %w", failure)
+		return f.loginRequired("the login has expired, and the renewed login cannot be saved: %w", failure)
 	}
-	return f.required("the login has expired, and %s does not hold what a renewal needs", f.path)
+	return f.loginRequired("the login has expired, and %s does not hold what a renewal needs", f.path)
 }
 
 // loginMethod says in each error whose login failed.

@@ -59,7 +59,7 @@ func TestCredentialProcessMayReadTheTerminal(t *testing.T) {
 	w.signsAs("alice", session.Wait())
 }
 
-func TestCredentialProcessAdviceReachesATerminalAndNeverTheLog(t *testing.T) {
+func TestCredentialProcessStderrReachesATerminalAndNeverTheLog(t *testing.T) {
 	w := withProfile(t, "[profile dev]\ncredential_process = vault\n")
 	const advice = "run vault-login first"
 	keys := "echo '" + processJSON(w.cloud.User("alice")) + "'"
@@ -122,7 +122,7 @@ func TestOddAnswersOfAContainerAgent(t *testing.T) {
 		Exit(12, "bad [redacted]")
 }
 
-func TestOverdueInstanceKeysSignForAShortTime(t *testing.T) {
+func TestExpiredInstanceKeysSignForAShortTime(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.onInstance(standin.Instance{User: "node", Overdue: true})

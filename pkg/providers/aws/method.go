@@ -9,14 +9,14 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// method is one way to get keys, chosen and not yet tried. Its failure is final.
+// method is a way to get keys that has been chosen but not tried yet. If it fails, no other method is tried.
 type method struct {
-	// name tells methods apart, for people too. It holds no secret.
+	// name describes the method in messages. It holds no secret.
 	name string
-	// account is set where the keys can be in no other, as a role's are.
-	// statedAccount is what a setting beside them says, and may be wrong.
+	// account is set if the keys' account is certain, as for a role. statedAccount comes from a setting next to the
+	// keys, and may be wrong.
 	account, statedAccount string
-	// roles are those assumed on the way, and first then names where the way began.
+	// roles are the assumed roles, in order. If there are any, first names the method that the chain starts with.
 	roles []string
 	first string
 	get   func(context.Context) (keys, error)
@@ -41,7 +41,7 @@ func (s *session) signer() (*method, error) {
 		return nil, err
 	}
 	for _, r := range s.flagRoles() {
-		m = s.assuming(r, m)
+		m = s.withRole(r, m)
 	}
 	s.Logger.Debug("credentials chosen", "method", m.name, "account", m.account, "profile", s.profile.name,
 		"region", s.region)
@@ -84,13 +84,13 @@ func (s *session) credentialSource(p profile, environment finder) (*method, erro
 	m, err := find()
 	if m == nil && err == nil {
 		err = credential.Errorf(credential.NoCredentials,
-			"profile %q has credential_source %s, which holds no credentials here", p.name, name)
+			"profile %q has credential_source %s, which provides no credentials on this machine", p.name, name)
 	}
 	return m, err
 }
 
-// withKeys makes request with the signer's keys, and once more if AWS says that they were revoked: the cache would go
-// on giving them until they expire. It returns the last keys, which are zero if the error is that of getting them.
+// withKeys calls request with the signer's keys. If AWS says that cached keys were revoked, it gets new keys and calls
+// request once more. It returns the last keys that it used, or zero keys if it could not get any.
 func withKeys(ctx context.Context, signer *method, request func(keys) error) (keys, error) {
 	caller, err := signer.get(ctx)
 	if err != nil {

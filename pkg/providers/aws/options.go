@@ -32,18 +32,18 @@ type Options struct {
 	Cluster string
 	// ClusterID is signed in place of the name. Local clusters on Outposts need it.
 	ClusterID string
-	// Account is the cluster's. Looking the cluster up from any other account fails, and never as NotFound.
-	// Signing ignores it, since a cluster may admit other accounts' identities.
+	// Account is the cluster's account ID. A lookup from any other account fails as Denied, never as NotFound. Signing
+	// ignores Account, because a cluster may admit identities from other accounts.
 	Account string
 	// Region defaults to AWS_REGION, AWS_DEFAULT_REGION, then the profile's.
 	Region string
-	// Profile, unlike AWS_PROFILE, wins over credentials in the environment.
+	// Profile takes precedence over credentials in the environment. AWS_PROFILE does not.
 	Profile string
 	// CredentialChain defaults to CLIChain.
 	CredentialChain Chain
 
-	// RoleARNs are assumed in order, each with the credentials of the one before.
-	// Without any, the five fields that follow are ignored.
+	// RoleARNs are assumed in order, each with the credentials of the previous role. If RoleARNs is empty, the next
+	// five fields are ignored.
 	RoleARNs []string
 	// ExternalID is sent with each role.
 	ExternalID string
@@ -54,7 +54,7 @@ type Options struct {
 	ForwardSessionName bool
 	// SourceIdentity is set on the first role, and AWS carries it along the chain.
 	SourceIdentity string
-	// Duration is the life of the last role's session. Zero means an hour.
+	// Duration is the length of the last role's session. Zero means one hour.
 	Duration time.Duration
 
 	// CABundle is a PEM file to trust, in place of the system's roots, for calls to AWS.
@@ -62,19 +62,19 @@ type Options struct {
 
 	// Cache holds role credentials. It may be nil.
 	Cache *cache.Cache
-	// Logger is told each step at debug level. It may be nil.
+	// Logger logs each step at debug level. It may be nil.
 	Logger *slog.Logger
 }
 
 const (
-	shortestSession = 15 * time.Minute
-	longestSession  = 12 * time.Hour
-	longestChain    = 16
-	longestID       = 255
-	longestName     = 100
+	minSession    = 15 * time.Minute
+	maxSession    = 12 * time.Hour
+	maxRoles      = 16
+	maxIDLength   = 255
+	maxNameLength = 100
 )
 
-// eks holds checked options. Region and Account have taken the ARN's, if there was one.
+// eks holds validated options. If Cluster is an ARN, Region and Account come from it.
 type eks struct {
 	Options
 	// name is the cluster's, without the rest of an ARN.
@@ -137,11 +137,15 @@ func (e *eks) checkCluster() (err error) {
 	case e.name == "" && e.ClusterID == "":
 		return invalid("cluster", "give the cluster's name or ARN", "--cluster is required")
 	// Self-managed clusters choose their own IDs, so EKS's rule for names would be too strict here.
-	case len(e.name) > longestID || !isWord(e.name) || strings.Contains(e.name, "://"):
-		return invalid("cluster", "",
-			"--cluster must be a name of at most %d ASCII characters, with no space or quote, and not a URL", longestID)
-	case len(e.ClusterID) > longestID || strings.ContainsFunc(e.ClusterID, unicode.IsControl):
-		return invalid("cluster-id", "", "--cluster-id must be one line of at most %d bytes", longestID)
+	case len(e.name) > maxIDLength || !isUnquotedToken(e.name) || strings.Contains(e.name, "://"):
+		return invalid(
+			"cluster",
+			"",
+			"--cluster must be a name of at most %d ASCII characters, with no space or quote, and not a URL",
+			maxIDLength,
+		)
+	case len(e.ClusterID) > maxIDLength || strings.ContainsFunc(e.ClusterID, unicode.IsControl):
+		return invalid("cluster-id", "", "--cluster-id must be one line of at most %d bytes", maxIDLength)
 	}
 	return nil
 }
@@ -150,7 +154,8 @@ func (e *eks) takeClusterARN() error {
 	parsed, _ := arn.Parse(e.name)
 	name, isCluster := strings.CutPrefix(parsed.Resource, "cluster/")
 	switch {
-	case parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) || parsed.AccountID == "":
+	case parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) ||
+		parsed.AccountID == "":
 		return invalid("cluster", "",
 			"--cluster is an ARN, but not of the form arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME")
 	case e.Region != "" && e.Region != parsed.Region:
@@ -177,11 +182,11 @@ func (e *eks) checkRoles() error {
 	}
 	e.RoleARNs = roles
 	switch {
-	case len(roles) > longestChain:
-		return invalid("role-arn", "", "--role-arn is given more than %d times", longestChain)
+	case len(roles) > maxRoles:
+		return invalid("role-arn", "", "--role-arn is given more than %d times", maxRoles)
 	case e.ForwardSessionName && e.SessionName != "":
 		return invalid("session-name", "", "--session-name and --forward-session-name exclude each other")
-	case e.Duration != 0 && (e.Duration < shortestSession || e.Duration > longestSession):
+	case e.Duration != 0 && (e.Duration < minSession || e.Duration > maxSession):
 		return invalid("duration", "", "--duration must be from 15m to 12h")
 	}
 	return cmp.Or(
@@ -191,7 +196,7 @@ func (e *eks) checkRoles() error {
 }
 
 func checkSessionText(option, value string) error {
-	if value != "" && (len(value) < 2 || len(value) > 64 || !madeOf(value, alphanumeric+"_+=,.@-")) {
+	if value != "" && (len(value) < 2 || len(value) > 64 || !containsOnly(value, alphanumeric+"_+=,.@-")) {
 		return invalid(option, "", "--%s must be 2 to 64 letters, digits or characters from _+=,.@-", option)
 	}
 	return nil
@@ -205,13 +210,14 @@ const (
 	alphanumeric = digits + lowerCase + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 )
 
-func madeOf(text, alphabet string) bool { return strings.Trim(text, alphabet) == "" }
+func containsOnly(text, alphabet string) bool { return strings.Trim(text, alphabet) == "" }
 
-// isWord reports whether text is empty, or a token without the quotes that a file or a variable may have kept.
-func isWord(text string) bool {
+// isUnquotedToken reports whether text is empty, or is visible ASCII without quotes. Quotes are often left over from a
+// file or a variable.
+func isUnquotedToken(text string) bool {
 	return text == "" || (source.IsToken(text) && !strings.ContainsAny(text, `"'`))
 }
 
 func isEKSName(name string) bool {
-	return name != "" && len(name) <= longestName && web.IsPlainName(name, "-_")
+	return name != "" && len(name) <= maxNameLength && web.IsPlainName(name, "-_")
 }

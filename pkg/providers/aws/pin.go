@@ -8,7 +8,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
-// pin tolerates a profile that does not exist yet, since a kubeconfig may be written before it.
+// pin accepts a profile that does not exist yet, because a kubeconfig may be written before the profile is.
 func pin(options Options) (source.Pins, error) {
 	e, err := newEKS(options)
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// credentialProcess is run on every call: nothing but its answer says who it would answer as.
-// No error quotes its output or its arguments, since either may hold a secret.
+// credentialProcess runs the program on every call, because only its output shows which identity it returns. No error
+// quotes its output or its arguments, which may contain secrets.
 func (s *session) credentialProcess(p profile) (*method, error) {
 	if !p.Has("credential_process") {
 		return nil, nil
@@ -46,12 +46,12 @@ func (s *session) credentialProcess(p profile) (*method, error) {
 			return keys{}, credential.Errorf(credential.NoCredentials, "%s printed %w", name, err).
 				WithHint("run that command yourself to see its output")
 		}
-		return s.overdueIfSDK(k).checked(name)
+		return s.allowExpiredUnderSDK(k).validate(name)
 	}
 	return &method{name: name, statedAccount: p.settings["aws_account_id"], get: get}, nil
 }
 
-// throughShell returns what the SDK would run. The AWS CLI uses no shell.
+// throughShell returns the shell command that the SDK would run. The AWS CLI uses no shell.
 func throughShell(line string) ([]string, error) {
 	cmd, err := processcreds.DefaultNewCommandBuilder{Args: []string{line}}.NewCommand(context.Background())
 	if err != nil {
@@ -62,15 +62,16 @@ func throughShell(line string) ([]string, error) {
 
 func runProcess(ctx context.Context, name string, args []string) ([]byte, error) {
 	command := host.Command{Args: args, Stderr: io.Discard}
-	said := &advice{terminal: credential.TerminalFrom(ctx)}
-	if said.terminal != nil {
-		command.Interactive, command.Stderr = true, said
+	stderr := &stderrRelay{terminal: credential.TerminalFrom(ctx)}
+	if stderr.terminal != nil {
+		command.Interactive, command.Stderr = true, stderr
 	}
 	output, err := command.Run(ctx)
-	why := "run that command yourself to see why; what it says may hold secrets, so only a terminal is shown it"
-	if said.end(err != nil) {
+	why := "run that command yourself to see why; without a terminal its stderr is hidden, because " +
+		"it may contain secrets"
+	if stderr.end(err != nil) {
 		callctx.RestartTimeout(ctx)
-		why = "see what it said, above"
+		why = "see its stderr above"
 	}
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {

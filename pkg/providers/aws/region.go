@@ -13,11 +13,11 @@ import (
 // partition is a group of regions that accept the same credentials. Host names come from the SDK.
 type partition struct {
 	id, regionPrefix string
-	// home signs when no region is set.
-	home string
+	// defaultRegion is used for signing when no region is set.
+	defaultRegion string
 }
 
-// The last one takes every region that the others do not.
+// The last partition matches every region that the others do not.
 var partitions = [...]partition{
 	{"aws-cn", "cn-", "cn-northwest-1"},
 	{"aws-us-gov", "us-gov-", "us-gov-west-1"},
@@ -40,7 +40,8 @@ func partitionOf(region string) (p partition) {
 	return p
 }
 
-// isRegion checks the shape alone, so that a new region works at once. A region becomes part of a host name.
+// isRegion checks only the format, so that new regions work at once. The check matters because a region becomes part
+// of a host name.
 func isRegion(text string) bool {
 	parts := strings.Split(text, "-")
 	for i, part := range parts {
@@ -48,14 +49,14 @@ func isRegion(text string) bool {
 		if i == len(parts)-1 {
 			alphabet = digits
 		}
-		if part == "" || !madeOf(part, alphabet) {
+		if part == "" || !containsOnly(part, alphabet) {
 			return false
 		}
 	}
 	return len(parts) >= 3 && len(text) < 64
 }
 
-// parseRegion also reads fips-us-east-1 and us-east-1-fips, which AWS's tools take for the region's FIPS hosts.
+// parseRegion also accepts fips-us-east-1 and us-east-1-fips, which select the region's FIPS hosts in AWS's tools.
 func parseRegion(given source.Setting) (region string, fips bool, err error) {
 	text := strings.ToLower(given.Value)
 	if text == "" || text == "aws-global" {
@@ -78,12 +79,12 @@ func (s *session) implyPartitionOf(resource string) {
 	parsed, _ := arn.Parse(resource)
 	for _, p := range partitions {
 		if p.id == parsed.Partition {
-			s.impliedRegion = p.home
+			s.impliedRegion = p.defaultRegion
 		}
 	}
 }
 
-// signingRegion need not be the cluster's: a token from any region of its partition is accepted.
+// signingRegion may differ from the cluster's region, because a cluster accepts tokens from its whole partition.
 func (s *session) signingRegion() string {
-	return cmp.Or(s.region, s.impliedRegion, partitionOf("").home)
+	return cmp.Or(s.region, s.impliedRegion, partitionOf("").defaultRegion)
 }

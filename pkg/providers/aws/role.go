@@ -19,13 +19,13 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Trust policies and Kubernetes user names can hold the session name, so each default is the chain's own.
+// Trust policies and Kubernetes user names can depend on the session name, so each chain keeps its tool's default.
 const (
 	cliFlagSessionName = "EKSGetTokenAuth"
 	sdkSessionPrefix   = "aws-go-sdk-"
 )
 
-// newSessionName names a session that no setting names. The SDK gives a web identity's no prefix.
+// newSessionName returns the default session name. The SDK uses no prefix for a web identity.
 func (s *session) newSessionName(sdkPrefix string) string {
 	if s.sdk != nil {
 		return sdkPrefix + strconv.FormatInt(time.Now().UnixNano(), 10)
@@ -33,7 +33,7 @@ func (s *session) newSessionName(sdkPrefix string) string {
 	return "botocore-session-" + strconv.FormatInt(time.Now().Unix(), 10)
 }
 
-// sessionKey is a session's name in a cache key, which keeps the sessions that each chain names apart.
+// sessionKey returns the session name for a cache key. The two chains' default names get different keys.
 func (s *session) sessionKey(name string) string {
 	if name == "" && s.sdk != nil {
 		return "named by the SDK"
@@ -54,13 +54,13 @@ func checkRoleARN(setting, text string) error {
 	switch {
 	case strings.HasPrefix(parsed.Resource, "assumed-role/"):
 		return fmt.Errorf("%s names a session; give the role itself, as arn:PARTITION:iam::ACCOUNT:role/NAME", setting)
-	case parsed.Service != "iam" || !isRole || name == "" || len(text) > 2048 || !isWord(text):
+	case parsed.Service != "iam" || !isRole || name == "" || len(text) > 2048 || !isUnquotedToken(text):
 		return fmt.Errorf("%s must have the form arn:PARTITION:iam::ACCOUNT:role/NAME", setting)
 	}
 	return nil
 }
 
-// role is the one in the profile's role_arn.
+// role returns the role in the profile's role_arn, with its settings.
 func (p profile) role() (role, error) {
 	r := role{
 		arn: p.settings["role_arn"], externalID: p.settings["external_id"],
@@ -93,8 +93,9 @@ func (e *eks) flagRoles() []role {
 	return roles
 }
 
-// assuming caches the role under the caller's very keys, so no other caller is ever handed it.
-func (s *session) assuming(r role, caller *method) *method {
+// withRole returns a method that assumes r as caller. The cache key includes the caller's secret key, so no other
+// caller can get the cached session.
+func (s *session) withRole(r role, caller *method) *method {
 	name := "role " + r.arn + " from " + caller.name
 	m := &method{name: name, account: accountOf(r.arn), first: caller.origin()}
 	m.roles = append(slices.Clone(caller.roles), r.arn)
@@ -104,11 +105,11 @@ func (s *session) assuming(r role, caller *method) *method {
 			return keys{}, err
 		}
 		s.implyPartitionOf(r.arn)
-		proof := append(s.issuer(stsService, s.signingRegion()), "AssumeRole", from.ID, from.Secret, from.Token,
+		identity := append(s.issuer(stsService, s.signingRegion()), "AssumeRole", from.ID, from.Secret, from.Token,
 			r.arn, r.externalID, s.sessionKey(r.sessionName), r.sourceIdentity, r.mfaSerial,
 			strconv.FormatBool(r.forwardSessionName),
 			r.duration.String())
-		return s.cached(ctx, r.arn, proof, func(ctx context.Context) (keys, error) {
+		return s.cached(ctx, r.arn, identity, func(ctx context.Context) (keys, error) {
 			assumed, err := s.assumeRole(ctx, r, from)
 			if err != nil {
 				return keys{}, fmt.Errorf("assuming %s: %w", name, err)
@@ -125,7 +126,7 @@ func (s *session) assumeRole(ctx context.Context, r role, caller keys) (keys, er
 		return keys{}, err
 	}
 	if r.forwardSessionName {
-		who, err := s.whoIs(ctx, caller)
+		who, err := s.callerIdentity(ctx, caller)
 		if err != nil {
 			return keys{}, err
 		}
@@ -156,7 +157,7 @@ func askMFACode(ctx context.Context, serial string) (*string, error) {
 	terminal := credential.TerminalFrom(ctx)
 	if terminal == nil {
 		return nil, credential.Errorf(credential.LoginRequired,
-			"it needs an MFA code from %s, and there is no terminal to ask at", serial).
+			"the role needs an MFA code from %s, and there is no terminal to prompt in", serial).
 			WithHint("run the same command once in a terminal, with nothing piped into it; " +
 				"the role is then cached for its session")
 	}
@@ -165,7 +166,7 @@ func askMFACode(ctx context.Context, serial string) (*string, error) {
 		return nil, err
 	}
 	// Authenticator apps show the code in two halves.
-	if code = strings.ReplaceAll(code, " ", ""); len(code) != 6 || !madeOf(code, digits) {
+	if code = strings.ReplaceAll(code, " ", ""); len(code) != 6 || !containsOnly(code, digits) {
 		return nil, credential.Errorf(credential.LoginRequired, "an MFA code is six digits").
 			WithHint("run the command again")
 	}
@@ -173,7 +174,7 @@ func askMFACode(ctx context.Context, serial string) (*string, error) {
 }
 
 func (s *session) explainDenial(ctx context.Context, r role, caller keys, denial error) error {
-	if who, err := s.whoIs(ctx, caller); err == nil && holdsRole(*who.Arn, r.arn) {
+	if who, err := s.callerIdentity(ctx, caller); err == nil && isSessionOf(*who.Arn, r.arn) {
 		return credential.Errorf(credential.Denied,
 			"the caller already holds this role, as %s, and the role does not trust itself", *who.Arn).
 			WithHint("leave out the --role-arn or role_arn that names it, or add the role to its own trust policy")
@@ -181,20 +182,20 @@ func (s *session) explainDenial(ctx context.Context, r role, caller keys, denial
 	hint := "check the role's trust policy, any external id that it needs, " +
 		"and that the caller is allowed sts:AssumeRole"
 	if r.mfaSerial != "" {
-		hint = "an MFA code works once, so try the next one; otherwise " + hint
+		hint = "an MFA code works once, so try the next code; otherwise " + hint
 	}
 	return credential.Errorf(credential.Denied, "%w", denial).WithHint("%s", hint)
 }
 
-// holdsRole allows for a session's ARN leaving out the role's path.
-func holdsRole(callerARN, roleARN string) bool {
+// isSessionOf reports whether callerARN is a session of the role. A session's ARN leaves out the role's path.
+func isSessionOf(callerARN, roleARN string) bool {
 	kind, held, _ := canonical.Canonicalize(callerARN)
 	wanted, _ := canonical.StripPath(roleARN)
 	return kind == canonical.ASSUMED_ROLE && held == wanted
 }
 
-// whoIs needs no permission. The answer's fields are never nil.
-func (s *session) whoIs(ctx context.Context, caller keys) (*sts.GetCallerIdentityOutput, error) {
+// callerIdentity calls GetCallerIdentity, which needs no permission. The result's fields are never nil.
+func (s *session) callerIdentity(ctx context.Context, caller keys) (*sts.GetCallerIdentityOutput, error) {
 	client, c, err := s.stsClient(ctx, caller)
 	if err != nil {
 		return nil, err
@@ -209,7 +210,7 @@ func (s *session) whoIs(ctx context.Context, caller keys) (*sts.GetCallerIdentit
 }
 
 func (s *session) stsClient(ctx context.Context, caller awssdk.CredentialsProvider) (*sts.Client, connection, error) {
-	s.adoptInstanceRegion(ctx)
+	s.defaultToInstanceRegion(ctx)
 	c, err := s.connect(stsService)
 	return sts.New(sts.Options{
 		Region: s.signingRegion(), Credentials: caller, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override,
@@ -223,7 +224,7 @@ func fromSTS(c *types.Credentials) (keys, error) {
 	return keys{
 		ID: awssdk.ToString(c.AccessKeyId), Secret: awssdk.ToString(c.SecretAccessKey),
 		Token: awssdk.ToString(c.SessionToken), Expiry: awssdk.ToTime(c.Expiration),
-	}.issued("STS")
+	}.validateTemporary("STS")
 }
 
 // optional leaves a zero value out of a request.

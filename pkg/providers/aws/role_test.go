@@ -23,7 +23,7 @@ func asAlice(t *testing.T) *world {
 
 func TestSixtyFourProcessesMakeOneAssumeRoleCall(t *testing.T) {
 	w := asAlice(t)
-	w.herd("alice/admin", "--role-arn", role("admin"))
+	w.runConcurrently("alice/admin", "--role-arn", role("admin"))
 	if requests := w.cloud.STS.Requests(); len(requests) != 1 {
 		t.Errorf("STS saw %v", requests)
 	}
@@ -148,9 +148,9 @@ func TestARoleThatIsAlreadyHeldIsExplained(t *testing.T) {
 	w.set(w.cloud.Assumed("alice", role("teams/admin"), "ci").Env()...)
 	w.eks("--role-arn", role("teams/admin")).Exit(12, "already holds this role", "assumed-role/admin/ci")
 
-	namesake := "arn:aws:iam::444455556666:role/admin"
-	w.cloud.SetRole(namesake, standin.Role{Trusts: "bob"})
-	w.eks("--role-arn", namesake).Exit(12, "trust policy").Hides("already holds")
+	sameName := "arn:aws:iam::444455556666:role/admin"
+	w.cloud.SetRole(sameName, standin.Role{Trusts: "bob"})
+	w.eks("--role-arn", sameName).Exit(12, "trust policy").Hides("already holds")
 }
 
 // refuseAtSTS has STS answer with code as many times as the counter says.

@@ -10,14 +10,14 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// everything, as the value of --profiles or --regions, stands for all of them.
-const everything = "all"
+// allValue is the value of --profiles or --regions that selects all of them.
+const allValue = "all"
 
 // listChoice is what a listing covers.
 type listChoice struct {
-	// profiles has the one in the options, which may be "", unless others were chosen.
+	// profiles holds the value of --profiles, or else the one profile in the options, which may be "".
 	profiles []string
-	// regions is empty for each profile's own, and with allRegions.
+	// regions is empty if each profile uses its own region, or if allRegions is set.
 	regions                 []string
 	allProfiles, allRegions bool
 }
@@ -52,7 +52,7 @@ func chooseScopes(options Options, profiles, regions []string) (c listChoice, er
 	return c, nil
 }
 
-// readChoice returns the items in the user's order, each once, or none if they say all.
+// readChoice returns the items in the user's order, without duplicates. For "all" it returns no items.
 func readChoice(flag string, given []string, single, singleValue string) (items []string, all bool, err error) {
 	for _, item := range given {
 		if item = strings.TrimSpace(item); item != "" && !slices.Contains(items, item) {
@@ -62,7 +62,7 @@ func readChoice(flag string, given []string, single, singleValue string) (items 
 	switch {
 	case len(items) > 0 && singleValue != "":
 		return nil, false, credential.Errorf(credential.Usage, "%s and %s exclude each other", single, flag)
-	case len(items) == 1 && strings.EqualFold(items[0], everything):
+	case len(items) == 1 && strings.EqualFold(items[0], allValue):
 		return nil, true, nil
 	}
 	return items, false, nil
@@ -82,7 +82,8 @@ func (f *sharedFiles) profileNames() []string {
 	return slices.Compact(names)
 }
 
-// lacksCredentials is true of a profile that only sets a region, say. It would list as the machine.
+// lacksCredentials reports a profile that sets only a region, for example. Listing with such a profile would use the
+// machine's own role.
 func (f *sharedFiles) lacksCredentials(name string) bool {
 	return !slices.ContainsFunc([]string{
 		"aws_access_key_id", "role_arn", "sso_account_id", "sso_role_name", "credential_process", "login_session",
@@ -97,22 +98,22 @@ func completeProfiles() []string {
 	return files.profileNames()
 }
 
-func (l *listing) regionsOf(ctx context.Context, in login) ([]string, error) {
+func (l *listing) regionsOf(ctx context.Context, in listCaller) ([]string, error) {
 	switch {
 	case l.choice.allRegions:
 		return in.enabledRegions(ctx)
 	case len(l.choice.regions) > 0:
 		return l.choice.regions, nil
 	}
-	if in.adoptInstanceRegion(ctx); in.region == "" {
+	if in.defaultToInstanceRegion(ctx); in.region == "" {
 		return nil, credential.Errorf(credential.Usage, "listing needs a region").
 			WithHint("add --region, or --regions all")
 	}
 	return []string{in.region}, nil
 }
 
-// enabledRegions asks EC2, since a region that is not enabled answers as it would to a bad key.
-func (in login) enabledRegions(ctx context.Context) ([]string, error) {
+// enabledRegions asks EC2, because a disabled region returns the same error as an invalid key.
+func (in listCaller) enabledRegions(ctx context.Context) ([]string, error) {
 	c, err := in.connect(ec2Service)
 	if err != nil {
 		return nil, err

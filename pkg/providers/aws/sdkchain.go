@@ -49,7 +49,7 @@ func (s *session) loadAsSDK() error {
 		return err
 	}
 	name := cmp.Or(s.Profile, env.SharedConfigProfile, "default")
-	// The context is for values alone: nothing here waits on it.
+	// The SDK only reads values from this context, and never waits on it.
 	s.sdk.shared, err = config.LoadSharedConfigProfile(context.Background(), name,
 		func(o *config.LoadSharedConfigOptions) {
 			o.ConfigFiles, o.CredentialsFiles = []string{s.files.configPath}, []string{s.files.credentialsPath}
@@ -57,7 +57,7 @@ func (s *session) loadAsSDK() error {
 	s.sdk.shared.Profile = name
 	s.profile = sdkProfile(s.sdk.shared)
 	if absent, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok && absent.Profile == name {
-		// The SDK lets AWS_DEFAULT_PROFILE, like the default, name a profile that does not exist.
+		// The SDK accepts a missing profile if it is the default profile or comes from AWS_DEFAULT_PROFILE.
 		if s.chosenProfile.Name == "AWS_DEFAULT_PROFILE" {
 			s.chosenProfile, s.profile.name, s.sdk.shared.Profile = source.Setting{}, "default", "default"
 		}
@@ -84,7 +84,7 @@ func (f *sharedFiles) checkForSDK(path string) error {
 	if !info.Mode().IsRegular() {
 		return nil
 	}
-	saved, err := host.ReadFile(path, largestConfig)
+	saved, err := host.ReadFile(path, maxConfigSize)
 	if credential.KindOf(err) == credential.Malformed {
 		return err
 	}
@@ -96,7 +96,7 @@ func (f *sharedFiles) checkForSDK(path string) error {
 	return nil
 }
 
-// refusedVariable finds the variable's name, and drops the SDK's text, which quotes the value.
+// refusedVariable names the variable, and drops the SDK's error text, which quotes the value.
 func refusedVariable(err error) error {
 	text := err.Error()
 	for _, variable := range os.Environ() {
@@ -116,7 +116,7 @@ func (s *session) refusedProfile(err error) error {
 			"profile %q leads to source_profile %s, which does not exist or holds no credentials", s.profile.name,
 			redact.Quote(broken.Profile))
 	}
-	// A value that was not understood comes after these words.
+	// The SDK quotes the invalid value after these words, so cut it off.
 	reason, _, _ := strings.Cut(err.Error(), " from shared config")
 	if strings.HasPrefix(reason, "failed to find SSO session section") {
 		reason = "an sso_session has no [sso-session]"
@@ -125,7 +125,7 @@ func (s *session) refusedProfile(err error) error {
 		WithHint("correct it in the config file or the credentials file")
 }
 
-// sdkProfile gives the settings that the SDK has read the names that they have in the files.
+// sdkProfile converts what the SDK has read back to the setting names of the files.
 func sdkProfile(c config.SharedConfig) profile {
 	p := profile{name: c.Profile, serviceEndpoints: settings{}, settings: settings{
 		"role_arn": c.RoleARN, "external_id": c.ExternalID, "role_session_name": c.RoleSessionName,
@@ -149,7 +149,7 @@ func sdkProfile(c config.SharedConfig) profile {
 		p.settings["ec2_metadata_service_endpoint_mode"] = "ipv6"
 	}
 	if asked := awssdk.ToDuration(c.RoleDurationSeconds); asked > 0 {
-		p.settings["duration_seconds"] = strconv.Itoa(int(max(asked, shortestSession) / time.Second))
+		p.settings["duration_seconds"] = strconv.Itoa(int(max(asked, minSession) / time.Second))
 	}
 	if c.SSOSession != nil {
 		p.ssoSession = settings{"sso_start_url": c.SSOSession.SSOStartURL, "sso_region": c.SSOSession.SSORegion}
@@ -181,7 +181,7 @@ func (s *session) sdkProfileMethod(c config.SharedConfig) (m *method, err error)
 	case c.Source != nil:
 		m, err = s.sdkProfileMethod(*c.Source)
 	case c.Credentials.HasKeys():
-		m = fixed("the keys of profile "+strconv.Quote(p.name), c.Credentials.AccountID, fromSDK(c.Credentials))
+		m = staticMethod("the keys of profile "+strconv.Quote(p.name), c.Credentials.AccountID, fromSDK(c.Credentials))
 	case c.CredentialSource != "":
 		m, err = s.credentialSource(p, s.sdkEnvironmentKeys)
 	case c.WebIdentityTokenFile != "":
@@ -202,7 +202,7 @@ func (s *session) sdkProfileMethod(c config.SharedConfig) (m *method, err error)
 	if err != nil {
 		return nil, err
 	}
-	return s.assuming(r, m), nil
+	return s.withRole(r, m), nil
 }
 
 func (s *session) sdkEnvironmentKeys() (*method, error) {
@@ -211,9 +211,13 @@ func (s *session) sdkEnvironmentKeys() (*method, error) {
 		return nil, nil
 	}
 	k := fromSDK(given)
-	// The SDK ignores this variable, so it may shorten the token's reported life and never refuses the keys.
+	// The SDK ignores this variable. So here it can shorten the token's reported expiry, but never fails the call.
 	if expiry, _ := time.Parse(time.RFC3339, source.Variable("AWS_CREDENTIAL_EXPIRATION").Value); !expiry.IsZero() {
 		k.Expiry = expiry
 	}
-	return fixed(source.Variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY").Name, given.AccountID, k.evenIfOverdue()), nil
+	return staticMethod(
+		source.Variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY").Name,
+		given.AccountID,
+		k.allowExpired(),
+	), nil
 }

@@ -21,8 +21,8 @@ type session struct {
 	profile        profile
 	profileMissing bool
 
-	// region is "" when nothing names the cluster's. impliedRegion then serves
-	// for signing: it is in the partition that the credentials belong to.
+	// region is the cluster's region, or "" if it is not set. Signing then uses impliedRegion, which is in the
+	// credentials' partition.
 	region, impliedRegion string
 	// fipsRegion says that region was given in the form fips-us-east-1.
 	fipsRegion bool

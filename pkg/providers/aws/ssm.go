@@ -35,7 +35,7 @@ func (e *eks) SSMConfig(ctx context.Context, profile, region string) (_ awssdk.C
 	if err != nil {
 		return awssdk.Config{}, err
 	}
-	if s.adoptInstanceRegion(ctx); s.region == "" {
+	if s.defaultToInstanceRegion(ctx); s.region == "" {
 		return awssdk.Config{}, credential.Errorf(credential.Usage, "Session Manager needs the instance's region").
 			WithHint("set AWS_REGION, or the region of the AWS profile")
 	}

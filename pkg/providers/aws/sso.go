@@ -16,7 +16,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// ssoRole is a role that IAM Identity Center hands out.
+// ssoRole is a role from IAM Identity Center.
 type ssoRole struct {
 	account, name, region string
 	login                 loginFile
@@ -72,8 +72,8 @@ func (s *session) ssoRoleOf(p profile) (*method, error) {
 	return loginMethod(name, r.account, func(ctx context.Context) (keys, error) { return s.ssoKeys(ctx, r) }), nil
 }
 
-// ssoKeys caches under the access token, so a logout, or another person's login, is a miss.
-// A role outlives the login that got it, as it does in the AWS CLI.
+// ssoKeys puts the access token in the cache key, so a logout or another person's login is a miss. As in the AWS CLI,
+// cached role credentials stay usable after the login expires.
 func (s *session) ssoKeys(ctx context.Context, r ssoRole) (keys, error) {
 	login, notRenewed := currentLogin(ctx, s, r.login, func(ctx context.Context, _ savedSSOLogin) error {
 		return s.renewSSO(ctx, r)
@@ -83,10 +83,10 @@ func (s *session) ssoKeys(ctx context.Context, r ssoRole) (keys, error) {
 	}
 	s.impliedRegion = withoutFIPS(r.region)
 	token := login.AccessToken
-	proof := append(s.issuer(ssoService, r.region), r.region, token, r.account, r.name)
-	return s.cached(ctx, "SSO role "+r.name+" in "+r.account, proof, func(ctx context.Context) (keys, error) {
+	identity := append(s.issuer(ssoService, r.region), r.region, token, r.account, r.name)
+	return s.cached(ctx, "SSO role "+r.name+" in "+r.account, identity, func(ctx context.Context) (keys, error) {
 		if token == "" || time.Until(login.ExpiresAt) <= 0 {
-			return keys{}, cmp.Or(notRenewed, r.login.required("the login has expired"))
+			return keys{}, cmp.Or(notRenewed, r.login.loginRequired("the login has expired"))
 		}
 		return s.getRoleCredentials(ctx, r, token)
 	})
@@ -107,7 +107,7 @@ func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token strin
 		})
 	})
 	if codeOf(err) == "UnauthorizedException" {
-		return keys{}, r.login.required("the login has ended: %w", err)
+		return keys{}, r.login.loginRequired("the login is no longer valid: %w", err)
 	}
 	if err != nil {
 		return keys{}, err
@@ -116,7 +116,7 @@ func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token strin
 	return keys{
 		ID: awssdk.ToString(got.AccessKeyId), Secret: awssdk.ToString(got.SecretAccessKey),
 		Token: awssdk.ToString(got.SessionToken), Expiry: time.UnixMilli(got.Expiration),
-	}.issued(ssoService.title)
+	}.validateTemporary(ssoService.title)
 }
 
 // oidcFunc adapts a function to ssocreds.CreateTokenAPIClient.

@@ -12,10 +12,10 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-func fixed(origin, statedAccount string, k keys) *method {
+func staticMethod(origin, statedAccount string, k keys) *method {
 	return &method{
 		name: origin, statedAccount: statedAccount,
-		get: func(context.Context) (keys, error) { return k.checked(origin) },
+		get: func(context.Context) (keys, error) { return k.validate(origin) },
 	}
 }
 
@@ -40,16 +40,16 @@ func environmentKeys() (*method, error) {
 				"AWS_CREDENTIAL_EXPIRATION is not an RFC 3339 time such as 2030-01-02T15:04:05Z")
 		}
 	}
-	return fixed(origin, source.Variable("AWS_ACCOUNT_ID").Value, k), nil
+	return staticMethod(origin, source.Variable("AWS_ACCOUNT_ID").Value, k), nil
 }
 
-// storedKeys takes a profile as one file has it, since keys are never put together from two.
+// storedKeys takes the profile's section from one file, because keys from two files are never combined.
 func storedKeys(path string, p profile) (*method, error) {
 	if !p.Has("aws_access_key_id") {
 		return nil, nil
 	}
 	in := p.settings
-	return fixed(fmt.Sprintf("profile %q in %s", p.name, path), in["aws_account_id"], keys{
+	return staticMethod(fmt.Sprintf("profile %q in %s", p.name, path), in["aws_account_id"], keys{
 		ID: in["aws_access_key_id"], Secret: in["aws_secret_access_key"],
 		Token: cmp.Or(in["aws_security_token"], in["aws_session_token"]),
 	}), nil
@@ -61,7 +61,7 @@ func ec2CredentialFile() (*method, error) {
 	if path == "" {
 		return nil, nil
 	}
-	text, err := host.ReadText(expandPath(path), largestConfig)
+	text, err := host.ReadText(expandPath(path), maxConfigSize)
 	if err != nil {
 		return nil, credential.Errorf(credential.NoCredentials, "AWS_CREDENTIAL_FILE: %w", err)
 	}
@@ -69,7 +69,11 @@ func ec2CredentialFile() (*method, error) {
 	if !pairs.Has("AWSAccessKeyId") {
 		return nil, nil
 	}
-	return fixed("AWS_CREDENTIAL_FILE", "", keys{ID: pairs["AWSAccessKeyId"], Secret: pairs["AWSSecretKey"]}), nil
+	return staticMethod(
+		"AWS_CREDENTIAL_FILE",
+		"",
+		keys{ID: pairs["AWSAccessKeyId"], Secret: pairs["AWSSecretKey"]},
+	), nil
 }
 
 // botoFile reads boto 2's files, which the AWS CLI also puts ahead of a machine's role.
@@ -81,7 +85,7 @@ func (s *session) botoFile() (*method, error) {
 			return nil, err
 		}
 		if in := sections.Section("Credentials"); in.Has("aws_access_key_id") {
-			return fixed(path, "", keys{ID: in["aws_access_key_id"], Secret: in["aws_secret_access_key"]}), nil
+			return staticMethod(path, "", keys{ID: in["aws_access_key_id"], Secret: in["aws_secret_access_key"]}), nil
 		}
 	}
 	return nil, nil

@@ -26,16 +26,16 @@ func (e *eks) Credential(ctx context.Context) (credential.Credential, error) {
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	// A token needs only the right partition, which a role or a login already tells.
+	// A token needs only the right partition, which a role or a login already implies.
 	if s.impliedRegion == "" {
-		s.adoptInstanceRegion(ctx)
+		s.defaultToInstanceRegion(ctx)
 	}
 	return s.signToken(signer)
 }
 
-// signToken has aws-iam-authenticator presign the request that the cluster will send to STS to learn who signed
-// it. The generator takes no context, so it gets keys that are at hand and a client that can reach nothing.
-// Clusters accept STS's public hosts only, so endpoint overrides play no part.
+// signToken uses aws-iam-authenticator to presign the STS request that the cluster sends to identify the caller. The
+// generator takes no context, so it gets keys that are already resolved and a client that cannot use the network.
+// Endpoint overrides are ignored, because clusters accept only STS's public hosts.
 func (s *session) signToken(signer keys) (credential.Credential, error) {
 	region := s.signingRegion()
 	options := sts.Options{
@@ -52,7 +52,7 @@ func (s *session) signToken(signer keys) (credential.Credential, error) {
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	// The generator's own expiry takes no account of the keys'.
+	// The generator's own expiry ignores the expiry of the keys.
 	expiry := time.Now().Truncate(time.Second).Add(tokenLife)
 	if !signer.Expiry.IsZero() && signer.Expiry.Before(expiry) {
 		expiry = signer.Expiry

@@ -46,9 +46,9 @@ func (s *session) webIdentityRole(file, roleARN, sessionName string) (*method, e
 		}
 		redact.Add(token)
 		s.implyPartitionOf(roleARN)
-		proof := append(s.issuer(stsService, s.signingRegion()), "AssumeRoleWithWebIdentity", token,
+		identity := append(s.issuer(stsService, s.signingRegion()), "AssumeRoleWithWebIdentity", token,
 			roleARN, s.sessionKey(sessionName))
-		return s.cached(ctx, roleARN, proof, func(ctx context.Context) (keys, error) {
+		return s.cached(ctx, roleARN, identity, func(ctx context.Context) (keys, error) {
 			client, c, err := s.stsClient(ctx, nil)
 			if err != nil {
 				return keys{}, err

@@ -9,7 +9,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Identify asks STS who the keys are, which needs no permission.
+// Identify asks STS for the caller's identity, which needs no permission.
 func (e *eks) Identify(ctx context.Context, cred credential.Credential) (identity source.Identity, err error) {
 	s, err := e.open()
 	if err != nil {
@@ -25,7 +25,7 @@ func (e *eks) Identify(ctx context.Context, cred credential.Credential) (identit
 	if cred.Token == "" {
 		return identity, nil
 	}
-	// A role is the principal even where STS cannot be asked for the session.
+	// If STS cannot be asked for the session, the last role is still the principal.
 	if n := len(signer.roles); n > 0 {
 		identity.Principal = signer.roles[n-1]
 	}
@@ -34,7 +34,7 @@ func (e *eks) Identify(ctx context.Context, cred credential.Credential) (identit
 	if err != nil {
 		return identity, err
 	}
-	who, err := s.whoIs(ctx, caller)
+	who, err := s.callerIdentity(ctx, caller)
 	if err != nil {
 		return identity, err
 	}
@@ -50,7 +50,7 @@ func (m *method) origin() string {
 	return m.name
 }
 
-// reason says which setting decided, since that is what people get wrong.
+// reason names the setting that chose the credentials, which is the most common source of mistakes.
 func (s *session) reason() string {
 	chosen, keys := s.chosenProfile, source.Variable("AWS_ACCESS_KEY_ID")
 	switch {
@@ -66,5 +66,5 @@ func (s *session) reason() string {
 	case chosen.Given():
 		return chosen.Name + " is " + redact.Quote(chosen.Value)
 	}
-	return "no flag or variable names a profile or keys, so the default profile counts, and after it the machine"
+	return "no flag or variable names a profile or keys, so the default profile is used, or else the machine's role"
 }

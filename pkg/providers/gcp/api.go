@@ -14,7 +14,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-var errTokenRefused = errors.New("does not accept the token")
+var errTokenRejected = errors.New("does not accept the token")
 
 // apiBase returns a Google API's v1 URL with no trailing slash. Terraform's
 // variable for it includes the version, and gcloud's property does not.
@@ -46,7 +46,7 @@ func (g *gke) quotaProject(clusterProject string) (string, error) {
 		project = cmp.Or(source.Variable("GOOGLE_BILLING_PROJECT"), source.Flag("--project", clusterProject))
 	}
 	switch project.Value {
-	// gcloud's words for the project in hand, which this API bills without being told.
+	// These are gcloud's values for the current project, which this API bills by default.
 	case "", "LEGACY", "CURRENT_PROJECT", "CURRENT_PROJECT_WITH_FALLBACK":
 		return "", nil
 	}
@@ -62,11 +62,11 @@ type apiCall struct {
 	body        []byte
 	// quotaProject, if set, is billed for the call.
 	quotaProject string
-	// explain turns Google's refusal into an error. It is not asked about a refused token.
-	explain func(fault) error
+	// explain turns Google's error response into an error. It is not called for a rejected token.
+	explain func(googleError) error
 }
 
-// callAPI returns the body of a 200.
+// callAPI returns the response body if the status is 200, and otherwise an error.
 func (g *gke) callAPI(ctx context.Context, as login, call apiCall) (body []byte, err error) {
 	err = g.withToken(ctx, as, func(token string) error {
 		req, err := http.NewRequestWithContext(ctx, call.method, call.url, bytes.NewReader(call.body))
@@ -86,20 +86,21 @@ func (g *gke) callAPI(ctx context.Context, as login, call apiCall) (body []byte,
 			body = answer.Body
 			return err
 		}
-		fault := apiFault(answer)
+		failure := parseAPIError(answer)
 		switch {
-		case !fault.refuses(answer):
-			return unavailable(req.URL.Host, answer, fault)
+		case !failure.isRejection(answer):
+			return unavailable(req.URL.Host, answer, failure)
 		case answer.Status == http.StatusUnauthorized:
-			return credential.Errorf(credential.Denied, "%s %w for %s", req.URL.Host, errTokenRefused, as.who).
+			return credential.Errorf(credential.Denied, "%s %w for %s", req.URL.Host, errTokenRejected, as.who).
 				WithHint("renew the credentials; a token given in a variable lasts an hour and is never refreshed")
-		case call.quotaProject != "" && strings.Contains(fault.message, "serviceusage.services.use"):
+		case call.quotaProject != "" && strings.Contains(failure.message, "serviceusage.services.use"):
 			return credential.Errorf(credential.Denied, "%s may not bill project %s: %s", as.who,
-				call.quotaProject, fault).
-				WithHint("it needs roles/serviceusage.serviceUsageConsumer there; or unset gcloud's " +
+				call.quotaProject, failure).
+				WithHint("the identity needs roles/serviceusage.serviceUsageConsumer in that " +
+					"project; or unset gcloud's " +
 					"billing/quota_project, or USER_PROJECT_OVERRIDE")
 		}
-		return call.explain(fault)
+		return call.explain(failure)
 	})
 	return body, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/web"
 )
 
-// client is made on first use, which a cached token never reaches.
+// client is created on first use, so a cache hit does not pay for it.
 var client = sync.OnceValue(func() *http.Client {
 	transport := web.NewTransport(nil)
 	transport.Proxy = proxyFor
@@ -23,7 +23,8 @@ func proxyFor(req *http.Request) (*url.URL, error) {
 	return http.ProxyFromEnvironment(req)
 }
 
-// isInstanceAddress matches other clouds' metadata services. Through a proxy they would answer for the proxy's machine.
+// isInstanceAddress matches other clouds' metadata services. Through a proxy, they would return the credentials of the
+// proxy's machine.
 func isInstanceAddress(host string) bool {
 	address, err := netip.ParseAddr(host)
 	return err == nil && (address.IsLinkLocalUnicast() || address.String() == "fd00:ec2::254")

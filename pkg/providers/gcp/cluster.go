@@ -14,19 +14,19 @@ const (
 	containerGcloudVariable = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER"
 )
 
-// Cluster asks the Kubernetes Engine API each time, since a cluster can be replaced under its name.
+// Cluster calls the Kubernetes Engine API each time, because a cluster can be replaced by another with the same name.
 func (g *gke) Cluster(ctx context.Context) (credential.Cluster, error) {
 	found, err := g.Find(ctx)
 	return found.Cluster, err
 }
 
-// Find is Cluster, with the cluster's other addresses and the flags that name it whatever the shell says.
+// Find is like Cluster. It also returns the cluster's other addresses, and the flags that identify it in any shell.
 func (g *gke) Find(ctx context.Context) (source.Found, error) {
-	name, err := g.wholeName()
+	name, err := g.fullName()
 	if err != nil {
 		return source.Found{}, err
 	}
-	body, err := g.getContainer(ctx, name.project, name.String(), func(f fault, who string) error {
+	body, err := g.getContainer(ctx, name.project, name.String(), func(f googleError, who string) error {
 		return lookupFailure(f, name, who)
 	})
 	if credential.KindOf(err) == credential.NotFound && g.statedProject() == "" {
@@ -46,7 +46,7 @@ func (g *gke) Find(ctx context.Context) (source.Found, error) {
 
 // getContainer reads a resource of the Kubernetes Engine API.
 func (g *gke) getContainer(
-	ctx context.Context, project, path string, explain func(f fault, who string) error,
+	ctx context.Context, project, path string, explain func(f googleError, who string) error,
 ) ([]byte, error) {
 	base, err := g.apiBase("container", containerVariable)
 	if err != nil {
@@ -62,14 +62,14 @@ func (g *gke) getContainer(
 	}
 	return g.callAPI(ctx, caller, apiCall{
 		method: http.MethodGet, url: base + "/" + path, quotaProject: quota,
-		explain: func(f fault) error { return explain(f, caller.who) },
+		explain: func(f googleError) error { return explain(f, caller.who) },
 	})
 }
 
-func lookupFailure(f fault, name clusterName, who string) error {
+func lookupFailure(f googleError, name clusterName, who string) error {
 	switch f.code {
 	case "NOT_FOUND":
-		// Google says the same of an unknown method, or of a caller's account that is gone.
+		// Google also returns NOT_FOUND for an unknown method, and for a caller's deleted account.
 		if !strings.Contains(f.message, "/clusters/"+name.cluster) {
 			break
 		}
@@ -87,7 +87,8 @@ func lookupFailure(f fault, name clusterName, who string) error {
 			WithHint("check --cluster, --location and --project")
 	case "PERMISSION_DENIED", "FAILED_PRECONDITION":
 		return credential.Errorf(credential.Denied, "%s may not read cluster %s: %s", who, name, f).
-			WithHint("it needs container.clusters.get, as in %s, and the project needs the Kubernetes Engine API",
+			WithHint("the identity needs container.clusters.get, as in %s, and the project needs "+
+				"the Kubernetes Engine API",
 				roleClusterViewer)
 	}
 	return credential.Errorf(credential.Unavailable, "looking up cluster %s failed: %s", name, f).WithHint(proxyHint)

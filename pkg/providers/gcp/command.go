@@ -14,12 +14,13 @@ func init() {
 		Short: "A token for Google Kubernetes Engine",
 		Long: `Get a Google access token for GKE, with no need for gcloud or its plugin.
 
-Credentials are looked for as Terraform's google provider looks for them:
+Credentials are found in the same order as in Terraform's google provider:
 GOOGLE_OAUTH_ACCESS_TOKEN, GOOGLE_CREDENTIALS, GOOGLE_APPLICATION_CREDENTIALS,
 the application-default login, then the metadata server. For the account of
 "gcloud auth login", add --login gcloud.
 
-A token fits every cluster, so one need be named only where its address is needed.`,
+One token works for every cluster. Name a cluster only for commands that need
+its address, such as kubeconfig and wait.`,
 		Example: `  kubetoken gke
   kubetoken gke --login gcloud --account ada@example.com
   kubetoken gke --impersonate-service-account deploy@shop.iam.gserviceaccount.com
@@ -31,13 +32,8 @@ A token fits every cluster, so one need be named only where its address is neede
 
 func declare(set *source.OptionSet) source.Binding {
 	var o Options
-	set.String(
-		&o.Cluster,
-		"cluster",
-		"cluster's name, or projects/P/locations/L/clusters/NAME",
-		source.NamesCluster,
-		source.OneCluster,
-	)
+	set.String(&o.Cluster, "cluster", "cluster's name, or projects/P/locations/L/clusters/NAME",
+		source.NamesCluster, source.OneCluster)
 	set.String(&o.Location, "location", "cluster's region or zone [GOOGLE_REGION, GOOGLE_ZONE]")
 	set.String(&o.Project, "project", "cluster's project ID [GOOGLE_PROJECT]")
 	set.String(&o.Endpoint, "endpoint", "address to connect to: auto, public, private or dns (default auto)")
@@ -45,7 +41,7 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(&o.Account, "account", "gcloud account to use; implies --login gcloud")
 	set.String(&o.Configuration, "configuration", "gcloud configuration to use; implies --login gcloud")
 	set.String(&o.ImpersonateServiceAccount, "impersonate-service-account",
-		"service account to act as, after any delegates, with commas between ["+impersonationVariable+"]")
+		"service account to act as, after any comma-separated delegates ["+impersonationVariable+"]")
 	var projects []string
 	set.CommaList(&projects, "projects", "comma-separated `IDs` of the projects to list", source.Listing)
 	return source.Binding{
@@ -81,7 +77,7 @@ func label(o Options) string {
 	if err != nil {
 		return ""
 	}
-	if _, err := g.wholeName(); err != nil {
+	if _, err := g.fullName(); err != nil {
 		return ""
 	}
 	return g.name.cluster

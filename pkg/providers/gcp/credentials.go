@@ -24,11 +24,11 @@ const (
 )
 
 const (
-	publicUniverse  = "googleapis.com"
-	mostNestedFiles = 8
+	publicUniverse = "googleapis.com"
+	maxNesting     = 8
 )
 
-// credentials is Google's JSON for every type; each uses some of the fields.
+// credentials is Google's JSON format for all types of credentials. Each type uses some of the fields.
 type credentials struct {
 	Type           string `json:"type"`
 	UniverseDomain string `json:"universe_domain"`
@@ -57,7 +57,7 @@ type credentials struct {
 	Source    *credentials `json:"source_credentials"`
 }
 
-// parseCredentials returns errors that follow the file's name in a sentence, and quote none of data.
+// parseCredentials returns errors that complete a sentence after the file's name. They quote nothing from data.
 func parseCredentials(data []byte) (*credentials, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("is empty")
@@ -101,8 +101,8 @@ func (c *credentials) check(depth int) error {
 		if c.Source == nil {
 			return errors.New(`has no "source_credentials"`)
 		}
-		if depth == mostNestedFiles {
-			return fmt.Errorf(`nests "source_credentials" past the limit of %d`, mostNestedFiles)
+		if depth == maxNesting {
+			return fmt.Errorf(`nests "source_credentials" past the limit of %d`, maxNesting)
 		}
 		return cmp.Or(requireField("service_account_impersonation_url", c.ImpersonationURL),
 			c.Source.check(depth+1))

@@ -36,7 +36,7 @@ type description struct {
 			Private       string `json:"privateEndpoint"`
 		} `json:"ipEndpointsConfig"`
 	} `json:"controlPlaneEndpointsConfig"`
-	// Legacy is the older home of the addresses.
+	// Legacy is where older versions of the API put the addresses.
 	Legacy struct {
 		PrivateOnly bool   `json:"enablePrivateEndpoint"`
 		Public      string `json:"publicEndpoint"`
@@ -44,7 +44,7 @@ type description struct {
 	} `json:"privateClusterConfig"`
 }
 
-func garbled(name clusterName) error {
+func invalidDescription(name clusterName) error {
 	return credential.Errorf(credential.Unavailable, "the answer for cluster %s is not a usable description of it",
 		name).WithHint(proxyHint)
 }
@@ -52,7 +52,7 @@ func garbled(name clusterName) error {
 func parseCluster(body []byte, name clusterName, endpoint string) (source.Found, error) {
 	var d description
 	if json.Unmarshal(body, &d) != nil || d.Status == "" {
-		return source.Found{}, garbled(name)
+		return source.Found{}, invalidDescription(name)
 	}
 	return d.found(name, endpoint)
 }
@@ -60,7 +60,7 @@ func parseCluster(body []byte, name clusterName, endpoint string) (source.Found,
 // found accepts a cluster that is RECONCILING, DEGRADED or in ERROR, as gcloud does, because its API may still answer.
 func (d description) found(name clusterName, endpoint string) (source.Found, error) {
 	notReady := credential.Errorf(credential.NotReady, "cluster %s is not ready: %s", name,
-		fault{d.Status, d.StatusMessage})
+		googleError{d.Status, d.StatusMessage})
 	var failed error
 	switch {
 	case d.Status == "ERROR":
@@ -77,13 +77,14 @@ func (d description) found(name clusterName, endpoint string) (source.Found, err
 		private = cmp.Or(d.Endpoints.IP.Private, private)
 	}
 	return source.Found{
-		Cluster: cluster, OtherAddresses: d.hostsBeside(cluster.Server), Unfinished: failed,
+		Cluster: cluster, OtherAddresses: d.otherHosts(cluster.Server), Unfinished: failed,
 		PrivateEndpoint: cluster.Server == "https://"+private,
 	}, nil
 }
 
-// hostsBeside includes endpoints that are turned off, since Terraform reports those too.
-func (d description) hostsBeside(server string) []string {
+// otherHosts returns the cluster's hosts except server. It includes endpoints that are turned off, because Terraform
+// reports those too.
+func (d description) otherHosts(server string) []string {
 	hosts := []string{d.Endpoint, d.Endpoints.DNS.Endpoint, d.Legacy.Public, d.Legacy.Private}
 	if ip := d.Endpoints.IP; ip != nil {
 		hosts = append(hosts, ip.Public, ip.Private)
@@ -100,23 +101,24 @@ func (d description) connection(name clusterName, endpoint string) (credential.C
 	case host == "":
 		return credential.Cluster{},
 			credential.Errorf(credential.Usage, "cluster %s has no %s endpoint", name, endpoint).
-				WithHint("enable it, or choose another with --endpoint")
+				WithHint("enable that endpoint, or choose another endpoint with --endpoint")
 	case !isHost(host):
-		return credential.Cluster{}, garbled(name)
+		return credential.Cluster{}, invalidDescription(name)
 	case endpoint == endpointDNS && !d.Endpoints.DNS.Open:
 		return credential.Cluster{},
-			credential.Errorf(credential.Denied, "the DNS endpoint of cluster %s does not allow users' traffic", name).
+			credential.Errorf(credential.Denied, "the DNS endpoint of cluster %s does not allow "+
+				"external traffic", name).
 				WithHint("set allow_external_traffic, or run `gcloud container clusters update --enable-dns-access`")
 	case endpoint == endpointDNS:
 		// Google's front end serves this name with a public certificate, which the cluster's CA would reject.
 		return credential.Cluster{Server: "https://" + host}, nil
 	case !x509.NewCertPool().AppendCertsFromPEM(d.Auth.CA):
-		return credential.Cluster{}, garbled(name)
+		return credential.Cluster{}, invalidDescription(name)
 	}
 	return credential.Cluster{Server: "https://" + host, CertificateAuthority: d.Auth.CA}, nil
 }
 
-// address returns "" for an endpoint that is turned off. "auto" becomes "dns" where that is all there is.
+// address returns "" for an endpoint that is turned off. "auto" selects "dns" if the cluster has no IP endpoint.
 func (d description) address(endpoint string) (host, chosen string) {
 	dns, ip := d.Endpoints.DNS.Endpoint, d.Endpoints.IP
 	dnsOnly := dns != "" && (d.Endpoint == dns || d.Endpoint == "" || (ip != nil && !ip.Enabled))

@@ -19,8 +19,8 @@ const (
 	defaultProgramTimeout = 30 * time.Second
 )
 
-// subjectFromProgram speaks Google's protocol for executable-sourced credentials.
-// The library does too, but bounds neither the output nor the wait for a child's children.
+// subjectFromProgram implements Google's protocol for executable-sourced credentials. Google's library implements it
+// too, but limits neither the program's output nor the wait for the program's child processes.
 func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	config := c.Subject.Executable
 	command := strings.Fields(config.Command)
@@ -28,7 +28,7 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	if source.Variable(allowProgramsVariable).Value != "1" {
 		return "", credential.Errorf(credential.NoCredentials,
 			"the federation configuration runs %s, which is not allowed", program).
-			WithHint("if you trust it, set %s=1", allowProgramsVariable)
+			WithHint("if you trust the program, set %s=1", allowProgramsVariable)
 	}
 	env := []string{
 		"GOOGLE_EXTERNAL_ACCOUNT_AUDIENCE=" + c.Audience,
@@ -40,7 +40,7 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	}
 	if config.OutputFile != "" {
 		env = append(env, "GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE="+config.OutputFile)
-		saved, _ := host.ReadText(config.OutputFile, largestFile)
+		saved, _ := host.ReadText(config.OutputFile, maxFileSize)
 		if answer, err := parseProgramAnswer(saved); err == nil && answer.Success && time.Now().Unix() < answer.Expiry {
 			return answer.token(), nil
 		}
@@ -59,7 +59,7 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	answer, err := parseProgramAnswer(output.Stdout)
 	switch {
 	case err == nil && !answer.Success:
-		return "", credential.Errorf(credential.NoCredentials, "%s gave no subject token: %s", program, fault{
+		return "", credential.Errorf(credential.NoCredentials, "%s gave no subject token: %s", program, googleError{
 			answer.Code, answer.Message,
 		}).WithHint(runItHint)
 	case failure != nil:
@@ -97,9 +97,9 @@ func parseProgramAnswer(data []byte) (answer programAnswer, err error) {
 	case json.Unmarshal(data, &answer) != nil || answer.Version != 1:
 		err = errors.New("is not version 1 of Google's JSON for executable-sourced credentials")
 	case answer.Success && answer.token() == "":
-		err = errors.New("holds no token of the type that it states")
+		err = errors.New("has no token of its stated token_type")
 	case !answer.Success && cmp.Or(answer.Code, answer.Message) == "":
-		err = errors.New("states neither success nor a reason")
+		err = errors.New("reports a failure without a code or a message")
 	}
 	return answer, err
 }

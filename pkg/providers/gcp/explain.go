@@ -12,60 +12,62 @@ import (
 )
 
 const (
-	// roleClusterViewer lets a principal find a cluster, reach its DNS endpoint and authenticate, and no more.
+	// roleClusterViewer lets a principal look up a cluster, reach its DNS endpoint and authenticate, and nothing else.
 	roleClusterViewer = "roles/container.clusterViewer"
 	// roleViewer also reads the Kubernetes objects of every cluster in the project.
 	roleViewer = "roles/container.viewer"
 )
 
-// Explain names the IAM role that lets a principal in. For reading, a RoleBinding grants less than any IAM role.
+// Explain names the IAM role that lets a principal authenticate. For reading, it prefers a RoleBinding, which grants
+// less than any IAM role.
 func (g *gke) Explain(ctx context.Context, r source.Refusal) source.Explanation {
 	switch {
 	case r.Status == http.StatusUnauthorized:
-		if cause := g.tokenFault(ctx, r.Credential.Token); cause != "" {
+		if cause := g.tokenProblem(ctx, r.Credential.Token); cause != "" {
 			return source.Explanation{Cause: cause}
 		}
-		return g.admit(r,
+		return g.grantClusterViewer(r,
 			"GKE authenticates only principals that have container.clusters.get in the cluster's project.",
-			"That role reads nothing inside the cluster. For that, add a RoleBinding or "+roleViewer+".")
+			"That role grants no access inside the cluster. To read objects, add a RoleBinding or "+roleViewer+".")
 	case strings.Contains(r.Message, "container.clusters.connect"):
-		return g.admit(r, "The DNS endpoint admits only principals with container.clusters.connect.")
+		return g.grantClusterViewer(r, "The DNS endpoint admits only principals with container.clusters.connect.")
 	case r.User == "":
-		// Something before the cluster refused, which no role would change.
+		// A proxy or firewall in front of the cluster denied the request, so no role would help.
 		return source.Explanation{}
 	case strings.Trim(r.User, "0123456789") == "":
 		return source.Explanation{
-			Cause: "The cluster knows this account by number, since its token lacks the userinfo.email scope. " +
-				"Bindings that name its address do not match.",
+			Cause: "The cluster sees this account by number, because its token lacks the userinfo.email scope. " +
+				"Bindings that name its email address do not match.",
 			Notes: []string{"On a virtual machine, add that scope to the machine's access scopes."},
 		}
 	}
 	return source.Explanation{
-		Cause: "Neither an IAM role nor a Kubernetes binding lets this principal read there.",
-		Notes: []string{"The IAM role " + roleViewer + " would do too, for every cluster in the project."},
+		Cause: "Neither an IAM role nor a Kubernetes binding gives this principal read access.",
+		Notes: []string{"The IAM role " + roleViewer + " also grants this, for every cluster in the project."},
 	}
 }
 
-// tokenFault is "" if Google finds no fault in the token, or cannot be asked.
-func (g *gke) tokenFault(ctx context.Context, token string) string {
+// tokenProblem asks Google why the token is invalid. It returns "" if the token is valid or Google is unreachable.
+func (g *gke) tokenProblem(ctx context.Context, token string) string {
 	_, tokenURL := g.describeCaller()
 	if tokenURL == "" {
 		return ""
 	}
 	switch info, err := askTokenInfo(ctx, tokenURL, token); {
-	case errors.Is(err, errTokenRefused) && g.givenToken().Given() && len(g.chain) == 0:
+	case errors.Is(err, errTokenRejected) && g.givenToken().Given() && len(g.chain) == 0:
 		return "Google no longer accepts the token in " + g.givenToken().Name + ", which is never renewed."
-	case errors.Is(err, errTokenRefused):
+	case errors.Is(err, errTokenRejected):
 		return "Google no longer accepts the token: it was revoked, or its account is disabled. Log in again."
 	case err == nil && !slices.Contains(strings.Fields(info.Scope), scopeCloudPlatform):
 		return "The token lacks the cloud-platform scope. On a virtual machine, " +
-			"the machine's access scopes decide that."
+			"add that scope to the machine's access scopes."
 	}
 	return ""
 }
 
-// admit guesses no project: gcloud's current one need not be that of a cluster which no flag names.
-func (g *gke) admit(r source.Refusal, cause string, notes ...string) source.Explanation {
+// grantClusterViewer returns the command that grants the role. If no flag names the cluster, it prints a placeholder,
+// because gcloud's current project may be a different project.
+func (g *gke) grantClusterViewer(r source.Refusal, cause string, notes ...string) source.Explanation {
 	project := g.name.project
 	if g.name.cluster != "" {
 		project = g.project()
@@ -89,7 +91,7 @@ func (g *gke) admit(r source.Refusal, cause string, notes ...string) source.Expl
 	}
 }
 
-// iamMember is "" for a name that IAM does not take, such as an account's number.
+// iamMember returns name as an IAM member, or "" if IAM does not accept it, as for an account's number.
 func iamMember(name string) string {
 	switch {
 	case strings.HasPrefix(name, "principal://") || strings.HasPrefix(name, "serviceAccount:"):

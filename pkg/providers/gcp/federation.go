@@ -46,7 +46,7 @@ func checkSubject(s *externalaccount.CredentialSource) error {
 	return nil
 }
 
-// fixedSubject gives the library the token that another issuer made for this workload.
+// fixedSubject gives the library a subject token that kubetoken has already read.
 type fixedSubject string
 
 func (s fixedSubject) SubjectToken(context.Context, externalaccount.SupplierOptions) (string, error) {
@@ -103,11 +103,13 @@ func (c *credentials) federate(
 		}
 	}
 	return exchange{
-		who:  who,
-		hint: "check that the subject token is current, and the pool provider's issuer, audience and attribute condition",
+		who: who,
+		hint: "check that the subject token is current, and the pool provider's issuer, audience " +
+			"and attribute condition",
 		invalid: malformed(
 			from,
-			`has a "workforce_pool_user_project" outside a workforce pool, or lacks the addresses of AWS's metadata service`,
+			`has a "workforce_pool_user_project" outside a workforce pool, or lacks the addresses `+
+				`of AWS's metadata service`,
 		),
 		token: func(ctx context.Context) (*oauth2.Token, error) {
 			if fromAWS {
@@ -148,7 +150,7 @@ func subjectFromFile(s *externalaccount.CredentialSource) (string, error) {
 	if token == "" {
 		return "", credential.Errorf(credential.Malformed,
 			"the subject token file %s is empty, or not in the configured format", s.File).
-			WithHint("check the program that writes it")
+			WithHint("check the program that writes the file")
 	}
 	return token, nil
 }
@@ -171,7 +173,7 @@ func subjectFromURL(ctx context.Context, s *externalaccount.CredentialSource) (s
 			WithHint("a CI job's configuration lasts only as long as the job; " +
 				"in GitHub Actions it needs the id-token: write permission")
 	case answer.Status != http.StatusOK:
-		return "", unavailable(req.URL.Host, answer, fault{})
+		return "", unavailable(req.URL.Host, answer, googleError{})
 	}
 	token := extractSubject(answer.Body, s.Format)
 	if token == "" || token[0] == '<' {

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// A token with less left could not be cached. Asking for more would fail where gcloud
-	// holds a live token and cannot refresh it, and Google's plugin succeeds there.
-	unlessNearlySpent = "--min-expiry=300s"
+	// The cache needs five minutes of validity. Asking for more would fail when gcloud has a valid token that it
+	// cannot refresh, although Google's plugin succeeds in that case.
+	refreshIfExpiring = "--min-expiry=300s"
 	forceRefresh      = "--force-auth-refresh"
 
 	gcloudFormat = "gcloud 1"
@@ -33,7 +33,7 @@ func (g *gke) checkGcloudOptions() error {
 	case g.Account == "" && g.Configuration == "":
 		return nil
 	case g.Login == loginADC:
-		return invalid("login", "leave them out, or use --login gcloud",
+		return invalid("login", "leave out those flags, or use --login gcloud",
 			"--account and --configuration choose among gcloud's logins, which --login adc does not use")
 	case !isGcloudAccount(g.Account):
 		return invalid("account", "", "--account must be an account as `gcloud auth list` shows it")
@@ -45,28 +45,28 @@ func (g *gke) checkGcloudOptions() error {
 	return nil
 }
 
-// isGcloudAccount is lenient, since a workforce account ends with whatever another issuer calls the person.
-// On Windows cmd.exe runs gcloud, so nothing passes there that it would act on.
+// isGcloudAccount is lenient, because a workforce account ends with a name from another identity provider. On Windows
+// cmd.exe runs gcloud, so its special characters are refused there.
 func isGcloudAccount(account string) bool {
-	const longest = 512
+	const maxLength = 512
 	refused := `&<>^"`
 	if runtime.GOOS == "windows" {
 		refused += "|%!()"
 	}
-	return len(account) <= longest && !strings.ContainsAny(account, refused) &&
+	return len(account) <= maxLength && !strings.ContainsAny(account, refused) &&
 		!strings.ContainsFunc(account, func(r rune) bool { return !unicode.IsPrint(r) || r == ' ' })
 }
 
-// gcloudToken is a cache entry's data, whose format is part of its key.
+// gcloudToken is the data of a cache entry. gcloudFormat names this format in the cache key.
 type gcloudToken struct {
 	Token string `json:"token"`
-	// Took is how long gcloud ran, which on some machines is more than a replacement is usually given.
+	// Took is how long gcloud ran. On slow machines that exceeds the usual time limit for replacing a rejected token.
 	Took time.Duration `json:"took"`
 
 	expiry time.Time
 }
 
-// gcloud is one way of calling that program.
+// gcloud is a gcloud command line for one identity.
 type gcloud struct {
 	*gke
 	command []string
@@ -77,8 +77,7 @@ func (g *gke) gcloud() (gcloud, error) {
 	program, err := exec.LookPath("gcloud")
 	if err != nil {
 		return gcloud{}, credential.Errorf(credential.NoCredentials, "gcloud is not on PATH").
-			WithHint("install it; `kubetoken gke --login adc` uses Application Default Credentials, " +
-				"and needs no gcloud")
+			WithHint("install gcloud, or use Application Default Credentials with `kubetoken gke --login adc`")
 	}
 	c := gcloud{g, []string{program, "config", "config-helper", "--format=json"}, g.gcloudConfig().account.Value}
 	for _, flag := range []source.Setting{
@@ -97,7 +96,7 @@ func (g *gke) gcloud() (gcloud, error) {
 	return c, nil
 }
 
-// gcloudLogin has no identity, since it sees to its own caching.
+// gcloudLogin sets no identity, because gcloud.token does its own caching.
 func (g *gke) gcloudLogin() (login, error) {
 	c, err := g.gcloud()
 	return login{who: c.who, fetch: func(ctx context.Context) (credential.Credential, error) {
@@ -107,7 +106,7 @@ func (g *gke) gcloudLogin() (login, error) {
 }
 
 func (c gcloud) token(ctx context.Context) (gcloudToken, error) {
-	// gcloud repeats its last token unless it is told not to.
+	// gcloud returns its last token again unless it is forced to refresh.
 	rejection := callctx.RejectionOf(ctx)
 	force := rejection.Seen
 	rejection.BeforeReplacing = func(data []byte) time.Duration {
@@ -142,7 +141,7 @@ func (c gcloud) token(ctx context.Context) (gcloudToken, error) {
 				return cache.Entry{}, err
 			}
 			data, err := json.Marshal(token)
-			// Someone may have switched accounts while this call waited, and then the token is not this key's.
+			// The account may have changed while gcloud ran. The token must then not be cached under this key.
 			if now, _ := c.gcloudConfig().state(); !slices.Equal(now, state) {
 				return cache.Entry{Data: data}, err
 			}
@@ -159,7 +158,8 @@ func (c gcloud) token(ctx context.Context) (gcloudToken, error) {
 	return token, err
 }
 
-// runUncached has no entry to fall back on where a rejection is only a guess, so it asks for gcloud's last token.
+// runUncached refreshes the token after a rejection. If the rejection was only suspected and the refresh fails, it
+// returns gcloud's last token, because there is no cache entry to use.
 func (c gcloud) runUncached(ctx context.Context, rejection callctx.Rejection) (gcloudToken, error) {
 	force := !rejection.HandedOut.IsZero()
 	token, err := c.run(ctx, force)
@@ -170,7 +170,7 @@ func (c gcloud) runUncached(ctx context.Context, rejection callctx.Rejection) (g
 }
 
 func (c gcloud) run(ctx context.Context, force bool) (gcloudToken, error) {
-	freshness := unlessNearlySpent
+	freshness := refreshIfExpiring
 	if force {
 		freshness = forceRefresh
 	}

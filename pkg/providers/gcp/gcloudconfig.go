@@ -18,10 +18,10 @@ import (
 
 const (
 	activeConfigVariable = "CLOUDSDK_ACTIVE_CONFIG_NAME"
-	largestGcloudFile    = 16 << 20
+	maxGcloudFileSize    = 16 << 20
 )
 
-// gcloudConfig is what gcloud would read, learnt without running it.
+// gcloudConfig is gcloud's configuration, read without running gcloud.
 type gcloudConfig struct {
 	chosen    bool
 	dir, name string
@@ -29,11 +29,11 @@ type gcloudConfig struct {
 	// texts are the configuration's properties and then the installation's, in order of precedence.
 	texts []string
 	files []ini.File
-	// err says that some file which is there could not be read.
+	// err is set if a file exists but could not be read.
 	err error
 }
 
-// gcloudConfig is empty unless gcloud's login is the chosen one.
+// gcloudConfig returns an empty configuration unless --login is gcloud.
 func (g *gke) gcloudConfig() *gcloudConfig {
 	c := &gcloudConfig{chosen: g.Login == loginGcloud}
 	if !c.chosen {
@@ -69,7 +69,7 @@ func gcloudConfigurations() (names []string) {
 }
 
 func (c *gcloudConfig) read(path ...string) []byte {
-	data, err := host.ReadFile(filepath.Join(path...), largestGcloudFile)
+	data, err := host.ReadFile(filepath.Join(path...), maxGcloudFileSize)
 	if !errors.Is(err, fs.ErrNotExist) {
 		c.err = errors.Join(c.err, err)
 	}
@@ -86,7 +86,7 @@ func (c *gcloudConfig) readProperties(path ...string) {
 	c.texts, c.files, c.err = append(c.texts, text), append(c.files, file), errors.Join(c.err, err)
 }
 
-// property follows gcloud: a variable wins, even an empty one.
+// property returns a gcloud property. As in gcloud, a variable takes precedence, even if it is empty.
 func (c *gcloudConfig) property(section, name string) source.Setting {
 	variable := propertyVariable(section, name)
 	if _, set := os.LookupEnv(variable); set && c.chosen {

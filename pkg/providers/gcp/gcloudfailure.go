@@ -8,7 +8,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// gcloudFailure goes by gcloud's words, since it exits with 1 whatever the cause.
+// gcloudFailure classifies a failure by gcloud's message, because gcloud exits with 1 for every cause.
 func gcloudFailure(stderr, status, who string) error {
 	reason := status
 	// Warnings, and HTTP logs where those are on, come before this line.
@@ -16,9 +16,9 @@ func gcloudFailure(stderr, status, who string) error {
 		stderr = message
 		reason, _, _ = strings.Cut(strings.TrimPrefix(message, "(gcloud.config.config-helper) "), "\n")
 	}
-	// A login through another identity provider that has ended gets no first line of its own.
+	// For an expired login from another identity provider, gcloud prints only its advice.
 	if reason == "Please run:" {
-		reason = "the login has ended"
+		reason = "the login has expired"
 	}
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool {
@@ -29,12 +29,12 @@ func gcloudFailure(stderr, status, who string) error {
 	switch policy := policyHint(stderr); {
 	case policy != "":
 		kind, hint = credential.Denied, policy
-	// gcloud follows these with advice on every kind of login, which must not be taken for a cause.
+	// gcloud follows these messages with advice about every kind of login, which the later cases must not match.
 	case says("does not have any valid credentials", "have an active account"):
 	case says("max retries exceeded", "connectionerror", "transporterror", "connection aborted",
 		"unable to find the server", "timed out"):
 		kind, hint = credential.Unavailable, "check the network and gcloud's proxy settings"
-	// gcloud words these as a failed impersonation or refresh, and adds Google's answer.
+	// gcloud reports these as a failed impersonation or refresh, followed by Google's response.
 	case says("unavailable", "resource_exhausted", "internal_failure", "rate_limit_exceeded", "server_error"):
 		kind, hint = credential.Unavailable, "try again later"
 	case says("failed to impersonate", "permission_denied"):

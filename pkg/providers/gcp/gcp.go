@@ -22,7 +22,7 @@ type Options struct {
 	Location string
 	// Project defaults to GOOGLE_PROJECT and its aliases, then with Login "gcloud" to gcloud's current project.
 	Project string
-	// Endpoint is "public", "private", "dns", or by default "auto": the one that gcloud picks.
+	// Endpoint is "public", "private", "dns", or by default "auto", which selects the same endpoint as gcloud.
 	Endpoint string
 
 	// Login is "adc" for Application Default Credentials alone, "gcloud" for
@@ -31,13 +31,13 @@ type Options struct {
 	// Account and Configuration choose among gcloud's logins, and imply Login "gcloud".
 	Account       string
 	Configuration string
-	// ImpersonateServiceAccount is an email address, after any delegates, with
-	// commas between. It defaults to GOOGLE_IMPERSONATE_SERVICE_ACCOUNT.
+	// ImpersonateServiceAccount is a comma-separated list of any delegates, followed by the service account's email
+	// address. It defaults to GOOGLE_IMPERSONATE_SERVICE_ACCOUNT.
 	ImpersonateServiceAccount string
 
 	// Cache, if set, shares tokens between processes.
 	Cache *cache.Cache
-	// Logger, if set, is told of each step at debug level.
+	// Logger, if set, logs each step at debug level.
 	Logger *slog.Logger
 }
 
@@ -118,8 +118,8 @@ func oneOf(option, value string, allowed []string) (string, error) {
 	return value, nil
 }
 
-// isName is web.IsPlainName for a name that must be there, and of a sane length.
+// isName is like web.IsPlainName, but refuses an empty or very long name.
 func isName(text, extra string) bool {
-	const longest = 512
-	return text != "" && len(text) <= longest && web.IsPlainName(text, extra)
+	const maxLength = 512
+	return text != "" && len(text) <= maxLength && web.IsPlainName(text, extra)
 }

@@ -31,8 +31,8 @@ func (g *gke) Identify(ctx context.Context, cred credential.Credential) (id sour
 	return id, err
 }
 
-// describeCaller follows caller without the network. Its Principal is the one before any impersonation.
-// tokenURL is where Google's OAuth server is reached, or "" if that may not know the token.
+// describeCaller makes the same choice as caller, without the network. Principal is the identity before any
+// impersonation. tokenURL is the address of Google's OAuth server, or "" if that server may not know the token.
 func (g *gke) describeCaller() (id source.Identity, tokenURL string) {
 	config := g.gcloudConfig()
 	tokenURL = cmp.Or(source.Variable(tokenHostVariable).Value, config.property("auth", "token_host").Value,
@@ -53,9 +53,9 @@ func (g *gke) describeCaller() (id source.Identity, tokenURL string) {
 }
 
 func (g *gke) describeGcloud(config *gcloudConfig) source.Identity {
-	id := source.Identity{Origin: "gcloud's configuration " + config.name, Reason: "gcloud's login was asked for"}
+	id := source.Identity{Origin: "gcloud's configuration " + config.name, Reason: "--login is gcloud"}
 	account := config.account
-	// Either file outranks any account.
+	// Either file takes precedence over the account.
 	file := cmp.Or(config.property("auth", "access_token_file"), config.property("auth", "credential_file_override"))
 	switch {
 	case file.Given():
@@ -99,7 +99,7 @@ func describeOrigin(from origin) (id source.Identity, tokenURL string) {
 	case typeUser:
 		id.Origin = "the login in " + id.Origin
 	default:
-		// The pool's own rules turn a subject into a principal, and only a cluster shows the result.
+		// The pool's rules map the subject to a principal, and only a cluster can show the result.
 		id.Origin, id.Details = "the federated identity in "+id.Origin, map[string]string{"pool": c.Audience}
 		return id, ""
 	}
@@ -114,7 +114,7 @@ type tokenInfo struct {
 	Email string `json:"email"`
 }
 
-// askTokenInfo goes to the address beside tokenURL, so that it takes the same private route.
+// askTokenInfo uses the host of tokenURL, so that the request takes the same private route.
 func askTokenInfo(ctx context.Context, tokenURL, token string) (tokenInfo, error) {
 	endpoint, err := web.ParseEndpoint("the token endpoint", tokenURL)
 	if err != nil {
@@ -130,11 +130,11 @@ func askTokenInfo(ctx context.Context, tokenURL, token string) (tokenInfo, error
 		return tokenInfo{}, err
 	}
 	var info tokenInfo
-	switch f := oauthFault(answer); {
+	switch f := parseOAuthError(answer); {
 	case answer.Status == http.StatusOK && json.Unmarshal(answer.Body, &info) == nil && info.Scope != "":
 		return info, nil
 	case f.code == "invalid_token":
-		return tokenInfo{}, credential.Errorf(credential.Denied, "%s %w", endpoint.Host, errTokenRefused)
+		return tokenInfo{}, credential.Errorf(credential.Denied, "%s %w", endpoint.Host, errTokenRejected)
 	default:
 		return tokenInfo{}, unavailable(endpoint.Host, answer, f)
 	}

@@ -20,7 +20,7 @@ const (
 	iamGcloudVariable = "CLOUDSDK_API_ENDPOINT_OVERRIDES_IAMCREDENTIALS"
 
 	accountPrefix = "projects/-/serviceAccounts/"
-	mostDelegates = 16
+	maxDelegates  = 16
 )
 
 func isAccount(text string) bool { return isName(text, "@.-_+'") }
@@ -31,9 +31,9 @@ func parseChain(given source.Setting) ([]string, error) {
 		return nil, nil
 	}
 	chain := strings.Split(given.Value, ",")
-	if len(chain) > mostDelegates+1 {
+	if len(chain) > maxDelegates+1 {
 		return nil, credential.Errorf(credential.Usage, "%s names more than the limit of %d delegates", given.Name,
-			mostDelegates)
+			maxDelegates)
 	}
 	for i, account := range chain {
 		// A service account's `name` in Terraform is projects/P/serviceAccounts/EMAIL.
@@ -44,7 +44,7 @@ func parseChain(given source.Setting) ([]string, error) {
 		if isID := strings.Trim(chain[i], "0123456789") == ""; !isAccount(chain[i]) ||
 			(!isID && !strings.Contains(chain[i], "@")) {
 			return nil, credential.Errorf(credential.Usage,
-				"%s must be a service account's email address, after any delegates, with commas between", given.Name)
+				"%s must be a service account's email address, after any comma-separated delegates", given.Name)
 		}
 	}
 	return chain, nil
@@ -87,15 +87,20 @@ func (i impersonation) body() []byte {
 	return body
 }
 
-// impersonate caches both tokens, so that one caller's many targets share a login.
+// impersonate caches the caller's token and the target's token separately, so that several targets share one login.
 func (g *gke) impersonate(base login, request impersonation) login {
 	target := accountIn(request.url)
-	call := apiCall{method: http.MethodPost, url: request.url, body: request.body(), explain: func(f fault) error {
-		return credential.Errorf(credential.Denied, "%s may not impersonate %s: %s", base.who, target, f).
-			WithHint("check the address, and that the caller has roles/iam.serviceAccountTokenCreator on " +
-				"that account " +
-				"(if federated, roles/iam.workloadIdentityUser)")
-	}}
+	call := apiCall{
+		method: http.MethodPost,
+		url:    request.url,
+		body:   request.body(),
+		explain: func(f googleError) error {
+			return credential.Errorf(credential.Denied, "%s may not impersonate %s: %s", base.who, target, f).
+				WithHint("check the address, and that the caller has roles/iam.serviceAccountTokenCreator on " +
+					"that account " +
+					"(if federated, roles/iam.workloadIdentityUser)")
+		},
+	}
 	acting := login{who: target + " (through " + base.who + ")"}
 	if base.identity != nil {
 		acting.identity = slices.Concat([]string{"impersonation", call.url, string(call.body)}, base.identity)

@@ -16,12 +16,13 @@ import (
 const (
 	everyLocation    = "-"
 	parallelProjects = 8
-	// The listing has no pages, and whole clusters with their node pools can pass the limit on an answer's size.
+	// The list has no pages, and full descriptions with node pools can exceed the limit on a response's size.
 	listedFields = "missingZones,clusters(name,location,currentMasterVersion,status,statusMessage,endpoint," +
 		"masterAuth/clusterCaCertificate,controlPlaneEndpointsConfig,privateClusterConfig)"
 )
 
-// list covers every location unless --location is given: a region in a variable would hide the zonal clusters.
+// list covers every location unless --location is given. It ignores a region in a variable, which would hide the zonal
+// clusters.
 func (g *gke) list(ctx context.Context, projects []string, report func(source.Scope)) error {
 	projects, err := g.projectsToList(projects)
 	if err != nil {
@@ -48,7 +49,7 @@ func (g *gke) projectsToList(given []string) ([]string, error) {
 		return nil, credential.Errorf(credential.Usage, "give either --project or --projects")
 	case slices.Contains(projects, "all"):
 		return nil, credential.Errorf(credential.Usage, "--projects takes project IDs, and not \"all\"").
-			WithHint("`gcloud projects list` shows them")
+			WithHint("`gcloud projects list` shows the IDs")
 	case len(projects) == 0 && g.project() == "":
 		return nil, credential.Errorf(credential.Usage, "no project is named").
 			WithHint("add --project or --projects, or set GOOGLE_PROJECT")
@@ -106,15 +107,16 @@ func (g *gke) listProject(ctx context.Context, project string) ([]source.Listed,
 	return clusters, err
 }
 
-// listFailure is never NotFound, which speaks of a cluster.
-func listFailure(f fault, who string) error {
+// listFailure never returns NotFound, because that kind means that one cluster is missing.
+func listFailure(f googleError, who string) error {
 	switch f.code {
 	case "INVALID_ARGUMENT":
 		return credential.Errorf(credential.Usage, "Google does not accept the project or location: %s", f).
 			WithHint("check --project and --location")
 	case "PERMISSION_DENIED", "FAILED_PRECONDITION":
 		return credential.Errorf(credential.Denied, "%s may not list clusters: %s", who, f).
-			WithHint("it needs container.clusters.list, as in %s, and the project needs the Kubernetes Engine API",
+			WithHint("the identity needs container.clusters.list, as in %s, and the project needs "+
+				"the Kubernetes Engine API",
 				roleClusterViewer)
 	}
 	return credential.Errorf(credential.Unavailable, "listing clusters failed: %s", f).WithHint(proxyHint)

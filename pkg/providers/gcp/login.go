@@ -16,7 +16,8 @@ import (
 
 const (
 	scopeCloudPlatform = "https://www.googleapis.com/auth/cloud-platform"
-	// Without this scope a cluster knows a service account by number, and RBAC rules for its address miss.
+	// Without this scope, a cluster sees a service account as a number, and RBAC rules for its email address do not
+	// match.
 	scopeEmail = "https://www.googleapis.com/auth/userinfo.email"
 
 	terraformTokenVariable = "GOOGLE_OAUTH_ACCESS_TOKEN"
@@ -29,21 +30,21 @@ var scopes = []string{scopeCloudPlatform, scopeEmail}
 type login struct {
 	// who names the identity in messages.
 	who string
-	// identity is all that decides whose token fetch returns. Without it, fetch is called every time.
+	// identity is the cache key: everything that decides whose token fetch returns. If it is nil, nothing is cached.
 	identity []string
 	fetch    func(context.Context) (credential.Credential, error)
-	// fixed means that the user gave the token, so there is no other to be had.
+	// fixed means that the user supplied the token, so it cannot be renewed.
 	fixed bool
 }
 
-// caller picks the one login that the options and environment choose. Its failure is final.
+// caller returns the login that the options and the environment choose. If it fails, no other login is tried.
 func (g *gke) caller(ctx context.Context) (login, error) {
 	var base login
 	var err error
 	if token := g.givenToken(); token.Given() {
 		base, err = fixedLogin(token)
 	} else if g.Login == loginGcloud {
-		// gcloud impersonates by itself, in place of any account that its configuration names.
+		// gcloud does the impersonation. The flag replaces any account that gcloud's configuration names.
 		return g.gcloudLogin()
 	} else if origin, found := findCredentials(g.Login); found {
 		base, err = g.originLogin(ctx, origin)
@@ -69,10 +70,10 @@ func (g *gke) givenToken() source.Setting {
 
 func fixedLogin(token source.Setting) (login, error) {
 	redact.Add(token.Value)
-	// Quotes are what a .env file or cmd.exe leaves around a value.
+	// A .env file or cmd.exe often leaves quotes around a value.
 	if !source.IsToken(token.Value) || strings.Contains(token.Value, `"`) {
 		return login{}, credential.Errorf(credential.Malformed,
-			"%s holds spaces or other characters that no access token has", token.Name).
+			"%s contains a space or another character that is invalid in an access token", token.Name).
 			WithHint("set it to the token alone, as `gcloud auth print-access-token` prints it")
 	}
 	return login{
@@ -83,7 +84,7 @@ func fixedLogin(token source.Setting) (login, error) {
 	}, nil
 }
 
-// checkIssued checks what an issuer gave before it can be cached.
+// checkIssued validates a token from an issuer before it is cached.
 func checkIssued(issuer, token string, expiry time.Time) (credential.Credential, error) {
 	redact.Add(token)
 	if !source.IsToken(token) {
@@ -114,15 +115,15 @@ func (g *gke) withToken(ctx context.Context, l login, use func(token string) err
 		}
 		handedOut := time.Now()
 		err = use(cred.Token)
-		if !errors.Is(err, errTokenRefused) || retried || l.fixed {
+		if !errors.Is(err, errTokenRejected) || retried || l.fixed {
 			return err
 		}
 		ctx = callctx.WithSeenRejection(ctx, handedOut)
 	}
 }
 
-// machineIdentity tells apart the callers that a metadata server knows by their place
-// on the network, such as pods that share a volume. Only Linux has the last two parts.
+// machineIdentity distinguishes callers that share a cache folder but that a metadata server identifies by network
+// address, such as pods that share a volume. The last two values exist only on Linux.
 func machineIdentity() []string {
 	host, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

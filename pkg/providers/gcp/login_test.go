@@ -386,7 +386,7 @@ func TestBadFlags(t *testing.T) {
 		"not a GKE cluster":          {"--cluster", "prod/../other"},
 		"not a region or zone":       {"--location", "europe-west1?x"},
 		"display name":               {"--project", "My Shop"},
-		"says otherwise":             {"--cluster", "gke_shop_europe-west1_prod", "--project", "other"},
+		"conflicts with":             {"--cluster", "gke_shop_europe-west1_prod", "--project", "other"},
 	} {
 		s.fails(2, saying(want), args...).Hides("../", "?x", "My Shop", "my shop")
 	}

@@ -19,9 +19,10 @@ import (
 const (
 	metadataVariable   = "GCE_METADATA_HOST"
 	noMetadataVariable = "NO_GCE_CHECK"
-	// The address, since looking up metadata.google.internal elsewhere is slow and may be answered by anyone.
+	// The IP address is used because, outside Google Cloud, resolving metadata.google.internal is slow and any DNS
+	// server could answer.
 	defaultMetadataHost = "169.254.169.254"
-	// Off Google Cloud the address usually swallows packets, so only a limit ends the wait.
+	// Outside Google Cloud, packets to that address are usually dropped, so the wait needs its own limit.
 	metadataWait = 3 * time.Second
 )
 
@@ -45,7 +46,7 @@ func isHost(text string) bool {
 // metadataLogin asks for the account on every call, because a running pod or machine can be given another account.
 func (g *gke) metadataLogin(ctx context.Context) (login, error) {
 	if strings.EqualFold(source.Variable(noMetadataVariable).Value, "true") {
-		return login{}, g.noCredentials(noMetadataVariable + " rules out the metadata server")
+		return login{}, g.noCredentials(noMetadataVariable + " disables the metadata server")
 	}
 	server, err := findMetadataServer()
 	if err != nil {
@@ -82,7 +83,7 @@ func (g *gke) noCredentials(lastResort string) error {
 		hint = "add --login gcloud to use gcloud's login, " + hint
 	}
 	return credential.Errorf(credential.NoCredentials,
-		"no Google credentials: no variable or application-default login gives any, and %s", lastResort).
+		"no Google credentials: no variable is set, there is no application-default login, and %s", lastResort).
 		WithHint("%s", hint)
 }
 
@@ -112,12 +113,13 @@ func (m metadataServer) checkStatus(answer web.Answer) error {
 		return nil
 	case fromGoogle(answer) && answer.Status == http.StatusNotFound:
 		return credential.Errorf(credential.NoCredentials, "%s has no service account for this machine", m).
-			WithHint("attach one, or check that the one named by the pod's Workload Identity annotation exists")
+			WithHint("attach a service account, or check that the account in the pod's Workload " +
+				"Identity annotation exists")
 	case fromGoogle(answer) && answer.Status == http.StatusForbidden:
 		return credential.Errorf(credential.Denied, "%s refused to issue a token", m).
-			WithHint("check that the pod's service account has roles/iam.workloadIdentityUser on the Google one")
+			WithHint("grant the pod's service account roles/iam.workloadIdentityUser on the Google service account")
 	}
-	return unavailable(m.String(), answer, fault{})
+	return unavailable(m.String(), answer, googleError{})
 }
 
 func (m metadataServer) token(ctx context.Context) (credential.Credential, error) {

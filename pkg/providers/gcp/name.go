@@ -15,7 +15,7 @@ var (
 	zoneVariables    = []string{"GOOGLE_ZONE", "GCLOUD_ZONE", "CLOUDSDK_COMPUTE_ZONE"}
 )
 
-// clusterName may lack any part: a token needs none of them.
+// clusterName identifies a cluster. Any part may be empty, because a token needs none of them.
 type clusterName struct{ project, location, cluster string }
 
 func (n clusterName) String() string {
@@ -34,12 +34,12 @@ func parseClusterName(cluster, location, project string) (clusterName, error) {
 	}
 	if cmp.Or(flags.project, name.project) != name.project || cmp.Or(flags.location, name.location) != name.location {
 		return clusterName{}, invalid("cluster", "leave out --project and --location",
-			"--cluster names %s, and --project or --location says otherwise", name)
+			"--cluster names %s, which conflicts with --project or --location", name)
 	}
 	return name, nil
 }
 
-// fold is never ambiguous, since Google allows no capitals in any of the parts.
+// fold trims a part and puts it in lower case. That is safe, because Google allows no capitals in these names.
 func fold(part string) string { return strings.ToLower(strings.TrimSpace(part)) }
 
 // splitClusterID reads Terraform's id and self_link, and gcloud's context name.
@@ -55,7 +55,7 @@ func splitClusterID(id string) (name clusterName, ok bool) {
 	return name, name.project != "" && name.location != "" && name.cluster != ""
 }
 
-// check keeps each part to one segment of a URL's path.
+// check ensures that each part is a single segment of a URL path.
 func (n clusterName) check() error {
 	switch {
 	case n.cluster != "" && !isName(n.cluster, "-"):
@@ -71,12 +71,12 @@ func (n clusterName) check() error {
 	return nil
 }
 
-// statedProject is the one that a flag or variable gives.
+// statedProject returns the project from a flag or a variable.
 func (g *gke) statedProject() string {
 	return cmp.Or(g.name.project, fold(source.Variable(projectVariables...).Value))
 }
 
-// project falls back on gcloud's current one, if gcloud's login is used. It is "" when there is none.
+// project also uses gcloud's current project, if --login is gcloud. It returns "" if no project is set.
 func (g *gke) project() string {
 	if project := g.statedProject(); project != "" {
 		return project
@@ -84,8 +84,8 @@ func (g *gke) project() string {
 	return fold(g.gcloudConfig().property("core", "project").Value)
 }
 
-// wholeName fills in what the flags leave out, and says what is still missing.
-func (g *gke) wholeName() (clusterName, error) {
+// fullName completes the name from the variables. Its error says which part is still missing.
+func (g *gke) fullName() (clusterName, error) {
 	n := g.name
 	n.project = g.project()
 	if n.cluster == "" {
@@ -94,7 +94,7 @@ func (g *gke) wholeName() (clusterName, error) {
 	}
 	if n.location == "" {
 		region, zone := source.Variable(regionVariables...), source.Variable(zoneVariables...)
-		// A wrong guess would look exactly like a cluster that is gone.
+		// A wrong guess would look like a deleted cluster.
 		if region.Given() && zone.Given() {
 			return n, credential.Errorf(credential.Usage, "%s and %s are both set, and cluster %s could be in either",
 				region.Name, zone.Name, n.cluster).
@@ -113,7 +113,7 @@ func (g *gke) wholeName() (clusterName, error) {
 	return n, n.check()
 }
 
-// namePins returns the parts of name that the flags leave to the shell.
+// namePins returns the parts of name that came from the environment and not from flags.
 func (g *gke) namePins(name clusterName) map[string]string {
 	pins := map[string]string{}
 	if g.name.project == "" {

@@ -33,10 +33,10 @@ func (g *gke) originLogin(ctx context.Context, from origin) (login, error) {
 	return g.credentialsLogin(ctx, c, from)
 }
 
-func malformed(from origin, fault string) error {
-	return credential.Errorf(credential.Malformed, "%s %s", from, fault).
+func malformed(from origin, problem string) error {
+	return credential.Errorf(credential.Malformed, "%s %s", from, problem).
 		WithHint("use a service account key, a federation configuration or an application-default login, " +
-			"just as Google wrote it")
+			"exactly as Google generated it")
 }
 
 func (g *gke) credentialsLogin(ctx context.Context, c *credentials, from origin) (base login, err error) {
@@ -56,7 +56,7 @@ func (g *gke) credentialsLogin(ctx context.Context, c *credentials, from origin)
 	}), nil
 }
 
-// fingerprint is the same however the file is laid out, and differs when any field does.
+// fingerprint returns the credentials as normalised JSON, which does not depend on the file's layout.
 func (c *credentials) fingerprint() string {
 	data, _ := json.Marshal(c)
 	return string(data)
@@ -115,11 +115,11 @@ func (c *credentials) token(ctx context.Context, scopes []string) (*oauth2.Token
 	return parsed.TokenSource.Token()
 }
 
-// exchange is one call of the OAuth library. The library's errors quote whole
-// bodies and lose their causes, so failures are judged from the last answer instead.
+// exchange is one call to the OAuth library. The library's errors quote whole response bodies and lose their causes,
+// so failures are classified from the last response.
 type exchange struct {
 	who, hint string
-	// person means that a spent grant is cured by logging in again.
+	// person means that logging in again fixes an invalid grant.
 	person bool
 	// invalid is the error to report if the library fails before it sends a request.
 	invalid error
@@ -139,20 +139,20 @@ func (e exchange) run(ctx context.Context) (credential.Credential, error) {
 	case last.Answer.Status == http.StatusOK:
 		err = noToken(last.Host)
 	default:
-		err = e.refusal(last.Host, last.Answer)
+		err = e.explainRejection(last.Host, last.Answer)
 	}
 	return credential.Credential{}, err
 }
 
-func (e exchange) refusal(host string, answer web.Answer) error {
-	fault := oauthFault(answer)
-	if !fault.refuses(answer) {
-		return unavailable(host, answer, fault)
+func (e exchange) explainRejection(host string, answer web.Answer) error {
+	failure := parseOAuthError(answer)
+	if !failure.isRejection(answer) {
+		return unavailable(host, answer, failure)
 	}
 	kind := credential.Denied
-	if e.person && fault.code == "invalid_grant" {
+	if e.person && failure.code == "invalid_grant" {
 		kind = credential.LoginRequired
 	}
-	return credential.Errorf(kind, "%s refused %s: %s", host, e.who, fault).
-		WithHint("%s", cmp.Or(policyHint(fault.String()), e.hint))
+	return credential.Errorf(kind, "%s refused %s: %s", host, e.who, failure).
+		WithHint("%s", cmp.Or(policyHint(failure.String()), e.hint))
 }

@@ -20,13 +20,13 @@ const (
 	configVariable = "CLOUDSDK_CONFIG"
 	adcFileName    = "application_default_credentials.json"
 
-	largestFile = 1 << 20
+	maxFileSize = 1 << 20
 )
 
 // Each holds a path or the JSON itself.
 var terraformCredentialVariables = []string{"GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON"}
 
-// origin is where credentials in JSON are to be found.
+// origin is the location of credentials in JSON.
 type origin struct {
 	// variable is empty for the file that `gcloud auth application-default login` writes.
 	variable string
@@ -53,7 +53,7 @@ func findCredentials(mode string) (origin, bool) {
 		if dir == "" {
 			continue
 		}
-		// A file that is there and cannot be read must not give way to another identity.
+		// A file that exists but is unreadable must cause an error, and not a fallback to another identity.
 		path := filepath.Join(dir, adcFileName)
 		if _, err := os.Lstat(path); err == nil || (errors.Is(err, fs.ErrPermission) && exists(dir)) {
 			return origin{path: path}, true
@@ -79,7 +79,7 @@ func defaultConfigDir() string {
 	return filepath.Join(home, ".config", "gcloud")
 }
 
-// isPath is false for a value that could be a key, mangled or encoded, and so must not be shown.
+// isPath reports false for a value that could be a damaged or encoded key, which must not be shown.
 func (o origin) isPath() bool {
 	return o.path != "" && (filepath.IsAbs(o.path) || strings.EqualFold(filepath.Ext(o.path), ".json") ||
 		exists(o.path))
@@ -113,7 +113,7 @@ func (o origin) read() ([]byte, error) {
 }
 
 func readSecretFile(path, what string) ([]byte, error) {
-	data, err := host.ReadText(path, largestFile)
+	data, err := host.ReadText(path, maxFileSize)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, credential.Errorf(credential.NoCredentials, "cannot read %s: %w", what, failure.Err).
 			WithHint("check the path and the file's permissions")

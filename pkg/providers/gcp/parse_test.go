@@ -109,13 +109,13 @@ func FuzzClusterAnswer(f *testing.F) {
 	})
 }
 
-func FuzzFault(f *testing.F) {
+func FuzzGoogleError(f *testing.F) {
 	f.Add(`{"error": {"code": 404, "status": "NOT_FOUND", "message": "a\nb"}}`)
 	f.Add(`{"error": "invalid_grant", "error_description": "\u001b[2J"}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		fault := oauthFault(web.Answer{Status: 404, Body: []byte(text)})
-		if strings.ContainsAny(fault.String(), "\n\x1b") {
-			t.Fatalf("the fault is not one plain line: %q", fault)
+		failure := parseOAuthError(web.Answer{Status: 404, Body: []byte(text)})
+		if strings.ContainsAny(failure.String(), "\n\x1b") {
+			t.Fatalf("the fault is not one plain line: %q", failure)
 		}
 	})
 }

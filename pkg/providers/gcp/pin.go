@@ -16,7 +16,7 @@ func pins(o Options) (source.Pins, error) {
 	}
 	pins := source.Pins{Flags: map[string]string{}, Env: map[string]string{}}
 	if g.name.cluster != "" {
-		name, err := g.wholeName()
+		name, err := g.fullName()
 		if name.project == "" && name.location != "" {
 			pins.Missing, err = "project", name.check()
 		}
@@ -40,7 +40,7 @@ func pins(o Options) (source.Pins, error) {
 	case found && from.variable != "" && from.isPath():
 		paths = []source.Setting{{Name: from.variable, Value: from.path}}
 		if from.variable == adcVariable {
-			// Terraform's variables would otherwise outrank the pinned one.
+			// Otherwise Terraform's variables would take precedence over the pinned variable.
 			pins.Flags["login"] = loginADC
 		}
 	case found && from.variable == "" && g.Login == auto:

@@ -11,9 +11,9 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-const runItHint = "run it by hand to see why"
+const runItHint = "run the program yourself to see why"
 
-// runProgram gives the program no input, so it cannot prompt. failure is how it ended, if by itself and badly.
+// runProgram gives the program no input, so it cannot prompt. failure is set if the program exited with an error.
 func runProgram(ctx context.Context, command, env []string) (output host.Output, failure *exec.ExitError, err error) {
 	output, err = host.Command{Args: command, Env: env}.Run(ctx)
 	switch program := redact.Program(command[0]); {

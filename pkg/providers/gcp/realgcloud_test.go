@@ -72,7 +72,7 @@ func TestRealGcloud(t *testing.T) {
 
 	s.cloud.Revoke()
 	s.cloud.Restrict("admin")
-	s.kubeconfig(viaGcloud...).Exit(12, "Context Aware Access", "its administrator").Hides("auth login")
+	s.kubeconfig(viaGcloud...).Exit(12, "Context Aware Access", "your administrator").Hides("auth login")
 
 	// The cache holds guest's token until the logout.
 	guest := []string{"--account", google.Email("guest")}

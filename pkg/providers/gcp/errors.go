@@ -10,17 +10,17 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-const proxyHint = "try again; if it lasts, check the endpoint and whether a proxy is in the way"
+const proxyHint = "try again; if the error persists, check the endpoint and any proxy"
 
-// fault is a failure in Google's own words. It is zero for an answer in any other format.
-type fault struct{ code, message string }
+// googleError is the code and message of an error response. It is zero if the response is not in Google's format.
+type googleError struct{ code, message string }
 
-func (f fault) String() string {
+func (f googleError) String() string {
 	return redact.Excerpt(strings.TrimSuffix(f.code+": "+f.message, ": "))
 }
 
-// apiFault reads the error format of Google's APIs.
-func apiFault(answer web.Answer) fault {
+// parseAPIError reads the error format of Google's APIs.
+func parseAPIError(answer web.Answer) googleError {
 	var body struct {
 		Error struct {
 			Code    int    `json:"code"`
@@ -29,25 +29,25 @@ func apiFault(answer web.Answer) fault {
 		} `json:"error"`
 	}
 	if json.Unmarshal(answer.Body, &body) != nil || body.Error.Code != answer.Status {
-		return fault{}
+		return googleError{}
 	}
-	return fault{body.Error.Status, body.Error.Message}
+	return googleError{body.Error.Status, body.Error.Message}
 }
 
-// oauthFault reads OAuth's error format, or that of the APIs, which STS uses too.
-func oauthFault(answer web.Answer) fault {
+// parseOAuthError reads OAuth's error format, and also the APIs' format, because STS uses both.
+func parseOAuthError(answer web.Answer) googleError {
 	var body struct {
 		Error       string `json:"error"`
 		Description string `json:"error_description"`
 	}
 	if json.Unmarshal(answer.Body, &body) != nil || !isName(body.Error, "_") {
-		return apiFault(answer)
+		return parseAPIError(answer)
 	}
-	return fault{body.Error, body.Description}
+	return googleError{body.Error, body.Description}
 }
 
-// refuses reports whether Google judged the request itself, as opposed to being busy or not reached.
-func (f fault) refuses(answer web.Answer) bool {
+// isRejection reports whether Google rejected the request itself, and was not just busy or unreachable.
+func (f googleError) isRejection(answer web.Answer) bool {
 	switch f.code {
 	case "", "RESOURCE_EXHAUSTED", "rate_limit_exceeded", "quota_exceeded", "temporarily_unavailable":
 		return false
@@ -55,7 +55,7 @@ func (f fault) refuses(answer web.Answer) bool {
 	return answer.Status >= http.StatusBadRequest && !web.Transient(answer.Status)
 }
 
-func unavailable(host string, answer web.Answer, f fault) error {
+func unavailable(host string, answer web.Answer, f googleError) error {
 	detail := ""
 	if f.code != "" {
 		detail = " (" + f.String() + ")"
@@ -64,15 +64,16 @@ func unavailable(host string, answer web.Answer, f fault) error {
 		WithHint(proxyHint)
 }
 
-// policyHint is for refusals that logging in again cannot cure, though gcloud advises it. It is "" for any other text.
+// policyHint returns a hint for a denial by an organisation's policy, or "" for any other text. gcloud advises a new
+// login in these cases, which does not help.
 func policyHint(text string) string {
 	says := func(phrase string) bool { return strings.Contains(strings.ToLower(text), phrase) }
 	switch {
 	case says("context aware access") || (says("access_denied") && says("account restricted")):
-		return "Context-Aware Access blocks this device or network; use one that your organisation allows, " +
-			"or ask its administrator"
+		return "Context-Aware Access blocks this device or network; use an approved device and network, " +
+			"or ask your administrator"
 	case says("admin_policy_enforced") || says("org_internal") || says("access_not_configured"):
-		return "your organisation does not allow this account to use the program that logged in; ask its administrator"
+		return "your organisation does not allow this account to use the program that logged in; ask your administrator"
 	}
 	return ""
 }

@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	mostAdvice = 64 << 10
-	// A program that has said something and runs on for this long is taken to be waiting for a person.
-	adviceDelay = time.Second
+	maxStderrSize = 64 << 10
+	// A program that keeps running for this long after it wrote to stderr is probably waiting for input.
+	stderrDelay = time.Second
 )
 
-// advice takes a credential_process's stderr to the person at the terminal, and nowhere else, since it may hold
-// secrets. It holds the text back until the program fails or waits, so that a quick success stays quiet.
-type advice struct {
+// stderrRelay shows a credential_process's stderr on the terminal and nowhere else, because it may contain secrets. It
+// buffers the text until the program fails or waits, so that a quick success prints nothing.
+type stderrRelay struct {
 	terminal credential.Terminal
 
 	mu      sync.Mutex
@@ -27,20 +27,20 @@ type advice struct {
 	told    bool
 }
 
-func (a *advice) Write(p []byte) (int, error) {
+func (a *stderrRelay) Write(p []byte) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.taken += len(p); a.taken > mostAdvice {
+	if a.taken += len(p); a.taken > maxStderrSize {
 		return len(p), nil
 	}
 	if len(a.pending) == 0 {
-		a.timer = time.AfterFunc(adviceDelay, a.tell)
+		a.timer = time.AfterFunc(stderrDelay, a.tell)
 	}
 	a.pending = append(a.pending, p...)
 	return len(p), nil
 }
 
-func (a *advice) tell() {
+func (a *stderrRelay) tell() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if text := strings.TrimSpace(redact.String(string(a.pending))); text != "" {
@@ -50,8 +50,8 @@ func (a *advice) tell() {
 	a.pending = nil
 }
 
-// end reports whether the person was told anything.
-func (a *advice) end(failed bool) bool {
+// end reports whether any text was shown.
+func (a *stderrRelay) end(failed bool) bool {
 	if failed {
 		a.tell()
 	}
