@@ -249,6 +249,7 @@ func TestBrokerRotatesACertificateUnderAnOpenWatch(t *testing.T) {
 	s := newScene(t, "gardener")
 	ca, events := testkit.NewCA(), make(chan string)
 	cluster := testkit.NewServerTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		markAsAPIServer(w)
 		if r.URL.Path != "/watch" {
 			testkit.WriteJSON(w, http.StatusOK, seen{User: r.TLS.PeerCertificates[0].SerialNumber.String()})
 			return
@@ -351,6 +352,7 @@ func TestBrokerStreamsAsTheClusterWrites(t *testing.T) {
 	s, cluster := lightScene(t)
 	proceed := make(chan struct{})
 	cluster.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		markAsAPIServer(w)
 		for _, part := range []string{"", "one", "two"} {
 			_, _ = io.WriteString(w, part)
 			_ = http.NewResponseController(w).Flush()

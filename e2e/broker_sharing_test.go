@@ -110,6 +110,7 @@ func twoContexts(t *testing.T) (s *scene, use func(context string)) {
 	servers := map[string]string{}
 	for _, name := range []string{"dev", "live"} {
 		servers[name] = testkit.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			markAsAPIServer(w)
 			token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 			if !strings.HasSuffix(token, fmt.Sprint(generation.Load())) {
 				w.WriteHeader(http.StatusUnauthorized)
@@ -171,6 +172,7 @@ func TestBrokerKeepsApartFilesOfOneNameInTwoFolders(t *testing.T) {
 	ca, clients := testkit.NewCA(), map[string]*brokerClient{}
 	for _, name := range []string{"dev", "live"} {
 		server := testkit.NewServerTLS(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			markAsAPIServer(w)
 			fmt.Fprint(w, name)
 		}), &tls.Config{Certificates: []tls.Certificate{ca.Server(private).TLS()}})
 		s.Write(name+"/kubeconfig", fmt.Sprintf(`{current-context: a,
@@ -286,5 +288,6 @@ func TestBrokerStopsAtOnceAfterKubectl(t *testing.T) {
 func TestBrokerDoesNotPassOnAGatewaysOwn404(t *testing.T) {
 	s, cluster := lightScene(t)
 	cluster.Intercept(answerWith(http.StatusNotFound, "text/html", "<html>no route</html>"))
-	s.connect().get("/api/v1/namespaces/web").refused(http.StatusBadGateway, "is not the API server")
+	s.connect().do(http.MethodDelete, "/api/v1/namespaces/web", "").
+		refused(http.StatusServiceUnavailable, "is not the API server")
 }

@@ -21,11 +21,15 @@ type seen struct {
 	Header                           http.Header
 }
 
+// markAsAPIServer sets the header by which the proxy tells an API server's answer from a gateway's.
+func markAsAPIServer(w http.ResponseWriter) { w.Header().Set("Audit-Id", "1") }
+
 // lightCluster publishes a server that checks tokens as the cloud's clusters do and
 // describes each request. It can be made to misbehave as a real one cannot.
 func (s *scene) lightCluster(name string, otherNames ...string) (*testkit.Server, *testkit.CA) {
 	ca := testkit.NewCA()
 	server := testkit.NewServerTLS(s.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		markAsAPIServer(w)
 		user, err := s.cloud.Identify(name, credential.Credential{
 			Token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
 		})

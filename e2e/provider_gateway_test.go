@@ -18,7 +18,7 @@ func keepBehindAGateway(t *testing.T, f *folder) {
 	before := f.inState("kubernetes_config_map_v1")
 	c.front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
 	f.Env["TF_LOG"], f.Env["TF_LOG_PATH"] = "error", f.Path("log")
-	result := f.run("destroy")
+	result := f.briefly("destroy")
 	if after := f.inState("kubernetes_config_map_v1"); len(before) == 0 || !slices.Equal(before, after) {
 		t.Fatalf("destroy exits %d, and the state holds %s in place of %s", result.Code, after, before)
 	}

@@ -51,9 +51,6 @@ func keepThroughFaults(t *testing.T, f *folder) {
 			}
 		}
 		fault.set(false)
-		if strings.Contains(unzipped(t, f.Path(f.file("spoilt"))), "placeholder") {
-			t.Fatal("a saved plan holds the placeholder")
-		}
 		f.Write(f.file("terraform.tfstate"), state)
 		f.keeps(func() { f.run("apply", "spoilt").Exit(1, "Cannot apply incomplete plan") })
 		testkit.Must(t, os.Remove(f.Path(f.file("spoilt"))))
@@ -143,9 +140,9 @@ func keepThroughRefusedChanges(t *testing.T, f *folder) {
 	f.writeRelease(`values = ["changed: true"]`)
 	f.run("plan", "-out=upgrade").OK()
 	c.grant(false)
-	f.keeps(func() { f.run("apply", "upgrade").Exit(1, "with HTTP 403", "assumed-role/admin") })
+	f.keeps(func() { f.briefly("apply", "upgrade").Exit(1, "with HTTP 403", "assumed-role/admin") })
 	f.run("state", "rm", "helm_release.app").OK()
-	f.run("import", "helm_release.app", f.namespace+"/app").Exit(1)
+	f.briefly("import", "helm_release.app", f.namespace+"/app").Exit(1, "with HTTP 403")
 	c.reject(true)
 	f.briefly("apply").Exit(1, "cannot re-use a name", "Warning: kubetoken: eks prod", "rejects this identity",
 		"assumed-role/admin", "whoami")

@@ -39,7 +39,8 @@ func (b *Backend) Find(ctx context.Context) (source.Found, kube.Target, error) {
 
 // Locate is Find for a proxy.
 func (b *Backend) Locate(ctx context.Context) (kube.Target, error) {
-	_, target, err := b.Find(ctx)
+	found, target, err := b.Find(ctx)
+	target.OtherAddresses = found.OtherAddresses
 	return target, err
 }
 

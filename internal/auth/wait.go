@@ -2,8 +2,8 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
@@ -81,31 +81,21 @@ func (w *waiter) try(parent context.Context, timeout time.Duration) (Stage, erro
 		return minted, err
 	}
 
-	server, err := target.URL()
-	if err != nil {
-		return answering, err
+	status, err := target.Status(ctx, cred, kube.AccessPath)
+	if err == nil {
+		err = kube.JudgeAccess(status, cred, func() string { return principal(ctx, w.ask, cred) })
 	}
-	transport, err := target.Transport(cred)
-	if err != nil {
-		return answering, err
-	}
-	defer transport.CloseIdleConnections()
-	// Every authenticated user may read /api, and no anonymous one.
-	for _, path := range []string{"/api", "/readyz"} {
-		status, err := kube.Probe(ctx, transport, server, path, cred.Token)
-		switch {
-		case err != nil:
-			return answering, fmt.Errorf("%s: %w", w.Label(), err)
-		case status == http.StatusUnauthorized || (status == http.StatusForbidden && path == "/api"):
-			w.rejected = time.Now()
-			return accepted, credential.Errorf(credential.Denied,
-				"%s: %s answers HTTP %d to this identity%s%s", w.Label(), server.Host, status,
-				source.Aside(principal(ctx, w.ask, cred)), source.OversizeNote(cred.Token)).
-				WithHint(source.WhoamiHint)
-		case web.Transient(status) || (status != http.StatusOK && path == "/api"):
-			return answering, credential.Errorf(credential.NotReady,
-				"%s: %s%s answers HTTP %d", w.Label(), server.Host, path, status)
+	if err == nil {
+		if status, err = target.Status(ctx, cred, "/readyz"); web.Transient(status) {
+			err = credential.Errorf(credential.NotReady, "the cluster answers /readyz with HTTP %d", status)
 		}
+	}
+	switch {
+	case errors.Is(err, kube.ErrRejected):
+		w.rejected = time.Now()
+		return accepted, fmt.Errorf("%s: %w", w.Label(), err)
+	case err != nil:
+		return answering, fmt.Errorf("%s: %w", w.Label(), err)
 	}
 	return "", nil
 }

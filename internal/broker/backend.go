@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/worker"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -53,7 +52,7 @@ func (b *backend) Mint(ctx context.Context, rejected time.Time) (credential.Cred
 		return *request.Credential, nil
 	}
 	return credential.Credential{}, credential.Errorf(credential.LoginRequired,
-		"%s: %w%s, and the broker cannot see the caller's files to mint again", request.Call.Label, proxy.ErrRejected,
+		"%s: %w%s, and the broker cannot see the caller's files to mint again", request.Call.Label, kube.ErrRejected,
 		source.Aside(b.Principal(ctx))).WithHint("try again, or %s; %s", runHint, source.WhoamiHint)
 }
 

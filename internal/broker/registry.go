@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +30,7 @@ type registry struct {
 	signer     signer
 	view       string
 	ticketLife time.Duration
-	onFailure  func(*http.Request, error)
+	onFailure  func(error)
 	closing    sync.WaitGroup
 	workers    worker.Pool
 
@@ -56,7 +55,7 @@ type entry struct {
 	open                 int
 }
 
-func newRegistry(ticketLife time.Duration, onFailure func(*http.Request, error)) *registry {
+func newRegistry(ticketLife time.Duration, onFailure func(error)) *registry {
 	return &registry{
 		signer: signer(rand.Text() + rand.Text()), view: thisView(), ticketLife: ticketLife, onFailure: onFailure,
 		entries: map[registrationID]*entry{}, connected: map[net.Conn]ticket{}, unused: map[ticket]time.Time{},

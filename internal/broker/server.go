@@ -80,14 +80,15 @@ func Serve(ctx context.Context, config Config, ready func()) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	s := &server{Config: config, build: buildID(), started: time.Now(), stop: stop}
-	s.registry = newRegistry(config.TicketLife, func(_ *http.Request, err error) {
+	s.registry = newRegistry(config.TicketLife, func(err error) {
 		failure.Log(config.Home, "kubetoken broker", err)
 	})
 	defer s.registry.close()
 	// Requests outlive ctx by the grace below.
 	httpServer := proxy.NewServer(context.WithoutCancel(ctx), s)
+	withSession := httpServer.ConnContext
 	httpServer.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		return context.WithValue(ctx, connectionKey{}, conn)
+		return context.WithValue(withSession(ctx, conn), connectionKey{}, conn)
 	}
 	httpServer.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateClosed || state == http.StateHijacked {

@@ -27,6 +27,8 @@ const userAgent = "kubetoken"
 // it, so that another process can connect as that environment would.
 type Target struct {
 	credential.Cluster
+	// OtherAddresses are the cluster's host names or URLs beside Server, such as its private one.
+	OtherAddresses []string `json:",omitempty"`
 	// ExtraRoots join the system's when the cluster has no CA of its own.
 	ExtraRoots []byte
 	// Dial opens every connection to the cluster. If it is nil, web.Dial does.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -38,9 +39,30 @@ var discardLog = log.New(io.Discard, "", 0)
 // ServeHTTP passes the request on, with the cluster's credential in place of the client's token.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{
-		Rewrite: rewrite, Transport: p.transport, BufferPool: &buffers, ErrorLog: discardLog, ErrorHandler: p.fail,
+		Rewrite: rewrite, Transport: rules{p}, BufferPool: &buffers, ErrorLog: discardLog, ErrorHandler: p.fail,
 	}
 	proxy.ServeHTTP(w, r)
+}
+
+// rules sends each request to the rule that protects its client's state, or else straight on.
+type rules struct{ *Proxy }
+
+func (p rules) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	path := parsePath(req.URL.Path)
+	switch discovers := fromKubectlProvider(req) && req.Method == http.MethodGet && path.isDiscovery(); {
+	case IgnoresErrors(req):
+		resp, err = p.serveHelm(req)
+	case discovers && path.groupVersion == "":
+		resp, err = p.discoverGroups(req)
+	case discovers:
+		resp, err = p.discoverGroup(req, path.groupVersion)
+	default:
+		resp, err = p.forward(req)
+	}
+	if errors.Is(err, ErrDeleted) {
+		return answerEmpty(req, err)
+	}
+	return resp, err
 }
 
 func rewrite(r *httputil.ProxyRequest) {
@@ -69,43 +91,48 @@ func dropBearerProtocols(header http.Header) {
 	}
 }
 
-// fail answers 404 only where the user asked for it: to Terraform, 404 means "forget this object".
+// fail never answers 404, on which Terraform removes an object from the state.
 func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil {
-		if _, fault := errors.AsType[*credential.Error](err); fault && isTransient(err) {
-			p.report(r, err)
+		if is[*credential.Error](err) {
+			p.report(err)
 		}
 		// Returning would send an empty 200 to a client that has only half closed.
 		panic(http.ErrAbortHandler)
 	}
-	message := err.Error()
-	if hint := credential.HintOf(err); hint != "" {
-		message += "; " + hint
-	}
-	code := http.StatusBadGateway
-	missing := IsMissing(err)
+	p.report(err)
+	message := withNextStep(p.explain(err))
+	// Discovery throws a Status's message away. kubectl prints warnings, and the providers the text of a 502.
+	w.Header().Set("Warning", "299 - "+strconv.Quote("kubetoken: "+redact.Line(message)))
 	switch {
-	case missing && p.config.EmptyIfMissing && !isUpgrade(r) &&
-		slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodDelete}, r.Method):
-		WriteStatus(w, http.StatusNotFound, err.Error()+"; --if-missing is empty, so nothing is found in it")
-		return
-	case missing && !p.config.EmptyIfMissing:
-		message += "; if it is gone for good, KUBETOKEN_IF_MISSING=empty lets a destroy finish"
-	case errors.Is(err, ErrRejected):
-		code = http.StatusUnauthorized
+	case fromTerraform(r) && parsePath(r.URL.Path).resource == "":
+		http.Error(w, ownMessage(message), http.StatusBadGateway)
+	case errors.Is(err, kube.ErrRejected):
+		WriteStatus(w, http.StatusUnauthorized, message)
 	case isTransient(err):
-		code = http.StatusServiceUnavailable
+		WriteStatus(w, http.StatusServiceUnavailable, message)
+	default:
+		WriteStatus(w, http.StatusBadGateway, message)
 	}
-	p.report(r, err)
-	// Discovery throws a Status's message away, but kubectl prints warnings.
-	w.Header().
-		Set("Warning", "299 - "+strconv.Quote("kubetoken: "+strings.Join(strings.Fields(redact.String(message)), " ")))
-	WriteStatus(w, code, message)
 }
 
-func (p *Proxy) report(r *http.Request, err error) {
+func withNextStep(err error) string {
+	if hint := credential.HintOf(err); hint != "" {
+		return err.Error() + "; " + hint
+	}
+	return err.Error()
+}
+
+func (p *Proxy) explain(err error) error {
+	if err == nil || p.config.Explain == nil {
+		return err
+	}
+	return p.config.Explain(err)
+}
+
+func (p *Proxy) report(err error) {
 	if p.config.OnFailure != nil {
-		p.config.OnFailure(r, err)
+		p.config.OnFailure(p.explain(err))
 	}
 }
 

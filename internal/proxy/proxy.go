@@ -1,16 +1,16 @@
 // Package proxy is a Kubernetes API proxy for a cluster that is found by name, so
 // that its own address can be known before the cluster exists.
 //
-// It asks a Backend where the cluster is and for a credential, rides out passing
-// faults, and never answers 404 for a failure of its own: to Terraform, 404 means
-// "forget this object". It knows no cloud, and keeps nothing on disk.
+// It asks a Backend for the cluster's address and for a credential, and retries
+// transient errors. It also holds the rules that keep a live object in Terraform's
+// state, which docs/state-safety.md explains. It knows no cloud.
 package proxy
 
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
@@ -19,13 +19,24 @@ import (
 )
 
 // Backend answers for one cluster and one identity. Its methods keep their own
-// deadline, return soon after ctx ends, and may be called side by side.
+// deadline, return soon after ctx ends, and may be called concurrently.
 type Backend interface {
-	// Locate finds the cluster. NotFound is the cloud's own word that it does not exist.
+	// Locate finds the cluster. The error's kind is NotFound only if the cloud API says so.
 	Locate(ctx context.Context) (kube.Target, error)
 	// Mint returns a credential whose Expiry is when to ask again. Unless
 	// rejected is zero, the cluster refused the one that was minted then.
 	Mint(ctx context.Context, rejected time.Time) (credential.Credential, error)
+}
+
+// Failing is a Backend that fails every request with Err.
+type Failing struct{ Err error }
+
+// Locate returns Err.
+func (f Failing) Locate(context.Context) (kube.Target, error) { return kube.Target{}, f.Err }
+
+// Mint returns Err.
+func (f Failing) Mint(context.Context, time.Time) (credential.Credential, error) {
+	return credential.Credential{}, f.Err
 }
 
 // Config is what a Proxy serves.
@@ -33,28 +44,44 @@ type Config struct {
 	// Label names the source and cluster in messages.
 	Label   string
 	Backend Backend
-	// Timeout is how long a request rides out passing faults.
+	// Timeout is how long a request retries transient errors.
 	Timeout time.Duration
-	// EmptyIfMissing answers reads and deletes with 404 while the cluster does not exist.
+
+	// EmptyIfMissing is KUBETOKEN_IF_MISSING=empty: a cluster that is shown to be deleted is served as an empty one.
 	EmptyIfMissing bool
+	// Endpoint, if set, is an address that the cluster is known to have. See ValidEndpoint.
+	// A lookup that finds a cluster without this address fails with ErrWrongCluster.
+	Endpoint string
+	// Via gives the proxy or tunnel through which Endpoint is tried when the lookup finds no cluster.
+	Via kube.Target
+	// Inline says that the address comes from the configuration, so no cloud API can report the cluster as deleted.
+	Inline bool
+
+	// WaitForCluster is for a run that may have just created the cluster. Until the cluster has served a resource,
+	// every client then waits for a missing cluster and for a new grant. Terraform's providers always wait for a grant.
+	WaitForCluster bool
+	// FailsPlan promises that a Terraform plan fails if OnFailure was called during it.
+	FailsPlan bool
+
 	// LocateToMint is for a source that keeps the address beside the credential, as a file does.
 	// A replaced cluster's credential must not go to the old one's address.
 	LocateToMint bool
-	// LastAddress, if set, is where this very cluster was found for another credential. It serves only while the
-	// cloud is slow or unreachable.
+	// LastAddress, if set, is where the same cluster was found for another credential. It is used only while the
+	// cloud API is slow or unreachable.
 	LastAddress *kube.Target
-	// OnFailure, if set, is told of each request that had to be failed, before its client is, and of each
-	// that its client gave up on while a fault was being ridden out.
-	OnFailure func(*http.Request, error)
-	// Wrap, if set, goes around the retries. It sees each request once, with its final answer or error.
-	Wrap func(http.RoundTripper) http.RoundTripper
+
+	// Explain, if set, rewords an error before a client, OnFailure or the caller of Probe sees it.
+	Explain func(error) error
+	// OnFailure, if set, is called for each failed request before its client is answered. That includes a request
+	// whose client gave up during retries, and a failure that is hidden from the helm provider.
+	OnFailure func(error)
 }
 
 // Proxy is an http.Handler for requests that Guard has let in.
 type Proxy struct {
-	config    Config
-	transport http.RoundTripper
-	connect   func(kube.Target, credential.Credential) (*upstream, error)
+	config  Config
+	connect func(kube.Target, credential.Credential) (*upstream, error)
+	answers func(context.Context, kube.Target) bool
 
 	// ctx ends at Close, and with it the backend's work and every connection to the cluster.
 	ctx     context.Context
@@ -62,6 +89,10 @@ type Proxy struct {
 	workers sync.WaitGroup
 
 	principal principal
+	readiness readiness
+	wrote     atomic.Bool
+	// silent holds the servers that gave no answer since the cluster was last found.
+	silent sync.Map
 
 	mu sync.Mutex
 	routes
@@ -69,13 +100,10 @@ type Proxy struct {
 
 // New asks the backend nothing until the first request. The backend's contexts carry ctx's values.
 func New(ctx context.Context, config Config) *Proxy {
-	p := &Proxy{config: config}
+	p := &Proxy{config: config, answers: answers}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	p.connect = func(target kube.Target, cred credential.Credential) (*upstream, error) {
 		return newUpstream(p.ctx, target, cred, config.Timeout)
-	}
-	if p.transport = (confirming{retrier{p}, config.Label}); config.Wrap != nil {
-		p.transport = config.Wrap(p.transport)
 	}
 	return p
 }
@@ -89,27 +117,32 @@ func (p *Proxy) Close() {
 	p.workers.Wait()
 }
 
-// ErrRejected is in the chain of the error for an identity that the cluster refuses. The client gets 401.
-var ErrRejected = errors.New("the cluster rejects this identity")
+// Wrote reports whether the cluster has accepted a write. A dry run or an access review is not one.
+func (p *Proxy) Wrote() bool { return p.wrote.Load() }
 
-// missingError marks the cloud's own word that the cluster does not exist.
-type missingError struct{ error }
+// Served reports whether the cluster has served a request for a resource, and not only for discovery.
+func (p *Proxy) Served() bool { return p.readiness.served.Load() }
 
-func (e missingError) Unwrap() error { return e.error }
-
-// IsMissing reports whether err is Locate's NotFound.
-func IsMissing(err error) bool {
-	_, ok := errors.AsType[missingError](err)
-	return ok
-}
-
-// outageError marks a fault that has been waited for already, so that its request does not wait again.
+// outageError marks an error that has been retried for a whole timeout already.
 type outageError struct{ error }
 
 func (e outageError) Unwrap() error { return e.error }
 
-// isTransient reports whether waiting may cure err.
+// isTransient reports whether a retry may succeed.
 func isTransient(err error) bool {
 	kind := credential.KindOf(err)
 	return (kind == credential.Unavailable || kind == credential.NotReady) && !source.IsFinal(err)
+}
+
+func is[T error](err error) bool {
+	_, ok := errors.AsType[T](err)
+	return ok
+}
+
+// withHint adds a next step after those that err has.
+func withHint(err error, hint string) error {
+	if own := credential.HintOf(err); own != "" {
+		hint = own + "; " + hint
+	}
+	return &credential.Error{Kind: credential.KindOf(err), Err: err, Hint: hint}
 }

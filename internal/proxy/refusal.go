@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
@@ -26,8 +28,8 @@ type principal struct {
 	asked         time.Time
 }
 
-// RefusedAs names who cred stands for, as a part of a message.
-func (p *Proxy) RefusedAs(cred credential.Credential) string {
+// principalOf names who cred stands for, or returns "".
+func (p *Proxy) principalOf(cred credential.Credential) string {
 	identifier, ok := p.config.Backend.(Identifier)
 	if !ok {
 		return ""
@@ -38,11 +40,22 @@ func (p *Proxy) RefusedAs(cred credential.Credential) string {
 	if known.subject != subject || time.Since(known.asked) > principalLife {
 		known.subject, known.name, known.asked = subject, identifier.Principal(p.ctx), time.Now()
 	}
-	return source.Aside(known.name)
+	return known.name
 }
 
 func (p *Proxy) rejection(used *route) error {
-	return credential.Errorf(credential.Denied, "%s: %w%s, also with a new credential%s", p.config.Label, ErrRejected,
-		p.RefusedAs(used.cred), source.OversizeNote(used.cred.Token)).
+	return credential.Errorf(credential.Denied, "%s: %w%s, also with a new credential%s", p.config.Label,
+		kube.ErrRejected, source.Aside(p.principalOf(used.cred)), source.OversizeNote(used.cred.Token)).
 		WithHint("%s; `kubetoken wait` waits for a new grant", source.WhoamiHint)
+}
+
+// explainForbidden adds the identity and the next step to the cluster's 403.
+func (p *Proxy) explainForbidden(resp *http.Response, used *route) {
+	note := credential.Errorf(credential.Denied, "%s: the cluster answers with HTTP 403 to this identity%s",
+		p.config.Label, source.Aside(p.principalOf(used.cred))).
+		WithHint("if the identity lacks a grant, %s", source.WhoamiHint)
+	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + ownMessage(withNextStep(p.explain(note))) + ")"
+	resp.Header.Set("Content-Type", "application/json")
+	resp.Header.Del("Content-Encoding")
+	setBody(resp, encodeStatus(resp.StatusCode, message))
 }

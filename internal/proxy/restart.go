@@ -16,7 +16,7 @@ const startUpWindow = 15 * time.Second
 type restartSigns struct {
 	// In Unix nanoseconds: the last sign of a restart, and the first sign of readiness after it.
 	interrupted, settled atomic.Int64
-	// staysUnready is set once a 403 was waited out in vain, so that the next ones are not.
+	// staysUnready is set once a 403 was retried without success, so that the next ones are not.
 	staysUnready atomic.Bool
 }
 
@@ -73,10 +73,10 @@ func (w *startWait) goesOn(ctx context.Context, via *route, status int, sent tim
 }
 
 func (r *route) isReady(ctx context.Context) bool {
-	status, err := r.probe(ctx, "/readyz")
+	status, _ := r.get(ctx, "/readyz")
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		// A gateway may hide /readyz for good, but not /api.
 		return r.answersAPIWith(ctx, http.StatusOK)
 	}
-	return err == nil && status < http.StatusInternalServerError
+	return status != 0 && status < http.StatusInternalServerError
 }

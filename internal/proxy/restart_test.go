@@ -39,7 +39,7 @@ func (w *world) play(phases ...phase) {
 	})
 }
 
-func TestRestartIsRiddenOutBehindAGatewayThatKeepsTheConnection(t *testing.T) {
+func TestRestartIsWaitedForBehindAGatewayThatKeepsTheConnection(t *testing.T) {
 	const outage = startUpWindow + 5*time.Second
 	noRules, someRules := phase{time.Second, 403, 403, 403}, phase{time.Second, 500, 200, 403}
 	for name, phases := range map[string][]phase{
@@ -125,7 +125,7 @@ func TestLasting403IsWaitedOutOnceUnderAShortTimeout(t *testing.T) {
 	})
 }
 
-func TestRestartIsRiddenOutAfterAWaitInVain(t *testing.T) {
+func TestRestartIsWaitedForAfterAWaitInVain(t *testing.T) {
 	const first = timeout + 2*startUpWindow
 	unwell, noRules := phase{first, 500, 200, 403}, phase{2 * time.Second, 403, 403, 403}
 	for name, c := range map[string]struct {

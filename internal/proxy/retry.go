@@ -2,185 +2,161 @@ package proxy
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
-	"net/http/httptrace"
-	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/callctx"
-	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// retrier sends a request to the cluster, riding out passing faults until the timeout. It repeats a write only where
-// the cluster cannot have acted on it: no connection was made, or the API server itself answered 401 or 403.
-type retrier struct{ *Proxy }
+const gatewayHint = "check any proxy or load balancer in front of the API server"
 
-func (p retrier) RoundTrip(req *http.Request) (*http.Response, error) {
-	var lastFault error
-	resp, err := p.retry(req, &lastFault)
-	// A client that gives up first has met the fault all the same.
-	if err != nil && (errors.Is(err, errOverdue) || req.Context().Err() != nil) {
-		err = cmp.Or(lastFault, err)
-	}
-	return resp, err
+// exchange is one request on its way to the cluster. A write is repeated only where the
+// cluster cannot have acted on it: no connection was made, or the answer was 401 or 403.
+type exchange struct {
+	*Proxy
+	req  *http.Request
+	path apiPath
+	body *heldBody
+	// accept, if set, can turn an answer into an error.
+	accept func(*http.Response) error
+	giveUp time.Time
+
+	via      *route
+	reminted bool
+	start    startWait
 }
 
-func (p retrier) retry(req *http.Request, lastFault *error) (*http.Response, error) {
-	label := p.config.Label
+// forward sends req to the cluster, and retries transient errors until the timeout.
+func (p *Proxy) forward(req *http.Request) (*http.Response, error) { return p.exchange(req, nil) }
+
+func (p *Proxy) exchange(req *http.Request, accept func(*http.Response) error) (*http.Response, error) {
 	body, err := holdBody(req)
 	if err != nil {
-		return nil, fmt.Errorf("%s: reading the request: %w", label, err)
+		return nil, fmt.Errorf("%s: reading the request: %w", p.config.Label, err)
 	}
-	ctx, giveUp := req.Context(), time.Now().Add(p.config.Timeout)
-	// kubectl exec is a GET, and starts a process.
-	read := (req.Method == http.MethodGet || req.Method == http.MethodHead) && !isUpgrade(req)
-	forService := isForService(req.URL.Path)
-	var reminted bool
-	var start startWait
-	for attempt := 1; ; attempt++ {
-		pause := min(web.Backoff(attempt), time.Second)
-		mayWait := func() bool { return body.replayable() && time.Now().Add(pause).Before(giveUp) }
-
-		via, err := p.route(ctx, giveUp)
-		if err != nil {
-			_, waited := errors.AsType[outageError](err)
-			if !isTransient(err) || waited || !mayWait() || ctx.Err() != nil {
-				return nil, err
+	ctx, arrived := req.Context(), time.Now()
+	x := &exchange{
+		Proxy: p, req: req, path: parsePath(req.URL.Path), body: body, accept: accept,
+		giveUp: arrived.Add(p.config.Timeout),
+	}
+	retry := web.Retry{Until: x.giveUp, Longest: time.Second}
+	var lastErr error
+	for {
+		resp, again, err := x.attempt()
+		if again && x.waitsForAccess() {
+			retry.Until = p.readiness.waitUntil(arrived, p.config.Timeout)
+		}
+		if again && body.replayable() && retry.Wait(ctx) {
+			if lastErr = cmp.Or(err, lastErr); resp != nil {
+				_ = resp.Body.Close()
 			}
-			*lastFault = err
-			callctx.Sleep(ctx, pause)
 			continue
 		}
-		sent := time.Now()
-		resp, connected, err := via.send(req, body, !read)
 		switch {
-		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
-		case err != nil:
-			p.unreachable(via)
-			err = fmt.Errorf("%s: %w", label, web.Unreachable(ctx, via.server.Host, err))
-			if connected {
-				return nil, fmt.Errorf("%w; the cluster may have acted on the request, so it was not repeated", err)
-			}
-			if !mayWait() {
-				return nil, err
-			}
-			*lastFault, start = err, startWait{}
-		case resp.StatusCode == http.StatusUnauthorized:
-			// A service, a kubelet or an aggregated API can say 401 too. Only a service may have acted first.
-			if (forService || reminted && isResource(req.URL.Path)) && !via.answersAPIWith(ctx, resp.StatusCode) {
-				return resp, nil
-			}
-			_ = resp.Body.Close()
-			if reminted && (!via.isDoubted() || !mayWait()) {
-				return nil, p.rejection(via)
-			}
-			p.rejected(via)
-			if reminted = true; body.replayable() {
-				continue
-			}
-			return nil, credential.Errorf(credential.Unavailable,
-				"%s: the credential went stale during a request too large to repeat", label).WithHint("send it again")
-		case (resp.StatusCode == http.StatusForbidden || read && resp.StatusCode >= http.StatusInternalServerError) &&
-			!forService && mayWait() && start.goesOn(ctx, via, resp.StatusCode, sent, p.config.Timeout):
-			_ = resp.Body.Close()
-		default:
-			return resp, nil
+		// An attempt that was cut short says less than the one before it.
+		case errors.Is(err, errOverdue) || err != nil && ctx.Err() != nil:
+			err = cmp.Or(lastErr, err)
+		case err == nil && resp.StatusCode == http.StatusForbidden && x.waitsForAccess() && x.path.needsGrant():
+			p.explainForbidden(resp, x.via)
 		}
-		if !callctx.Sleep(ctx, pause) {
-			return nil, ctx.Err()
+		return resp, err
+	}
+}
+
+// waitsForAccess leaves out kubectl and Helm, where a person expects a refusal at once.
+func (x *exchange) waitsForAccess() bool {
+	return (x.config.WaitForCluster || fromTerraform(x.req)) && !x.readiness.served.Load()
+}
+
+// attempt returns an answer or an error, and whether another attempt may do better.
+func (x *exchange) attempt() (resp *http.Response, again bool, err error) {
+	ctx, read := x.req.Context(), isRead(x.req)
+	if x.via, err = x.route(ctx, x.giveUp); err != nil {
+		awaited := IsMissing(err) && x.config.WaitForCluster && !x.config.EmptyIfMissing && x.waitsForAccess()
+		return nil, awaited || isTransient(err) && !is[outageError](err), err
+	}
+	sent := time.Now()
+	resp, connected, err := x.via.send(x.req, x.body)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, false, ctx.Err()
+	case err != nil:
+		err = x.connectionFailed(err, connected)
+		return nil, !connected && isTransient(err), err
+	case resp.StatusCode == http.StatusUnauthorized && x.isRejection():
+		_ = resp.Body.Close()
+		return x.remint()
+	case !x.via.fromAPIServer(x.req, resp):
+		_ = resp.Body.Close()
+		return nil, read, credential.Errorf(credential.Unavailable,
+			"%s: what answers %s %s with HTTP %d is not the API server", x.config.Label, x.req.Method,
+			x.req.URL.Path, resp.StatusCode).WithHint("%s; if the cluster was deleted, remove its contents with "+
+			"`terraform state rm ADDRESS`", gatewayHint)
+	}
+	status := resp.StatusCode
+	if forbidden := status == http.StatusForbidden; !x.path.isForService() {
+		again = forbidden && x.waitsForAccess() || (forbidden || read && status >= http.StatusInternalServerError) &&
+			x.start.goesOn(ctx, x.via, status, sent, x.config.Timeout)
+	}
+	if x.accept != nil {
+		if err := x.accept(resp); err != nil {
+			return nil, again || isTransient(err), err
 		}
 	}
+	x.noteServed(status)
+	return resp, again, nil
 }
 
-// Check returns once the cluster answers and accepts this identity, or with the reason why it does not.
-func (p *Proxy) Check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, p.config.Timeout+2*answerGrace)
-	defer cancel()
-	status, err := Probe(ctx, retrier{p})
-	if err != nil {
-		return err
+func (x *exchange) noteServed(status int) {
+	succeeded := status < http.StatusMultipleChoices
+	if x.path.needsGrant() && (succeeded || status == http.StatusNotFound) {
+		x.readiness.served.Store(true)
 	}
-	switch status {
-	case http.StatusOK:
-		return nil
-	case http.StatusForbidden:
-		p.mu.Lock()
-		used := p.current
-		p.mu.Unlock()
-		return credential.Errorf(credential.Denied, "%s: the cluster answers HTTP 403 to this identity%s",
-			p.config.Label, p.RefusedAs(used.cred)).WithHint(source.WhoamiHint)
+	if succeeded && isWrite(x.req) {
+		x.wrote.Store(true)
 	}
-	return credential.Errorf(credential.Unavailable, "%s: the cluster answers HTTP %d", p.config.Label, status)
 }
 
-// Probe reads /api through a layer of a proxy, and so with its patience. Every authenticated
-// user may read it, and no anonymous one.
-func Probe(ctx context.Context, layer http.RoundTripper) (status int, err error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "/api", nil)
-	if err != nil {
-		return 0, err
+func (x *exchange) connectionFailed(cause error, connected bool) error {
+	x.unreachable(x.via)
+	x.start = startWait{}
+	err := fmt.Errorf("%s: %w", x.config.Label,
+		kube.ExplainCertificate(web.Unreachable(x.req.Context(), x.via.server.Host, cause)))
+	dial, isNetwork := errors.AsType[*net.OpError](cause)
+	switch {
+	case connected:
+		return fmt.Errorf("%w; the cluster may have acted on the request, so it was not repeated", err)
+	// The failure of a proxy or tunnel says nothing about the cluster.
+	case x.config.Inline && !x.config.EmptyIfMissing && x.via.target.IsDirect() && isNetwork && dial.Op == "dial":
+		return withHint(err, deletedHint)
 	}
-	req.Header.Set("User-Agent", "kubetoken")
-	resp, err := layer.RoundTrip(req)
-	if err != nil {
-		return 0, err
-	}
-	return resp.StatusCode, resp.Body.Close()
+	return err
 }
 
-func isUpgrade(req *http.Request) bool { return req.Header.Get("Upgrade") != "" }
-
-func isResource(path string) bool {
-	return strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/apis/")
+// isRejection reports whether a 401 is the API server's. A service, a kubelet or an
+// aggregated API can send one too. Only a service may have acted on the request first.
+func (x *exchange) isRejection() bool {
+	mayBeOthers := x.path.isForService() || x.reminted && x.path.groupVersion != ""
+	return !mayBeOthers || x.via.answersAPIWith(x.req.Context(), http.StatusUnauthorized)
 }
 
-// isForService matches the proxy subresource, whose answers come from a pod, a service, a node
-// or whatever an aggregated API passes requests on to.
-func isForService(path string) bool {
-	rest, ok := strings.CutPrefix(path, "/api/v1/")
-	if grouped := strings.SplitN(path, "/", 5); len(grouped) == 5 && grouped[1] == "apis" {
-		rest, ok = grouped[4], true
+// remint repeats the request at once with a new credential, unless that was done already.
+func (x *exchange) remint() (resp *http.Response, again bool, err error) {
+	if x.reminted {
+		if again = x.via.isDoubted() || x.waitsForAccess(); again {
+			x.rejected(x.via)
+		}
+		return nil, again, x.rejection(x.via)
 	}
-	parts := strings.SplitN(rest, "/", 6)
-	if len(parts) > 2 && parts[0] == "namespaces" {
-		parts = parts[2:]
+	x.rejected(x.via)
+	if x.reminted = true; x.body.replayable() {
+		return x.attempt()
 	}
-	return ok && len(parts) > 2 && parts[2] == "proxy"
-}
-
-// send makes one attempt. For a write, connected says whether it may have left this process.
-func (r *route) send(req *http.Request, body *heldBody, write bool) (resp *http.Response, connected bool, err error) {
-	ctx := req.Context()
-	var onWire atomic.Bool
-	if write {
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-			// The transport asks for another connection only when it knows that the first was not used.
-			GetConn: func(string) { onWire.Store(false) },
-			GotConn: func(httptrace.GotConnInfo) { onWire.Store(true) },
-		})
-	}
-	out := req.Clone(ctx)
-	out.Host, out.URL.Scheme, out.URL.Host = "", r.server.Scheme, r.server.Host
-	if r.server.Path != "" {
-		out.URL.Path, out.URL.RawPath = r.server.Path+req.URL.Path, r.server.EscapedPath()+req.URL.EscapedPath()
-	}
-	if r.cred.Token != "" {
-		out.Header["Authorization"] = []string{"Bearer " + r.cred.Token}
-	}
-	body.attach(out)
-	transport := r.pooled
-	if isUpgrade(req) {
-		transport = r.upgrades
-	}
-	if resp, err = transport.RoundTrip(out); ctx.Err() == nil {
-		r.restarts.noteOutcome(resp, err)
-	}
-	return resp, onWire.Load(), err
+	return nil, false, credential.Errorf(credential.Unavailable,
+		"%s: the credential expired during a request too large to repeat", x.config.Label).WithHint("send it again")
 }

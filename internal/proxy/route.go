@@ -14,9 +14,9 @@ import (
 const (
 	// A cluster can be replaced while the old one still answers, so an address this old is checked again.
 	addressLife = time.Minute
-	// However many requests ride out a passing fault, the backend is asked again only this often.
+	// However many requests retry a transient error, the backend is asked again only this often.
 	askAgainAfter = 500 * time.Millisecond
-	// Requests share a failure that waiting does not cure for this long.
+	// Requests share a failure that is not transient for this long.
 	failureLife = time.Second
 	// A backend that ran out of time gets this long to say what it was waiting for.
 	answerGrace = 5 * time.Second
@@ -84,7 +84,7 @@ type refresh struct {
 type Findings struct {
 	Credential *credential.Credential
 	Target     *kube.Target
-	// Outage is a passing fault that has been waited for until the timeout.
+	// Outage is a transient error that has been retried until the timeout.
 	Outage error
 	// SameIdentity says that the address in use was found for this very identity, so that it still holds.
 	SameIdentity bool
@@ -115,12 +115,17 @@ func (p *Proxy) HasAddress() bool {
 
 // Address returns the one in use, or nil.
 func (p *Proxy) Address() *kube.Target {
+	if current := p.currentRoute(); current != nil {
+		return new(current.target)
+	}
+	return nil
+}
+
+// currentRoute is nil until the cluster has been found once.
+func (p *Proxy) currentRoute() *route {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.current == nil {
-		return nil
-	}
-	return new(p.current.target)
+	return p.current
 }
 
 // unreachable reports a dial or certificate failure.
@@ -189,7 +194,7 @@ func (p *Proxy) knownRoute() (*route, error) {
 	if p.current != nil && p.stale == (staleness{}) && time.Now().Before(p.current.cred.Expiry) {
 		return p.current, nil
 	}
-	// A 404 makes Terraform forget an object, so each one rests on a lookup of its own.
+	// A 404 removes an object from the state, so each one rests on a lookup of its own.
 	if last := p.lastFailed; last != nil && !isTransient(last.err) && time.Since(last.ended) < failureLife &&
 		(!IsMissing(last.err) || !p.config.EmptyIfMissing) {
 		return nil, last.err
@@ -236,7 +241,11 @@ func (p *Proxy) finishRefresh(r *refresh) {
 	if r.old != nil && r.old.upstream != r.route.upstream {
 		r.old.closeIdle()
 	}
+	if r.old != nil && !r.old.leadsTo(r.route.target) {
+		p.readiness.served.Store(false)
+	}
 	p.current, p.lastFailed = r.route, nil
+	p.silent.Clear()
 	if r.located {
 		p.located = r.ended
 	} else if time.Since(p.located) > addressLife {
@@ -251,7 +260,7 @@ func (p *Proxy) recheckAddress() {
 		return
 	}
 	p.rechecking = true
-	p.workers.Go(func() { p.finishRecheck(p.config.Backend.Locate(p.ctx)) })
+	p.workers.Go(func() { p.finishRecheck(p.lookUp()) })
 }
 
 func (p *Proxy) finishRecheck(target kube.Target, err error) {
@@ -315,8 +324,6 @@ func (p *Proxy) newRoute(r *refresh) (*route, error) {
 			r.located, next.doubtedUntil = false, time.Now().Add(p.config.Timeout)
 			// If minting fails, the next refresh waits, so that lookups do not pile up.
 			r.stale.address = true
-		case kind == credential.NotFound:
-			return nil, missingError{err}
 		// While the cloud's API is down, the last known address is the best guess.
 		case kind != credential.Unavailable || !hasGuess:
 			return nil, err
@@ -351,7 +358,7 @@ func (p *Proxy) locate(supplied Findings) (kube.Target, error) {
 	case supplied.Outage != nil:
 		return kube.Target{}, outageError{supplied.Outage}
 	}
-	return p.config.Backend.Locate(p.ctx)
+	return p.lookUp()
 }
 
 func (p *Proxy) mint(supplied Findings, rejected time.Time) (credential.Credential, error) {

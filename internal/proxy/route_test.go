@@ -13,18 +13,18 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-func TestHerdSharesEachRefresh(t *testing.T) {
+func TestConcurrentRequestsShareEachRefresh(t *testing.T) {
 	inWorld(t, Config{}, func(t *testing.T, w *world) {
 		w.set(func(s *state) { s.life = 10 * time.Second })
-		w.herd(200, "first 1")
+		w.concurrently(200, "first 1")
 		w.expectAsked(1, 1)
 
 		time.Sleep(10 * time.Second)
-		w.herd(200, "first 2")
+		w.concurrently(200, "first 2")
 		w.expectAsked(1, 2)
 
 		w.set(func(s *state) { s.revoked, s.address = 2, "second" })
-		w.herd(200, "second 3")
+		w.concurrently(200, "second 3")
 		w.expectAsked(2, 3)
 		if s := w.now(); len(s.rejections) != 1 || len(s.failures) > 0 {
 			t.Errorf("the backend heard of the rejections %v; the failures are %v", s.rejections, s.failures)
@@ -43,12 +43,12 @@ func TestOnlyTheAPIServersOwn401IsARejection(t *testing.T) {
 	})
 }
 
-func TestPassingFaultIsRiddenOutUntilTheTimeout(t *testing.T) {
+func TestTransientErrorIsRetriedUntilTheTimeout(t *testing.T) {
 	for _, kind := range []credential.Kind{credential.NotReady, credential.Unavailable} {
 		inWorld(t, Config{EmptyIfMissing: true}, func(t *testing.T, w *world) {
 			w.set(func(s *state) { s.locateErr = failure(kind) })
 			began := time.Now()
-			w.herd(503, "the cloud says")
+			w.concurrently(503, "the cloud says")
 			if took, s := time.Since(began), w.now(); took < timeout-2*time.Second || took > timeout+time.Second ||
 				s.lookups > int(timeout/askAgainAfter)+1 || len(s.failures) != 50 {
 				t.Errorf("%s, %d lookups and %d failures", took, s.lookups, len(s.failures))
@@ -79,7 +79,7 @@ func TestLastingFailureIsSharedForAMoment(t *testing.T) {
 func TestEach404RestsOnALookup(t *testing.T) {
 	inWorld(t, Config{EmptyIfMissing: true}, func(_ *testing.T, w *world) {
 		w.set(func(s *state) { s.locateErr = failure(credential.NotFound) })
-		w.get(404, "nothing is found")
+		w.get(404, "treated as deleted")
 		w.expect(http.MethodPost, "/api", 502, "the cloud says 13")
 		// A role or a Secret that is not found says nothing of the cluster.
 		w.set(func(s *state) { s.locateErr, s.mintErr = nil, failure(credential.NotFound) })
@@ -111,7 +111,7 @@ func TestSlowLookupAfterA401HoldsRequestsUpOnlyForAMoment(t *testing.T) {
 			w.get(200, "first 1")
 			w.set(func(s *state) { s.revoked, s.delay, s.locateErr = 1, 20*time.Second, err })
 			began := time.Now()
-			if w.herd(200, "first 2"); time.Since(began) > lookupPatience+time.Second {
+			if w.concurrently(200, "first 2"); time.Since(began) > lookupPatience+time.Second {
 				t.Errorf("with %v, the requests waited %s", err, time.Since(began))
 			}
 			time.Sleep(timeout)
@@ -148,7 +148,7 @@ func TestRefusedIdentityStaysRefusedBehindASlowLookup(t *testing.T) {
 	inWorld(t, Config{}, func(_ *testing.T, w *world) {
 		w.get(200, "first 1")
 		w.set(func(s *state) { s.revoked, s.delay = 1000, 20*time.Second })
-		w.herd(401, "rejects this identity")
+		w.concurrently(401, "rejects this identity")
 		w.expectAsked(3, 3)
 	})
 }
@@ -261,8 +261,8 @@ func TestClientThatLeavesIsAFailureOnlyDuringAFault(t *testing.T) {
 			if w.set(c.change).delay == time.Hour {
 				patience = 10 * time.Second
 			}
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
-			defer cancel()
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(patience, cancel)
 			w.serveUntilAborted(httptest.NewRequestWithContext(ctx, http.MethodGet, "/api", nil))
 			if got := w.now().failures; len(got) != c.failures {
 				t.Errorf("%s: the failures are %v", name, got)
@@ -294,7 +294,7 @@ func TestServicePaths(t *testing.T) {
 		"/apis/apps/v1/deployments/proxy":             false,
 		"/apis/apps":                                  false,
 	} {
-		if isForService(path) != want {
+		if parsePath(path).isForService() != want {
 			t.Errorf("%s: want %t", path, want)
 		}
 	}

@@ -7,6 +7,9 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +21,7 @@ func NewServer(ctx context.Context, handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler, ErrorLog: discardLog, ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx },
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return withSession(ctx) },
 	}
 }
 
@@ -82,4 +86,13 @@ func (s *Private) Close() {
 	s.requests.Lock()
 	defer s.requests.Unlock()
 	s.proxy.config.OnFailure = nil
+	s.removeDiscoveryCache()
+}
+
+// removeDiscoveryCache deletes the folder that the kubectl provider makes for each address. This one is not used again.
+func (s *Private) removeDiscoveryCache() {
+	if home, err := os.UserHomeDir(); err == nil {
+		folder := strings.ReplaceAll(strings.TrimPrefix(s.URL, "https://"), ":", "_")
+		_ = os.RemoveAll(filepath.Join(home, ".kube", "cache", "discovery", folder))
+	}
 }

@@ -30,6 +30,7 @@ func (fixedBackend) Mint(context.Context, time.Time) (credential.Credential, err
 func TestPrivateTakesItsOwnTokenAndLeavesNothingRunning(t *testing.T) {
 	// Every request is a watch that never ends.
 	cluster := testkit.NewServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(auditHeader, "1")
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	}))

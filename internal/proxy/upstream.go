@@ -3,13 +3,15 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -23,6 +25,8 @@ type upstream struct {
 	closeIdle func()
 
 	restarts restartSigns
+	// audited is set once an answer had auditHeader, and stripped while the API server's answers arrive without it.
+	audited, stripped atomic.Bool
 }
 
 // newUpstream's connections are closed when life ends.
@@ -38,13 +42,16 @@ func newUpstream(
 		return nil, err
 	}
 	u := &upstream{target: target, server: server, pooled: pooled, closeIdle: pooled.CloseIdleConnections}
-	pooled.TLSHandshakeTimeout = min(pooled.TLSHandshakeTimeout, timeout)
+	if target.Dial == nil {
+		pooled.TLSHandshakeTimeout = min(pooled.TLSHandshakeTimeout, timeout)
+	}
+	dial := pooled.DialContext
 	pooled.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		u.restarts.noteInterruption()
 		defer context.AfterFunc(life, cancel)()
-		conn, err := web.Dial(ctx, network, address)
+		conn, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
@@ -75,14 +82,62 @@ func (c boundConn) Close() error {
 	return c.Conn.Close()
 }
 
-func (r *route) probe(ctx context.Context, path string) (status int, err error) {
+// send makes one attempt. For anything but a read, connected says whether it may have left this process.
+func (r *route) send(req *http.Request, body *heldBody) (resp *http.Response, connected bool, err error) {
+	ctx := req.Context()
+	var onWire atomic.Bool
+	if !isRead(req) {
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+			// The transport asks for another connection only when it knows that the first was not used.
+			GetConn: func(string) { onWire.Store(false) },
+			GotConn: func(httptrace.GotConnInfo) { onWire.Store(true) },
+		})
+	}
+	out := req.Clone(ctx)
+	body.attach(out)
+	if resp, err = r.roundTrip(out); ctx.Err() == nil {
+		r.restarts.noteOutcome(resp, err)
+	}
+	return resp, onWire.Load(), err
+}
+
+// roundTrip changes out, whose URL is a path.
+func (r *route) roundTrip(out *http.Request) (*http.Response, error) {
+	out.Host, out.URL.Scheme, out.URL.Host = "", r.server.Scheme, r.server.Host
+	if r.server.Path != "" {
+		out.URL.Path, out.URL.RawPath = r.server.Path+out.URL.Path, r.server.EscapedPath()+out.URL.EscapedPath()
+	}
+	if r.cred.Token != "" {
+		out.Header["Authorization"] = []string{"Bearer " + r.cred.Token}
+	}
+	transport := r.pooled
+	if isUpgrade(out) {
+		transport = r.upgrades
+	}
+	resp, err := transport.RoundTrip(out)
+	if err == nil && resp.Header.Get(auditHeader) != "" {
+		r.audited.Store(true)
+	}
+	return resp, err
+}
+
+// get makes one small request of the proxy's own. The status is 0 if there was no answer.
+func (r *route) get(ctx context.Context, path string) (status int, body []byte) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	return kube.Probe(ctx, r.pooled, r.server, path, r.cred.Token)
+	req := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: path}, Header: http.Header{}}
+	req.Header.Set("User-Agent", "kubetoken")
+	resp, err := r.roundTrip(req.WithContext(ctx))
+	if err != nil {
+		return 0, nil
+	}
+	defer resp.Body.Close()
+	body, _ = io.ReadAll(io.LimitReader(resp.Body, 64<<10))
+	return resp.StatusCode, body
 }
 
 // answersAPIWith asks the API server itself, for a path that every authenticated user may read.
 func (r *route) answersAPIWith(ctx context.Context, want int) bool {
-	status, _ := r.probe(ctx, "/api")
+	status, _ := r.get(ctx, kube.AccessPath)
 	return status == want
 }

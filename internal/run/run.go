@@ -6,7 +6,6 @@ package run
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
@@ -50,7 +49,7 @@ func Command(ctx context.Context, o Options) (code int, err error) {
 	p := proxy.New(ctx, proxy.Config{
 		Label: call.Label(), Backend: backend, Timeout: call.Timeout,
 		EmptyIfMissing: call.EmptyIfMissing(), LocateToMint: len(call.Definition.Variables) == 0,
-		OnFailure: func(_ *http.Request, err error) { firstFailure.CompareAndSwap(nil, &err) },
+		OnFailure: func(err error) { firstFailure.CompareAndSwap(nil, &err) },
 	})
 	defer p.Close()
 	if err := o.connect(ctx, call, p); err != nil {

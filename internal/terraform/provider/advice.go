@@ -1,10 +1,8 @@
 package provider
 
 import (
-	"net/http"
 	"strings"
 
-	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -21,20 +19,7 @@ func (s *settings) notKnown() error {
 
 // explain puts a failure in the provider's words, and adds what only the block can tell.
 func (s *settings) explain(err error) error {
-	missing, silent := proxy.IsMissing(err), s.isInline() && credential.KindOf(err) == credential.Unavailable
-	if missing && s.emptyIfMissing() {
-		return err
-	}
-	err = s.words.reword(err)
-	switch {
-	case missing && s.existence == exists:
-		err = withAdvice(err, "Terraform holds that the cluster exists, so check the region and the account. "+
-			"If it is gone, a refresh of its resource will tell")
-	case missing:
-		err = withAdvice(err, "if it is gone for good, KUBETOKEN_IF_MISSING=empty lets the run finish")
-	case silent && s.existence == pending && !s.declaredGone:
-		err = withAdvice(err, "if it is gone for good, KUBETOKEN_IF_MISSING=empty lets the run finish")
-	}
+	err = reworded{s.words.reword(err), err}
 	if s.remembered {
 		err = withAdvice(err, "this is what the kubetoken_cluster remembers; if that is out of date, run "+
 			applyResource)
@@ -42,16 +27,10 @@ func (s *settings) explain(err error) error {
 	return err
 }
 
-// explaining is the layer of a connection that calls explain.
-type explaining struct {
-	*settings
-	next http.RoundTripper
+// reworded has the first error's text, kind and hint, and keeps the original in its chain.
+type reworded struct {
+	error
+	original error
 }
 
-func (e explaining) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := e.next.RoundTrip(req)
-	if err != nil {
-		return nil, e.explain(err)
-	}
-	return resp, nil
-}
+func (r reworded) Unwrap() []error { return []error{r.error, r.original} }

@@ -215,30 +215,8 @@ func TestWhichClusterIsAsked(t *testing.T) {
 				got = c.want
 			}
 		}
-		if len(diags) > 0 || got != c.want || s.emptyIfMissing() {
-			t.Errorf("%s: got %q, want %q; empty %t, %v", c.block, got, c.want, s.emptyIfMissing(), diags)
-		}
-	}
-}
-
-func TestEndpointMatches(t *testing.T) {
-	for _, c := range []struct {
-		endpoint, found string
-		want            bool
-	}{
-		{"https://AB12.gr7.eu-west-1.eks.amazonaws.com", "https://ab12.gr7.eu-west-1.eks.amazonaws.com/", true},
-		{"prod-x.hcp.westeurope.azmk8s.io.", "https://prod-x.hcp.westeurope.azmk8s.io:443", true},
-		{" 34.1.2.3\n", "https://34.1.2.3", true},
-		{"2001:db8::1", "https://[2001:db8::1]:6443", true},
-		{"https://prod.example", "prod.example", true},
-		{"34.1.2.3", "https://34.1.2.30", false},
-		{"prod.example", "https://prod.example.evil", false},
-		{"https://127.0.0.1", "https://127.0.0.1:6443", false},
-		{"https://rancher/k8s/clusters/a", "https://rancher/k8s/clusters/b", false},
-		{"prod.example", "", false},
-	} {
-		if endpoint, ok := parseAddress(c.endpoint); !ok || endpoint.matches(c.found) != c.want {
-			t.Errorf("%q and %q: want %t", c.endpoint, c.found, c.want)
+		if len(diags) > 0 || got != c.want || s.declaredGone {
+			t.Errorf("%s: got %q, want %q; empty %t, %v", c.block, got, c.want, s.declaredGone, diags)
 		}
 	}
 }

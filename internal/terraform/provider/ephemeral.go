@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
 	"github.com/hashicorp/terraform-plugin-framework/ephemeral/schema"
 
-	"github.com/kubetoken/kubetoken/pkg/credential"
+	"github.com/kubetoken/kubetoken/internal/proxy"
 )
 
 // connectionResource is ephemeral "kubetoken_connection". The framework makes one for each call.
@@ -73,7 +73,7 @@ func (r *connectionResource) connect(ctx context.Context, diags *diag.Diagnostic
 		if s.call != nil && !s.pending {
 			diags.AddWarning(summary(err), detail(err))
 		}
-		return openConnection(s, unknownCluster{err})
+		return openConnection(s, proxy.Failing{Err: err})
 	}
 	backend, err := newBackend(s)
 	if err != nil {
@@ -84,13 +84,13 @@ func (r *connectionResource) connect(ctx context.Context, diags *diag.Diagnostic
 		return c, err
 	}
 	switch err := c.check(ctx); {
-	case errors.Is(err, errNamesake):
+	case errors.Is(err, proxy.ErrWrongCluster):
 		return nil, errors.Join(err, c.close())
-	case err == nil, s.emptyIfMissing() && credential.KindOf(err) == credential.NotFound:
-	default:
+	case errors.Is(err, proxy.ErrDeleted):
+		diags.AddWarning(summary(err), detail(err))
+	case err != nil:
 		// It cannot be an error, since this very run may create the cluster or grant the access. It must be said
 		// now, since Helm cannot: an install takes the placeholder for a release of the same name.
-		err = s.words.reword(err)
 		diags.AddWarning(summary(err), paragraphs(detail(err),
 			"If this run creates the cluster or grants the access, nothing is wrong: requests wait for it for "+
 				s.timeout.String()+`. If not, this is the cause of the errors that follow, Helm's "cannot re-use `+

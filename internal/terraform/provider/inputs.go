@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -54,7 +55,7 @@ func (o object) readInputs() inputs {
 }
 
 func (o object) checkEndpoint() {
-	if _, ok := parseAddress(o.text(endpointAttribute)); !ok && o.given(endpointAttribute) {
+	if !proxy.ValidEndpoint(o.text(endpointAttribute)) && o.given(endpointAttribute) {
 		o.refuse(endpointAttribute, credential.Errorf(credential.Usage,
 			"cluster_endpoint must be a host name, an IP address or an https:// URL").
 			WithHint("take it from the cluster's resource. If the cluster is private and its public address is "+
@@ -131,6 +132,5 @@ func (in inputs) replaces(old inputs) bool {
 	if !endpoints && !ids {
 		return len(in.unknown) == 0 && in.Source == old.Source && in.label() != old.label()
 	}
-	endpoint, _ := parseAddress(in.Endpoint)
-	return endpoints && !endpoint.matches(old.Endpoint) || ids && in.ID != old.ID
+	return endpoints && !proxy.SameEndpoint(in.Endpoint, old.Endpoint) || ids && in.ID != old.ID
 }

@@ -19,16 +19,6 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// existence is what Terraform believes of the cluster, as cluster_endpoint and cluster_id show it.
-type existence int
-
-const (
-	unstated existence = iota
-	exists
-	// pending is a plan that creates or replaces it.
-	pending
-)
-
 // settings is a provider block, as far as it is known.
 type settings struct {
 	// inputs are those of the cluster that this phase of the run talks to.
@@ -41,9 +31,7 @@ type settings struct {
 	// replaced is true in the apply that has replaced the cluster.
 	replaced bool
 
-	existence existence
-	endpoint  *address
-	timeout   time.Duration
+	timeout time.Duration
 	// sharedFlags and env are for the child. env is added to this process's variables.
 	sharedFlags, env []string
 	// declaredGone is KUBETOKEN_IF_MISSING=empty.
@@ -57,15 +45,6 @@ func readSettings(config tftypes.Value, diags *diag.Diagnostics) *settings {
 		s.readResource(o)
 	} else if !diags.HasError() {
 		o.check(s.inputs)
-	}
-	switch {
-	case s.pending:
-		s.existence = pending
-	case s.Endpoint != "" || s.ID != "":
-		s.existence = exists
-	}
-	if endpoint, ok := parseAddress(s.Endpoint); ok {
-		s.endpoint = &endpoint
 	}
 	s.readShared(o)
 	s.readEnv(o)
@@ -160,11 +139,6 @@ func (s *settings) readEnv(o object) {
 	}
 }
 
-// emptyIfMissing is never true without KUBETOKEN_IF_MISSING=empty: an unknown value is no evidence of a deletion.
-func (s *settings) emptyIfMissing() bool {
-	return s.declaredGone && (s.existence == pending || s.existence == unstated && !s.isInline())
-}
-
 // unusable says why no request may be sent, or returns nil. The connection opens anyway, since a run may make none.
 func (s *settings) unusable() error {
 	switch {
@@ -176,7 +150,7 @@ func (s *settings) unusable() error {
 				"to the connection")
 	case s.call == nil:
 		return s.notKnown()
-	case s.endpoint != nil || s.isInline():
+	case s.Endpoint != "" || s.isInline():
 		return nil
 	}
 	if place := s.call.Binding.Place(); place.Account != "" && (place.Area != "" || s.Source == "file") {
