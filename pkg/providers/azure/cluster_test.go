@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/tools/clientcmd"
+
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	standin "github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
 )
@@ -236,6 +238,38 @@ func TestGeneratedKubeconfigKeepsWhatTheEnvironmentGave(t *testing.T) {
 		Exit(0, "https://127.0.0.1:2")
 	s.set("ARM_ENVIRONMENT", "AzureChinaCloud")
 	s.kubeconfig(append(args, "--broker")...).Exit(0, "china")
+}
+
+func TestAGeneratedEntryKeepsItsKindOfLogin(t *testing.T) {
+	t.Parallel()
+	// useIn runs the entry's plugin as kubectl would, in another shell.
+	useIn := func(shell scene, generated testkit.Result) string {
+		config := must(clientcmd.Load([]byte(generated.OK().Stdout)))
+		exec := config.AuthInfos[config.CurrentContext].Exec
+		for _, variable := range exec.Env {
+			shell.set(variable.Name, variable.Value)
+		}
+		return claimsOf(t, shell.Kubetoken(exec.Args...).Credential()).Name
+	}
+	s := newScene(t, standin.New(t), "alice")
+	s.put(standin.Cluster{})
+	s.loginCLI("carol")
+	s.set("ARM_USE_CLI", "true")
+	generated := s.kubeconfig(s.cloud.ClusterArgs("prod")...)
+	s.set("ARM_USE_CLI", "")
+	logins["secret-for-the-sdks"](s)
+	if user := useIn(s, generated); user != "carol" {
+		t.Errorf("an entry for az gave the token of %s", user)
+	}
+
+	s = newScene(t, s.cloud, "alice")
+	logins["virtual-machine-by-client-id"](s)
+	generated = s.kubeconfig(s.cloud.ClusterArgs("prod")...)
+	s.set("ARM_USE_MSI", "", "ARM_CLIENT_ID", "")
+	s.loginCLI("carol")
+	if user := useIn(s, generated); user != "alice" {
+		t.Errorf("an entry for a managed identity gave the token of %s", user)
+	}
 }
 
 func TestGeneratedKubeconfigKeepsAPersonsTenant(t *testing.T) {

@@ -26,6 +26,8 @@ type login struct {
 	// account is set by the Azure CLI's login alone, and azTenant is where its tokens come from.
 	account  azAccount
 	azTenant string
+	// managedClientID is set for a user-assigned managed identity.
+	managedClientID string
 	// tenant is the one that is asked, by ID or by name. It is empty where another program chooses it.
 	tenant string
 	fetch  func(ctx context.Context, resource string) (credential.Credential, error)

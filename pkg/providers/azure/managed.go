@@ -47,7 +47,7 @@ func (a *aks) managedLogin(reason string, families ...family) (*login, error) {
 		return nil, err
 	}
 	l := &login{
-		method: "managed identity", reason: reason, inTenant: errOneTenant,
+		method: "managed identity", reason: reason, inTenant: errOneTenant, managedClientID: id.clientID,
 		who: cmp.Or(id.clientID, id.resourceID, "the system-assigned identity"),
 		fetch: func(ctx context.Context, resource string) (credential.Credential, error) {
 			if endpoint == nil {
