@@ -17,9 +17,14 @@ func (s *scene) useKubeconfig(name string, flags ...string) string {
 
 func TestKubectlReachesEverySource(t *testing.T) {
 	eachSource(t, func(_ *testing.T, s *scene) {
+		// A file's entry is pinned to its server, which must therefore be known before the file is.
+		var pin []string
+		if s.source == "file" {
+			pin = []string{"--context-server", nowhere}
+		}
 		s.cloud.SetState(clusterName, testkit.Absent)
 		var brokered string
-		if s.requestsDuring(func() { brokered = s.useKubeconfig("brokered", "--broker") }) > 0 {
+		if s.requestsDuring(func() { brokered = s.useKubeconfig("brokered", append(pin, "--broker")...) }) > 0 {
 			s.t.Error("a brokered kubeconfig needed the network")
 		}
 		absent := s
@@ -31,6 +36,10 @@ func TestKubectlReachesEverySource(t *testing.T) {
 
 		s.startCluster(clusterName)
 		s.tool("wait").Exit(0, "is ready")
+		if s.source == "file" {
+			s.Whoami(brokered).Exit(1, "pins it to "+nowhere)
+			s.useKubeconfig("brokered", "--broker")
+		}
 		s.Whoami(brokered).Exit(0, s.user)
 		s.Whoami(s.useKubeconfig("direct")).Exit(0, s.user)
 		s.Whoami(s.useKubeconfig("direct-v1", "--api-version", "v1")).Exit(0, s.user)

@@ -72,9 +72,9 @@ func (a *accounts) wantContexts(want ...string) {
 
 func long(account, name string) string { return "eks-" + account + "-" + aws.Region + "-" + name }
 
-func TestAPinnedEntryNeverReachesANamesake(t *testing.T) {
+func TestAPinnedEntryNeverReachesAnotherAccount(t *testing.T) {
 	a := newAccounts(t)
-	a.merge("--cluster web --broker --account "+devAccount, a.aws.User("dev").Env()...).OK().Hides("follows the shell")
+	a.merge("--cluster web --broker --account "+devAccount, a.aws.User("dev").Env()...).OK()
 	a.kubectl("eks-web", "AWS_PROFILE", "dev").Exit(0, "web in "+devAccount)
 	a.kubectl("eks-web", "AWS_PROFILE", "live").Exit(1, devAccount, liveAccount)
 	if requests := a.servers[liveAccount].Requests(); len(requests) > 0 {
@@ -84,32 +84,14 @@ func TestAPinnedEntryNeverReachesANamesake(t *testing.T) {
 	// A lookup or a role tells the account, in blocks too.
 	for _, flags := range []string{"--profile dev", "--broker --role-arn " + aws.RoleARN("admin")} {
 		a.Kubetoken(strings.Fields("kubeconfig eks --cluster web -o terraform "+flags)...).
-			Exit(0, `"--account", "`+devAccount).Hides("follows the shell")
+			Exit(0, `"--account", "`+devAccount)
 	}
 	// The lookup's word wins over a stale setting's.
 	a.With(append(a.aws.User("dev").Env(), "AWS_ACCOUNT_ID", liveAccount)...).
 		Kubetoken("kubeconfig", "eks", "--cluster", "web").Exit(0, devAccount).Hides(liveAccount)
 }
 
-func TestAnUnpinnedEntrySaysThatItFollowsTheShell(t *testing.T) {
-	a := newAccounts(t)
-	keys := a.aws.User("dev").Env()
-	a.merge("--cluster web --broker", keys...).Exit(0, "follows the shell", "--account and --alias eks-web")
-	a.kubectl("eks-web", "AWS_PROFILE", "live").Exit(0, "web in "+liveAccount)
-	a.merge("--cluster web --broker", keys...).OK()
-	a.merge("--cluster web --broker --alias eks-web --account "+devAccount, keys...).OK().Hides("follows the shell")
-	a.wantContexts("eks-web")
-	a.kubectl("eks-web", "AWS_PROFILE", "live").Exit(1, devAccount)
-
-	// What a lookup has pinned is not lost to a call that makes none.
-	a.merge("--cluster web --profile live --alias live").OK()
-	a.merge("--cluster web --profile live --alias live --broker").OK().Hides("follows the shell")
-	if !strings.Contains(a.Read(".kube/config"), liveAccount) {
-		t.Errorf("the pin is gone:\n%s", a.Read(".kube/config"))
-	}
-}
-
-func TestANamesakeTakesALongerName(t *testing.T) {
+func TestASecondClusterOfOneNameTakesALongerName(t *testing.T) {
 	a := newAccounts(t)
 	a.merge("--cluster web --profile dev --namespace shop").OK()
 	a.merge("--cluster web --profile live").Exit(0, `added "`+long(liveAccount, "web"),
@@ -132,12 +114,15 @@ func TestANamesakeTakesALongerName(t *testing.T) {
 	a.kubectl("mine").Exit(0, "web in "+devAccount)
 	a.kubectl(long(liveAccount, "web")).Exit(0, "web in "+liveAccount)
 
+	a.refusesToMerge("--cluster web --profile live --alias eks-web", `the context "mine"`)
+	a.Run("kubectl", "config", "rename-context", "mine", "eks-web").OK()
 	before := a.Read(".kube/config")
 	a.merge("--cluster web --profile live --alias eks-web --dry-run").Exit(0, `would replace "eks-web"`, "would make")
 	if a.Read(".kube/config") != before {
 		t.Fatal("a dry run changed the file")
 	}
-	a.merge("--cluster web --profile live --alias eks-web").Exit(0, `replaced "eks-web": it led to`, devAccount)
+	a.merge("--cluster web --profile live --alias eks-web").Exit(0, `replaced "eks-web": it led to`, devAccount,
+		backupName)
 	a.kubectl("eks-web").Exit(0, "web in "+liveAccount)
 }
 
@@ -203,9 +188,9 @@ func TestEntriesOfTheFirstReleaseKeepTheirCluster(t *testing.T) {
 		{was: "--profile dev --broker", now: "--profile dev --broker --account " + devAccount},
 		{was: "--profile dev", now: "--profile live", beside: long(liveAccount, "web")},
 		{env: live, beside: long(liveAccount, "web")},
-		// Nothing tells this from a namesake.
+		// Nothing shows that this is not another cluster with the same name.
 		{env: dev, replaced: true, beside: long(devAccount, "web")},
-		{was: "--profile dev --broker", now: "--profile live --broker", beside: "eks-" + aws.Region + "-web"},
+		{was: "--profile dev --broker", now: "--profile live --broker", beside: long(liveAccount, "web")},
 		{was: "--broker", now: "--broker --account " + liveAccount, env: live, beside: long(liveAccount, "web")},
 	} {
 		t.Logf("%q, then %q", c.was, c.now)
@@ -219,7 +204,7 @@ func TestEntriesOfTheFirstReleaseKeepTheirCluster(t *testing.T) {
 		_, old, _ := strings.Cut(before, "users:")
 		contexts := strings.Count(after, "context:") - 1
 		if c.beside == "" && (contexts != 1 || !strings.Contains(after, "installHint")) ||
-			c.beside != "" && (contexts != 2 || !strings.Contains(after, old)) {
+			c.beside != "" && (contexts != 2 || !strings.Contains(strings.ReplaceAll(after, `", "`, `","`), old)) {
 			t.Errorf("the file is now:\n%s", after)
 		}
 		result.Exit(0, c.beside)
@@ -264,7 +249,7 @@ users:
 		next.ServeHTTP(w, r)
 	})
 	a.merge("--all --profiles dev,live --prune").Exit(12, "1 removed", "it was the current context",
-		`the context "copy"`, "is not listed, and yet exists", `profile "live", `+aws.Region)
+		`the context "copy"`, "is not listed, but exists", `profile "live", `+aws.Region)
 	a.wantContexts("kind", "hand", "copy", shared, long(devAccount, "web"), long(devAccount, "hidden"),
 		long(liveAccount, "web"), "eks-"+devAccount+"-"+otherRegion+"-unasked")
 }
@@ -277,7 +262,7 @@ func TestTemplatesGiveUniqueAndStableNames(t *testing.T) {
 	a.Run("kubectl", "config", "set-context", "tools", "--namespace", "mine").OK()
 	before := a.Read(".kube/config")
 	if a.merge("--all --profiles dev --alias {name} --namespace shop").OK(); a.Read(".kube/config") != before {
-		t.Errorf("with fewer namesakes, the file is:\n%s", a.Read(".kube/config"))
+		t.Errorf("with fewer clusters of that name, the file is:\n%s", a.Read(".kube/config"))
 	}
 	a.add(liveAccount, aws.Region, "tools")
 	a.merge("--all --profiles live --alias {name}").Exit(0, `"tools" leads to eks tools in `+devAccount)

@@ -99,7 +99,7 @@ func TestKubeconfigFollowsEverySourcesFleet(t *testing.T) {
 		if merge("--dry-run").Exit(0, "would add", "2 added"); s.Read("merged") != mine {
 			t.Fatal("a dry run changed the file")
 		}
-		merge().Exit(0, "2 added").Hides("follows the shell")
+		merge().Exit(0, "2 added")
 		names := slices.DeleteFunc(s.contexts(path), func(name string) bool { return name == "mine" })
 		if len(names) != 2 || s.view(path, "{.current-context}") != "mine" {
 			t.Fatalf("the file is now:\n%s", s.Read("merged"))

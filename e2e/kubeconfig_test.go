@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
 )
 
 // view asks the real kubectl what a kubeconfig says.
@@ -44,7 +45,8 @@ func TestKubeconfigGolden(t *testing.T) {
 	for output, golden := range map[string]string{"kubeconfig": "kubeconfig.yaml", "terraform": "providers.tf"} {
 		want, err := os.ReadFile("testdata/golden/" + golden)
 		testkit.Must(t, err)
-		got := s.Kubetoken("kubeconfig", "eks", "--cluster", "prod", "--broker", "-o", output).OK().Stdout
+		got := s.Kubetoken("kubeconfig", "eks", "--cluster", "prod", "--account", aws.Account, "--broker",
+			"-o", output).OK().Stdout
 		if got = strings.ReplaceAll(got, s.Home, "/home/user"); got != string(want) {
 			t.Errorf("%s:\n%s", golden, got)
 		}
@@ -57,7 +59,17 @@ func TestKubeconfigKeepsTextAsText(t *testing.T) {
 	for _, text := range []string{
 		"yes", "no", "0123", "1e3", "null", "- a: b #c", "\"${file(\"x\")}\" %{if}", "a\ttab", "ünï",
 	} {
-		args := []string{"kubeconfig", "eks", "--cluster", "prod", "--profile", text, "--broker"}
+		args := []string{
+			"kubeconfig",
+			"eks",
+			"--cluster",
+			"prod",
+			"--account",
+			aws.Account,
+			"--profile",
+			text,
+			"--broker",
+		}
 		path := s.Write("config", s.Kubetoken(append(args, "--alias", text)...).OK().Stdout)
 		if got := s.view(path, "{.current-context}|{.users[0].user.exec.args[*]}"); !strings.HasPrefix(got, text+"|") ||
 			!strings.Contains(got, "--profile "+text+" ") {

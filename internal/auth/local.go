@@ -41,6 +41,10 @@ func (l *local) ask(ctx context.Context, q question) (answer, error) {
 		switch q.Kind {
 		case askPins:
 			a.Pins, err = l.pins()
+		case askMissingPins:
+			if finder, ok := l.src.(source.PinFinder); ok {
+				a.Pins.Flags, err = finder.FindPins(ctx)
+			}
 		case askCredential:
 			a.Credential, err = l.credential(ctx, q)
 		case askCluster:

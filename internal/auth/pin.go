@@ -53,6 +53,13 @@ func (c *Call) Pin(ctx context.Context) (request.Request, source.Pins, error) {
 	return pinned, a.Pins, err
 }
 
+// FindPins asks the source for the option that Pins.Missing names. It may use the network. The result is empty if the
+// source cannot find that option.
+func (c *Call) FindPins(ctx context.Context) (map[string]string, error) {
+	a, err := c.ask(ctx, question{Kind: askMissingPins})
+	return a.Pins.Flags, err
+}
+
 func pin(r request.Request, pins source.Pins) (_ request.Request, err error) {
 	for name := range pins.Env {
 		if host.CheckPath(r.Env().Get(name)) != nil {

@@ -15,6 +15,7 @@ const (
 	// askOpen only has the source check its options.
 	askOpen        questionKind = "open"
 	askPins        questionKind = "pins"
+	askMissingPins questionKind = "missing pins"
 	askCredential  questionKind = "credential"
 	askCluster     questionKind = "cluster"
 	askIdentity    questionKind = "identity"

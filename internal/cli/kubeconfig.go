@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,25 +27,19 @@ import (
 func newKubeconfigCommand() *cobra.Command {
 	parent := group(&cobra.Command{
 		Use:   "kubeconfig SOURCE",
-		Short: "Write a kubeconfig, or Terraform provider blocks, whose user runs kubetoken",
-		Long: `Find a cluster by name, or all of them, and print a kubeconfig that holds no
-credential. The account, profile, region and other settings now in effect are pinned.
-With --broker, neither the network nor the cluster is needed.`,
+		Short: "Generate a kubeconfig, or Terraform provider blocks, that use kubetoken",
+		Long: `Look up one cluster by name, or all clusters, and print a kubeconfig that holds no
+credential. The account, profile, region and other current settings are pinned, so
+that the entry reaches the same cluster in any shell. With --broker or -o provider,
+the cluster need not exist yet.`,
 		Example: `  kubetoken kubeconfig eks --cluster prod --merge ~/.kube/config
   kubetoken kubeconfig eks --all --profiles all --regions all --prune --merge ~/.kube/config
   kubetoken kubeconfig eks --cluster prod -o provider > providers.tf
   kubetoken kubeconfig eks --cluster prod --broker -o terraform > providers.tf`,
 	})
 	for _, definition := range source.All() {
-		c, k := newSourceCommand(
-			definition,
-			request.DefaultTimeout,
-			"broker",
-			"broker-addr",
-			"if-missing",
-		), new(
-			kubeconfigCommand,
-		)
+		c := newSourceCommand(definition, request.DefaultTimeout, "broker", "broker-addr", "if-missing")
+		k := new(kubeconfigCommand)
 		c.Long = parent.Long
 		k.bind(c)
 		parent.AddCommand(c.onRun(k.run))
@@ -57,16 +51,18 @@ type kubeconfigCommand struct {
 	request   request.Request
 	generator fleet.Generator
 
-	output, merge, apiVersion       string
-	all, prune, keepCurrent, dryRun bool
+	output, merge, apiVersion                  string
+	all, prune, keepCurrent, dryRun, overwrite bool
 }
 
 func (k *kubeconfigCommand) bind(c sourceCommand) {
 	cmd := c.Command
-	choiceFlag(cmd, &k.output, "output", "o", "what to print", "kubeconfig", "terraform", "provider")
+	choiceFlag(cmd, &k.output, "output", "o", "output format", "kubeconfig", "terraform", "provider")
 	flags := cmd.Flags()
 	flags.StringVar(&k.merge, "merge", "",
-		"add to this kubeconfig `file` and make the context current, in place of printing")
+		"add the entry to this kubeconfig `file` and make it the current context, instead of printing it")
+	flags.BoolVar(&k.overwrite, "overwrite", false,
+		"with --merge, replace an existing entry instead of keeping its role and other settings; saves a backup")
 	flags.BoolVar(&k.keepCurrent, "keep-current", false, "with --merge, leave the current context as it is")
 	flags.BoolVar(&k.dryRun, "dry-run", false, "with --merge, print what would change, and change nothing")
 	flags.StringVar(&k.generator.Alias, "alias", "", "the `name` of the context, cluster and user "+
@@ -74,19 +70,19 @@ func (k *kubeconfigCommand) bind(c sourceCommand) {
 	namespaceFlags(cmd, &k.generator.Namespace, "the context's namespace")
 	flags.StringVar(&k.apiVersion, "api-version", "", "ExecCredential version, v1beta1 or v1 (default v1beta1)")
 	if canList(c.definition) {
-		flags.BoolVar(&k.all, "all", false, "write a context for each cluster that list shows, and make none current")
+		flags.BoolVar(&k.all, "all", false, "write a context for every cluster, and keep the current context")
 		flags.BoolVar(&k.prune, "prune", false,
-			"with --all and --merge, remove the entries that kubetoken wrote for clusters that are gone")
+			"with --all and --merge, remove the entries that kubetoken wrote for deleted clusters")
 		c.declareListing()
 	}
 }
 
-// namespaceFlags gives the namespace in the cluster a flag that fits every source, and kubectl's where that is free.
+// namespaceFlags declares --context-namespace, and also --namespace unless the source has a flag of that name.
 func namespaceFlags(cmd *cobra.Command, namespace *string, usage string) {
 	flags := cmd.Flags()
 	if flags.Lookup("namespace") == nil {
 		flags.StringVarP(namespace, "namespace", "n", "", usage)
-		usage = "--namespace, in the spelling that every source takes"
+		usage = "same as --namespace, and available for every source"
 	}
 	flags.StringVar(namespace, "context-namespace", "", usage)
 }
@@ -101,8 +97,8 @@ func (k *kubeconfigCommand) check(cmd *cobra.Command) error {
 	switch {
 	case k.output != "kubeconfig" && (k.merge != "" || k.all || k.generator.Namespace != ""):
 		fault = "--merge, --all and the context's namespace are for a kubeconfig, not -o " + k.output
-	case k.merge == "" && (k.keepCurrent || k.dryRun || k.prune):
-		fault = "--keep-current, --dry-run and --prune need --merge"
+	case k.merge == "" && (k.keepCurrent || k.dryRun || k.prune || k.overwrite):
+		fault = "--keep-current, --dry-run, --overwrite and --prune need --merge"
 	case k.prune && !k.all:
 		fault = "--prune needs --all"
 	case extra != "" && !k.all:
@@ -119,9 +115,12 @@ func (k *kubeconfigCommand) run(cmd *cobra.Command, r request.Request) (err erro
 	if err := k.check(cmd); err != nil {
 		return err
 	}
-	if k.generator.APIVersion, err = source.ExecVersion(k.apiVersion, source.ExecInfo{}); err != nil {
-		return err
+	if k.apiVersion != "" {
+		if k.generator.APIVersion, err = source.ExecVersion(k.apiVersion, source.ExecInfo{}); err != nil {
+			return err
+		}
 	}
+	k.generator.ForTerraform = k.output != "kubeconfig"
 	if r.Broker {
 		k.generator.BrokerAddr = r.BrokerAddr
 	}
@@ -136,11 +135,11 @@ func (k *kubeconfigCommand) run(cmd *cobra.Command, r request.Request) (err erro
 	return k.writeOne(cmd)
 }
 
-// destination is host.AbsPath for a file that may be new, so that only its name can tell it from a misplaced secret.
+// destination is host.AbsPath for a file that may not exist yet. Only its name can show that it is not a pasted secret.
 func destination(path string) (string, error) {
 	full, err := host.AbsPath(path)
 	if err == nil {
-		// AbsPath does not judge what follows a ~.
+		// AbsPath does not check what follows a ~.
 		path, err = full, host.CheckPath(full)
 	}
 	if credential.KindOf(err) == credential.Usage && isFileName(path) {
@@ -149,13 +148,16 @@ func destination(path string) (string, error) {
 	return full, err
 }
 
-// isFileName knows a kubeconfig's endings, and a label such as ENV=prod.
+// isFileName accepts the usual extensions of a kubeconfig, and a name such as ENV=prod.
 func isFileName(path string) bool {
 	name, _, isLabel := strings.Cut(path, "=")
 	return slices.Contains([]string{".yaml", ".yml", ".json", ".conf", ".kubeconfig"}, filepath.Ext(path)) ||
 		isLabel && !redact.SecretName(name) && !strings.Contains(path[len(name):], " ") &&
 			redact.Content(strings.ReplaceAll(path, "=", "-")) == ""
 }
+
+const followsFileNote = "the kubeconfig does not exist yet, so these blocks use whichever cluster it will hold; " +
+	"to pin one, give --context-server"
 
 func (k *kubeconfigCommand) writeOne(cmd *cobra.Command) error {
 	ctx, cancel := auth.Start(cmd.Context(), k.request)
@@ -179,18 +181,18 @@ func (k *kubeconfigCommand) writeOne(cmd *cobra.Command) error {
 			_, err = cmd.OutOrStdout().Write(text)
 		}
 	}
-	if err == nil && entry.Missing != "" {
-		k.warnUnpinned(cmd.ErrOrStderr(), entry)
+	if err == nil && entry.FollowsFile {
+		say(cmd.ErrOrStderr(), followsFileNote)
 	}
 	return err
 }
 
 func (k *kubeconfigCommand) mergeOne(ctx context.Context, cmd *cobra.Command, entry *fleet.Generated) error {
-	changes, err := k.apply(ctx, fleet.Merge{Entries: []*fleet.Generated{entry}, MakeCurrent: !k.keepCurrent})
+	changes, err := k.apply(ctx, cmd, fleet.Merge{Entries: []*fleet.Generated{entry}, MakeCurrent: !k.keepCurrent})
 	if err != nil {
 		return err
 	}
-	if change := changes[0]; k.dryRun || k.keepCurrent || change.Remark != "" {
+	if change := changes[0]; k.dryRun || k.keepCurrent || len(change.Remarks) > 0 || change.Action == fleet.Replaced {
 		k.printChange(cmd, change)
 	}
 	switch {
@@ -203,22 +205,12 @@ func (k *kubeconfigCommand) mergeOne(ctx context.Context, cmd *cobra.Command, en
 	return nil
 }
 
-func (k *kubeconfigCommand) warnUnpinned(w io.Writer, entry *fleet.Generated) {
-	say(w, "the entry pins no %s, so it follows the shell: other credentials or files can lead it to another "+
-		"cluster of the same name", entry.Missing)
-	flags := "--" + entry.Missing
-	if k.merge != "" {
-		flags += " and --alias " + host.ShellLine(entry.Name)
-	}
-	say(w, "hint: to pin it, run this again with %s", flags)
-}
-
 func (k *kubeconfigCommand) writeAll(cmd *cobra.Command) error {
 	if err := k.generator.CheckAll(k.request); err != nil {
 		return err
 	}
 	r := k.request.WithDefaultTimeout(fleet.DefaultTimeout)
-	// Each step has its own deadline, so that a scope which hangs does not cost the others their entries.
+	// Each step has its own deadline, so that one region or profile that hangs does not fail the others.
 	parent := callctx.WithMemory(cmd.Context())
 	found, err := listWithProgress(parent, r)
 	if err != nil {
@@ -236,13 +228,26 @@ func (k *kubeconfigCommand) writeAll(cmd *cobra.Command) error {
 	}
 	ctx, cancel = context.WithTimeout(parent, r.Timeout)
 	defer cancel()
-	if err := k.finishAll(ctx, cmd, merge); err != nil {
-		return err
+	if len(merge.Entries) > 0 || k.prune {
+		if err := k.finishAll(ctx, cmd, merge); err != nil {
+			return err
+		}
 	}
 	for _, skipped := range batch.Skipped {
 		say(cmd.ErrOrStderr(), "skipped %s", skipped)
 	}
-	return reportFailures(cmd.ErrOrStderr(), failures)
+	switch {
+	case len(failures) > 0 || len(merge.Entries) > 0:
+		return reportFailures(cmd.ErrOrStderr(), failures)
+	case len(batch.Skipped) > 0:
+		first := batch.Skipped[0]
+		return credential.Errorf(credential.KindOf(first), "no context was written: every cluster was skipped").
+			WithHint("%s", credential.HintOf(first))
+	case !k.prune:
+		return credential.Errorf(credential.NotFound, "no context was written: no clusters were found").
+			WithHint("check the login, and the account, region or namespace that is listed")
+	}
+	return nil
 }
 
 func (k *kubeconfigCommand) finishAll(ctx context.Context, cmd *cobra.Command, merge fleet.Merge) error {
@@ -252,19 +257,19 @@ func (k *kubeconfigCommand) finishAll(ctx context.Context, cmd *cobra.Command, m
 		}
 	}
 	if k.merge == "" {
-		text, _, err := merge.Apply([]byte("apiVersion: v1\nkind: Config\n"))
+		text, _, err := merge.Apply(ctx, []byte("apiVersion: v1\nkind: Config\n"))
 		if err == nil {
 			_, err = cmd.OutOrStdout().Write(text)
 		}
 		return err
 	}
-	changes, err := k.apply(ctx, merge)
+	changes, err := k.apply(ctx, cmd, merge)
 	if err != nil {
 		return err
 	}
 	counts := map[fleet.Action]int{}
 	for _, change := range changes {
-		if counts[change.Action]++; change.Action != fleet.Unchanged {
+		if counts[change.Action]++; change.Action != fleet.Unchanged || len(change.Remarks) > 0 {
 			k.printChange(cmd, change)
 		}
 	}
@@ -273,22 +278,26 @@ func (k *kubeconfigCommand) finishAll(ctx context.Context, cmd *cobra.Command, m
 		state = "a dry run of " + state
 	}
 	say(cmd.ErrOrStderr(), "%s: %d added, %d updated, %d removed, %d unchanged", state, counts[fleet.Added],
-		counts[fleet.Updated], counts[fleet.Removed], counts[fleet.Unchanged]+counts[fleet.Kept])
+		counts[fleet.Updated]+counts[fleet.Replaced], counts[fleet.Removed], counts[fleet.Unchanged]+counts[fleet.Kept])
 	return nil
 }
 
-func (k *kubeconfigCommand) apply(ctx context.Context, merge fleet.Merge) ([]fleet.Change, error) {
-	if k.dryRun {
-		return merge.Preview(k.merge)
+func (k *kubeconfigCommand) apply(ctx context.Context, cmd *cobra.Command, merge fleet.Merge) ([]fleet.Change, error) {
+	if merge.Overwrite = k.overwrite; k.dryRun {
+		return merge.Preview(ctx, k.merge)
 	}
-	return merge.Into(ctx, k.merge)
+	changes, backup, err := merge.Into(ctx, k.merge)
+	if backup != "" {
+		say(cmd.ErrOrStderr(), "the old file is saved as %s", backup)
+	}
+	return changes, err
 }
 
-// printChange writes to stdout only in a dry run, whose result the changes are.
+// printChange writes to stdout only in a dry run, where the changes are the result.
 func (k *kubeconfigCommand) printChange(cmd *cobra.Command, change fleet.Change) {
 	line := fmt.Sprintf("%q", change.Name)
-	if change.Remark != "" {
-		line += ": " + change.Remark
+	if len(change.Remarks) > 0 {
+		line += ": " + strings.Join(change.Remarks, "; ")
 	}
 	if !k.dryRun {
 		say(cmd.ErrOrStderr(), "%s %s", change.Action, line)

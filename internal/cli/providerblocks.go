@@ -30,15 +30,16 @@ func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Requ
 	if err := call.RequireCluster(ctx); err != nil {
 		return err
 	}
-	r, pins, err := call.Pin(ctx)
+	pinned, err := fleet.Generator{ForTerraform: true}.Pin(ctx, call, nil)
 	if err != nil {
 		return err
 	}
+	r = pinned.Request
 	connection := block.Connection{
 		Name: block.Identifier(cmp.Or(alias, call.Cluster)), Aliased: alias != "",
 		Cluster: block.Source(r.Definition.Name, sourceAttributes(r)), Env: map[string]block.Expr{},
 	}
-	for name, value := range pins.Env {
+	for name, value := range pinned.Variables {
 		connection.Env[name] = block.String(value)
 	}
 	if r.Has("no-cache") && r.NoCache {
@@ -50,9 +51,8 @@ func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Requ
 	if r.ClusterProxy != "" {
 		connection.ClusterProxy = block.String(r.ClusterProxy)
 	}
-	if pins.Missing != "" {
-		fmt.Fprintf(cmd.ErrOrStderr(), "kubetoken: to tell this cluster from its namesakes, add --%s, "+
-			"or set cluster_endpoint in the provider block\n", pins.Missing)
+	if pinned.FollowsFile {
+		say(cmd.ErrOrStderr(), followsFileNote)
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), connection.Whole())
 	return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -16,11 +17,15 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
-// existing is a cluster and a user that a kubeconfig pairs already.
+// existing is a cluster entry and a user entry of a kubeconfig. Either may be absent.
 type existing struct {
 	cluster clientcmdapi.Cluster
-	// request is nil unless the user runs kubetoken with a source's own arguments.
+	// foreign means that the user has a credential that is not from a kubetoken source.
+	foreign bool
+
+	// The rest is set only if the user runs kubetoken with a source's own arguments.
 	request   *request.Request
+	exec      clientcmdapi.ExecConfig
 	env       map[string]string
 	brokered  bool
 	generated bool
@@ -32,104 +37,121 @@ func readExisting(config *clientcmdapi.Config, cluster, user string) existing {
 		old.cluster = *found
 	}
 	found := config.AuthInfos[user]
+	old.foreign = found != nil && !reflect.DeepEqual(found, clientcmdapi.NewAuthInfo())
 	if found == nil || found.Exec == nil || !compat.IsKubetoken(found.Exec.Command) {
 		return old
 	}
-	r, err := cmdline.Parse(found.Exec.Args, host.ProcessEnvironment())
+	env, shell := map[string]string{}, host.ProcessEnvironment()
+	var variables []string
+	for _, variable := range found.Exec.Env {
+		env[variable.Name], variables = variable.Value, append(variables, variable.Name+"="+variable.Value)
+	}
+	r, err := cmdline.Parse(found.Exec.Args, shell.With(variables...))
 	if err != nil {
 		return old
 	}
-	old.request, old.brokered, old.env = &r, r.Broker && r.Has("broker"), map[string]string{}
-	old.generated = strings.HasPrefix(found.Exec.InstallHint, generatedMark)
-	for _, variable := range found.Exec.Env {
-		old.env[variable.Name] = variable.Value
+	return existing{
+		cluster: old.cluster, request: &r, exec: *found.Exec, env: env, brokered: r.Broker && r.Has("broker"),
+		generated: strings.HasPrefix(found.Exec.InstallHint, generatedMark),
 	}
-	return old
 }
 
-// holders returns all that writing an entry under name would change: the context of
-// that name, and the cluster and the user of that name, which any context may use.
-func holders(config *clientcmdapi.Config, name string) (all []existing) {
-	context := config.Contexts[name]
-	if config.Clusters[name] != nil || config.AuthInfos[name] != nil {
+// entriesNamed returns what writing an entry with this name would affect: the cluster and the user of that name, which
+// any context may use, and the context of that name.
+func entriesNamed(config *clientcmdapi.Config, name string) (all []existing) {
+	// A context can refer to a cluster or user in another file of KUBECONFIG, which a new entry would hide.
+	if config.Clusters[name] != nil || config.AuthInfos[name] != nil || len(otherContextsUsing(config, name)) > 0 {
 		all = append(all, readExisting(config, name, name))
 	}
-	// A context that names no cluster leads nowhere. `kubectl config set-context` makes such ones.
+	// `kubectl config set-context` can create a context that has no cluster.
+	context := config.Contexts[name]
 	if context == nil || context.Cluster == "" {
 		return all
 	}
-	// Its cluster may be defined in another file of KUBECONFIG. Through the broker, its user says where it leads.
+	// Through the broker, the user decides which cluster a context reaches.
 	if paired := readExisting(config, context.Cluster, context.AuthInfo); context.Cluster != name || paired.brokered {
 		all = append(all, paired)
 	}
 	return all
 }
 
-// kinship is how sure it is that two entries lead to one cluster.
-type kinship int
+// otherContextsUsing returns the contexts, apart from the one with this name, that use the cluster or user of that name.
+func otherContextsUsing(config *clientcmdapi.Config, name string) (names []string) {
+	for other, context := range config.Contexts {
+		if other != name && (context.Cluster == name || context.AuthInfo == name) {
+			names = append(names, other)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// match says how certain it is that two entries are for the same cluster.
+type match int
 
 const (
-	// other includes all that cannot be told.
-	other kinship = iota
-	// likely is the same name under the same profile, where one entry pins no account and the addresses differ.
-	likely
+	// different is also the answer when it cannot be known.
+	different match = iota
+	// likelySame is for an existing entry that pins no account. Its name and login are the same, but not its address.
+	likelySame
 	same
 )
 
-func (old existing) kinship(e *Generated) kinship {
-	brokered := e.generator.BrokerAddr != ""
-	sameAddress := !old.brokered && !brokered && old.cluster.Server == e.Cluster.Server &&
+func (old existing) match(e *Generated) match {
+	sameAddress := !old.brokered && !e.brokered() && old.cluster.Server == e.Cluster.Server &&
 		bytes.Equal(old.cluster.CertificateAuthorityData, e.CA())
 	if old.request == nil || old.request.Definition.Name != e.Request.Definition.Name {
 		if sameAddress {
 			return same
 		}
-		return other
+		return different
 	}
 	was, is := unlabelled(old.request.Place()), e.place()
+	login := flagsWith(source.ImpliesAccount, e.Request)
 	switch {
 	case differ(was.Account, is.Account) || differ(was.Area, is.Area) || differ(was.Name, is.Name):
-		return other
+		return different
 	case was == is && is.Account != "", sameAddress:
 		return same
-	case was.Area != is.Area || !old.sameLogin(e):
-		return other
-	case len(flagsWith(source.ImpliesAccount, e.Request)) == 0:
-		// Nothing ties either to an account. Only two that both follow the shell are known to agree.
-		if old.brokered && brokered && was == is {
-			return same
-		}
-		return other
-	case old.brokered && brokered:
+	case was.Area != is.Area || len(login) == 0 || !maps.Equal(loginEnv(old.env), loginEnv(e.Env)) ||
+		!slices.Equal(login, flagsWith(source.ImpliesAccount, *old.request)):
+		return different
+	case old.brokered && e.brokered():
 		return same
 	}
-	return likely
+	return likelySame
 }
 
 func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
-// sameLogin compares the flags that imply an account, and the variables that say in which files those are looked up.
-func (old existing) sameLogin(e *Generated) bool {
-	if old.request == nil {
-		return false
+// loginEnv leaves the variables that say in which files a login is looked up.
+func loginEnv(env map[string]string) map[string]string {
+	env = maps.Clone(env)
+	delete(env, homeVariable)
+	return env
+}
+
+// keepsLogin reports whether updating the existing entry with e leaves its profile, role and files as they are.
+func (old existing) keepsLogin(e *Generated) bool {
+	for name, value := range loginEnv(e.Env) {
+		if old.env[name] != value {
+			return false
+		}
 	}
-	was, is := maps.Clone(old.env), maps.Clone(e.Env)
-	delete(was, "KUBETOKEN_HOME")
-	delete(is, "KUBETOKEN_HOME")
-	return maps.Equal(was, is) &&
-		slices.Equal(flagsWith(source.ImpliesAccount, *old.request), flagsWith(source.ImpliesAccount, e.Request))
+	return old.request != nil && !slices.ContainsFunc(e.Request.Options(), func(option source.Option) bool {
+		return option.Has(source.ImpliesAccount) &&
+			!slices.Equal(e.Request.Given(option.Name), old.request.Given(option.Name))
+	})
 }
 
 // flagsWith returns the arguments for those of the request's options that have the trait.
 func flagsWith(trait source.Trait, r request.Request) []string {
-	return cmdline.Flags(
-		r,
-		slices.DeleteFunc(r.Options(), func(option source.Option) bool { return !option.Has(trait) }),
-	)
+	lacksTrait := func(option source.Option) bool { return !option.Has(trait) }
+	return cmdline.Flags(r, slices.DeleteFunc(r.Options(), lacksTrait))
 }
 
-// leadsTo describes the entry's cluster for a person.
-func (old existing) leadsTo() string {
+// describe names the entry's cluster in a message.
+func (old existing) describe() string {
 	if old.request == nil {
 		return cmp.Or(old.cluster.Server, "another cluster")
 	}

@@ -3,7 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"maps"
+
 	"net/url"
 	"os"
 	"os/exec"
@@ -21,37 +21,39 @@ import (
 )
 
 const (
-	// generatedMark starts the install hint of each entry that is written, and is how pruning knows one. Keep it as is.
+	// generatedMark starts the install hint of each generated entry. --prune looks for it, so it must never change.
 	generatedMark = "kubetoken generated this entry"
 	installHint   = generatedMark + ", and must be on PATH for it to work."
 
+	homeVariable  = "KUBETOKEN_HOME"
 	lookupsAtOnce = 8
 )
 
-// Generator makes entries that hold no credential, and mean the same in any shell.
+// Generator makes entries that hold no credential, and reach the same cluster in any shell.
 type Generator struct {
-	APIVersion string
-	Namespace  string
-	// Alias is one cluster's name, or the template for a listing's. It may be empty.
+	// APIVersion and Namespace are empty unless the user gave them.
+	APIVersion, Namespace string
+	// Alias is one cluster's name, or the template for the names of a listing. It may be empty.
 	Alias string
 	// BrokerAddr is "" for entries that reach their cluster directly.
 	BrokerAddr string
+	// ForTerraform means that the result becomes provider blocks, not a kubeconfig.
+	ForTerraform bool
 }
 
-// Generated is one cluster's entry, under the name that it would like.
+// Generated is one cluster's entry. A merge may still change its name.
 type Generated struct {
 	kubeconfig.Entry
-	// Request has the pinned options.
-	Request request.Request
-	// Missing is the flag that the entry lacks to be told from its namesakes, or "".
-	Missing string
+	Pinned
 
 	generator Generator
-	// aliased entries take their name from any other. Listed ones leave a namespace that is set.
+	// An aliased entry may replace any entry of its name. A listed entry comes from --all.
 	aliased, listed bool
 }
 
-// One generates the entry for the request's cluster. Through the broker it needs no network.
+func (e *Generated) brokered() bool { return e.generator.BrokerAddr != "" }
+
+// One generates the entry for the request's cluster. With the broker, the cluster need not exist.
 func (g Generator) One(ctx context.Context, r request.Request) (*Generated, error) {
 	entry, err := g.generate(ctx, r, credential.Cluster{})
 	if err != nil {
@@ -65,7 +67,7 @@ func (g Generator) One(ctx context.Context, r request.Request) (*Generated, erro
 // Batch is the entries for a listing.
 type Batch struct {
 	Entries []*Generated
-	// Skipped clusters cannot be used now, which is no fault of the listing's.
+	// Skipped clusters cannot be used now, for example because they are stopped or still being created.
 	Skipped, Failures []Failure
 }
 
@@ -94,7 +96,7 @@ func (g Generator) All(ctx context.Context, listing *Listing) Batch {
 		}
 		settled[place] = true
 		failure := Failure{longName(cluster.request), o.err}
-		// A cluster that went between the listing and its lookup is no failure either.
+		// A cluster that was deleted between the listing and its lookup is skipped too.
 		if kind := credential.KindOf(o.err); cluster.Unusable != nil || kind == credential.NotReady ||
 			kind == credential.NotFound {
 			batch.Skipped = append(batch.Skipped, failure)
@@ -106,13 +108,13 @@ func (g Generator) All(ctx context.Context, listing *Listing) Batch {
 	return batch
 }
 
-// CheckAll refuses, before any request, what All could do for no cluster.
+// CheckAll refuses, before any request is sent, the options that would fail for every cluster.
 func (g Generator) CheckAll(r request.Request) error {
 	return cmp.Or(r.RefuseSecrets(), CheckProxy(r.ClusterProxy), checkTemplate(g.Alias, r))
 }
 
 func (g Generator) listed(ctx context.Context, cluster Cluster) (*Generated, error) {
-	// The broker finds a cluster when it is used, so one that is still being made can have its entry now.
+	// The broker looks a cluster up when it is used, so a cluster that is still being created can have an entry now.
 	waitable := g.BrokerAddr != "" && credential.KindOf(cluster.Unusable) == credential.NotReady &&
 		!source.IsFinal(cluster.Unusable)
 	if cluster.Unusable != nil && !waitable {
@@ -123,67 +125,52 @@ func (g Generator) listed(ctx context.Context, cluster Cluster) (*Generated, err
 		return nil, err
 	}
 	entry.listed = true
-	entry.spell()
-	entry.lengthen(longName(entry.Request))
+	entry.setArgs()
+	entry.rename(longName(entry.Request))
 	if g.Alias != "" {
 		entry.Name = cmp.Or(expand(g.Alias, cluster.Listed, entry.Request), entry.Name)
 	}
 	return entry, nil
 }
 
-// generate looks the cluster up unless its address is known or the broker's.
+// generate looks the cluster up, unless its address is known or the entry uses the broker.
 func (g Generator) generate(ctx context.Context, r request.Request, known credential.Cluster) (*Generated, error) {
-	// Opened ahead of Pin, whose account may be a stale setting's word, and must not refuse the lookup.
 	call, err := auth.Open(ctx, r)
 	if err != nil {
+		return nil, err
+	}
+	// Refuse what cannot be written to a file before any request is sent.
+	if err := cmp.Or(r.RefuseSecrets(), CheckProxy(r.ClusterProxy)); err != nil {
 		return nil, err
 	}
 	if err := call.RequireCluster(ctx); err != nil {
 		return nil, err
 	}
-	e := &Generated{generator: g, Entry: kubeconfig.Entry{
-		Name: call.Definition.Name + "-" + call.Cluster, Namespace: g.Namespace,
-		APIVersion: g.APIVersion, Command: Command(), InstallHint: installHint,
-	}}
-	pinned, pins, err := call.Pin(ctx)
+	found := source.Found{Cluster: known}
+	found.ProxyURL = cmp.Or(call.ClusterProxy, known.ProxyURL)
+	if g.BrokerAddr == "" && known.Server == "" {
+		if found, _, err = call.Find(ctx); err != nil {
+			return nil, err
+		}
+	}
+	pinned, err := g.Pin(ctx, call, found.Pins)
 	if err != nil {
 		return nil, err
 	}
-	e.Request, e.Env, e.Missing = pinned, pins.Env, pins.Missing
-	if e.Namespace == "" {
-		e.Namespace = pinned.Namespace()
+	e := &Generated{generator: g, Pinned: pinned, Entry: kubeconfig.Entry{
+		Name: call.Definition.Name + "-" + call.Cluster, Cluster: found.Cluster,
+		Namespace: cmp.Or(g.Namespace, pinned.Request.Namespace()), Env: pinned.Variables,
+		APIVersion: cmp.Or(g.APIVersion, source.ExecV1beta1), Command: Command(), InstallHint: installHint,
+	}}
+	e.setArgs()
+	if e.brokered() {
+		return e, e.throughBroker(call.Cluster)
 	}
-
-	found := source.Found{Cluster: known}
-	found.ProxyURL = cmp.Or(call.ClusterProxy, known.ProxyURL)
-	switch {
-	case g.BrokerAddr != "":
-		err = e.throughBroker(call.Cluster)
-	case known.Server == "":
-		found, _, err = call.Find(ctx)
-	}
-	if err == nil && g.BrokerAddr == "" {
-		e.Cluster = found.Cluster
-		_, err = kube.Target{Cluster: e.Cluster}.URL()
-	}
-	if err = cmp.Or(err, CheckProxy(cmp.Or(call.ClusterProxy, e.Cluster.ProxyURL))); err != nil {
-		return nil, err
-	}
-	learnt := maps.Clone(found.Pins)
-	maps.DeleteFunc(learnt, func(name, value string) bool { return value == "" || r.Has(name) })
-	return e, e.pin(learnt)
+	_, err = kube.Target{Cluster: e.Cluster}.URL()
+	return e, cmp.Or(err, CheckProxy(e.Cluster.ProxyURL))
 }
 
-// pin sets flags over those that the entry has, and spells its arguments.
-func (e *Generated) pin(flags map[string]string) (err error) {
-	if e.Request, err = e.Request.With(flags); e.Request.Has(e.Missing) {
-		e.Missing = ""
-	}
-	e.spell()
-	return err
-}
-
-func (e *Generated) spell() {
+func (e *Generated) setArgs() {
 	e.Args = cmdline.Arguments(e.Request, "no-cache", "timeout")
 	if e.listed {
 		// That timeout was for the whole listing.
@@ -206,17 +193,17 @@ func (e *Generated) throughBroker(label string) error {
 	if err != nil {
 		return err
 	}
-	e.Cluster.Server, e.CAFile = proxy.URL(e.generator.BrokerAddr, label), broker.CAPath(home)
-	// The broker must be the one whose CA this is.
-	if os.Getenv("KUBETOKEN_HOME") != "" {
-		e.Env["KUBETOKEN_HOME"] = home
+	e.Cluster, e.CAFile = credential.Cluster{Server: proxy.URL(e.generator.BrokerAddr, label)}, broker.CAPath(home)
+	// The entry must use the broker that has this CA.
+	if e.Request.Env().Get(homeVariable) != "" {
+		e.Env[homeVariable] = home
 	} else {
 		e.DefaultHome = true
 	}
 	return nil
 }
 
-// Prepare makes the files that the entries name, which is the broker's CA.
+// Prepare creates the broker's CA file, if the entries refer to it.
 func (g Generator) Prepare(ctx context.Context) error {
 	if g.BrokerAddr == "" {
 		return nil
@@ -228,9 +215,8 @@ func (g Generator) Prepare(ctx context.Context) error {
 	return broker.Init(ctx, home)
 }
 
-// lengthen gives the entry a name that tells it from its namesakes, and an address that does too: kubectl keeps
-// what it discovers under the address.
-func (e *Generated) lengthen(name string) {
+// rename also gives a brokered entry a unique address, because kubectl's discovery cache is keyed by the address.
+func (e *Generated) rename(name string) {
 	e.Name = name
 	if addr := e.generator.BrokerAddr; addr != "" {
 		e.Cluster.Server = proxy.URL(addr, longName(e.Request))
@@ -239,7 +225,7 @@ func (e *Generated) lengthen(name string) {
 
 func (e *Generated) place() source.Place { return unlabelled(e.Request.Place()) }
 
-// CheckProxy refuses a proxy whose address is unfit for a file.
+// CheckProxy refuses a proxy URL that holds a password, which must not be written to a file.
 func CheckProxy(address string) error {
 	if via, err := url.Parse(address); err != nil || via.User != nil {
 		return credential.Errorf(credential.Usage, "the proxy's URL holds a login, which is never written to a file").
@@ -248,7 +234,7 @@ func CheckProxy(address string) error {
 	return nil
 }
 
-// Command is the bare name where PATH finds it, which survives an upgrade and suits another machine.
+// Command returns the bare name if PATH finds it, because that still works after an upgrade or on another machine.
 func Command() string {
 	if _, err := exec.LookPath("kubetoken"); err != nil {
 		if path, err := os.Executable(); err == nil {

@@ -1,6 +1,6 @@
 // Package fleet lists a source's clusters, and writes the kubeconfig entries that lead to them. It knows no cloud.
 //
-// A name is not an identity: entries are told apart by their source.Place, which their arguments give offline.
+// A name alone does not identify a cluster. Entries are compared by their source.Place, which their arguments give.
 package fleet
 
 import (
@@ -38,7 +38,7 @@ type Cluster struct {
 	request request.Request
 }
 
-// Failure is a part that could not be done, while the rest was.
+// Failure is the error for one part of a listing, such as a region. The other parts may have succeeded.
 type Failure struct {
 	// Scope is "" where Err itself names the part.
 	Scope string
@@ -57,7 +57,7 @@ func (f Failure) Unwrap() error { return f.Err }
 // Progress counts what a listing has found so far.
 type Progress struct{ Scopes, Failed, Clusters int }
 
-// List lists the clusters of the request's source until ctx ends. It fails only if nothing could be asked.
+// List lists the clusters of the request's source until ctx ends. It fails only if it could not start.
 func List(ctx context.Context, r request.Request, show func(Progress)) (*Listing, error) {
 	if named := flagsWith(source.OneCluster, r); len(named) > 0 {
 		return nil, credential.Errorf(credential.Usage, "%s is for one cluster, and a listing is for all", named[0]).
@@ -124,7 +124,7 @@ func collect(base request.Request, scopes []source.Scope) *Listing {
 	return l
 }
 
-// Distinct returns each cluster once, in the order that people look for it.
+// Distinct returns each cluster once, sorted by account, location and name.
 func (l *Listing) Distinct() []Cluster {
 	var distinct []Cluster
 	index := map[source.Place]int{}
@@ -143,7 +143,7 @@ func (l *Listing) Distinct() []Cluster {
 	return distinct
 }
 
-// showsGone reports whether a scope that is complete would have held place, and no scope does.
+// showsGone reports whether place is in a scope that was listed completely, and was not found.
 func (l *Listing) showsGone(place source.Place) bool {
 	if place.Account == "" || place.Area == "" || place.Name == "" || l.existing[unlabelled(place)] {
 		return false

@@ -6,19 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"reflect"
 	"slices"
+	"strings"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubetoken/kubetoken/internal/kubeconfig/edit"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 // Action is what a merge did with an entry.
 type Action string
 
-// The actions. Kept is for an entry that was left as it is, against what was asked.
+// The actions. Kept is for an entry that could not be updated or removed.
 const (
 	Added     Action = "added"
 	Updated   Action = "updated"
@@ -28,46 +29,49 @@ const (
 	Kept      Action = "kept"
 )
 
-// Change is one entry's part in a merge.
+// Change is what a merge did with one entry.
 type Change struct {
 	Name   string
 	Action Action
-	// Remark is what a person must be told, or "".
-	Remark string
-	// Entry is what was written, if anything was or would have been.
-	Entry *Generated
+	// Remarks are what the user must be told.
+	Remarks []string
+
+	needsBackup bool
 }
 
-// Merge puts entries into a kubeconfig. Unless one is aliased, none takes the place of another cluster's.
+// Merge puts entries into a kubeconfig. Only an entry with an alias can replace the entry of another cluster.
 type Merge struct {
-	// Entries that have one name and one cluster are alternatives, the preferred one first.
+	// Entries with the same name and cluster are alternatives, the preferred one first.
 	Entries     []*Generated
 	MakeCurrent bool
-	// Incomplete says that the alternative which an existing entry was made from may be missing.
+	// Overwrite replaces an existing entry. Without it, the entry keeps each setting that the new one does not have.
+	Overwrite bool
+	// Incomplete means that part of the listing failed, so the login that an existing entry uses may be missing.
 	Incomplete bool
 	// Stale entries are removed.
 	Stale []Stale
 }
 
-// Into changes the file in one step, or not at all.
-func (m Merge) Into(ctx context.Context, path string) (changes []Change, err error) {
-	err = edit.Update(ctx, path, func(old []byte) (merged []byte, err error) {
-		merged, changes, err = m.Apply(old)
-		return merged, err
+// Into changes the file in one step, or not at all. If anything in it is replaced, it first saves a backup, and returns
+// the backup's path.
+func (m Merge) Into(ctx context.Context, path string) (changes []Change, backup string, err error) {
+	backup, err = edit.UpdateWithBackup(ctx, path, func(old []byte) (merged []byte, backUp bool, err error) {
+		merged, changes, err = m.Apply(ctx, old)
+		return merged, slices.ContainsFunc(changes, func(c Change) bool { return c.needsBackup }), err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s is unchanged: %w", path, err)
+		return nil, "", fmt.Errorf("%s is unchanged: %w", path, err)
 	}
-	return changes, nil
+	return changes, backup, nil
 }
 
-// Preview returns what Into would do. It takes no lock, and makes no folder.
-func (m Merge) Preview(path string) ([]Change, error) {
+// Preview returns what Into would do. It takes no lock, and creates no folder.
+func (m Merge) Preview(ctx context.Context, path string) ([]Change, error) {
 	old, err := readIfAny(path)
 	if err != nil {
 		return nil, err
 	}
-	_, changes, err := m.Apply(old)
+	_, changes, err := m.Apply(ctx, old)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -82,8 +86,8 @@ func readIfAny(path string) ([]byte, error) {
 	return data, err
 }
 
-// Apply returns the merged text. It may be called once, since it gives the entries their final names.
-func (m Merge) Apply(old []byte) ([]byte, []Change, error) {
+// Apply returns the merged text. It can be called only once, because it gives the entries their final names.
+func (m Merge) Apply(ctx context.Context, old []byte) ([]byte, []Change, error) {
 	document, err := edit.Parse(old)
 	if err != nil {
 		return nil, nil, err
@@ -106,7 +110,7 @@ func (m Merge) Apply(old []byte) ([]byte, []Change, error) {
 		alternatives[k] = append(alternatives[k], entry)
 	}
 	for _, k := range order {
-		change, err := m.put(f, alternatives[k], wanted[k.name] > 1)
+		change, err := m.put(ctx, f, alternatives[k], wanted[k.name] > 1)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -119,22 +123,22 @@ func (m Merge) Apply(old []byte) ([]byte, []Change, error) {
 // file is a kubeconfig during a merge.
 type file struct {
 	*edit.Document
-	// config is as it was read, less what was pruned.
+	// config is the file as it was read, without the pruned entries.
 	config  *clientcmdapi.Config
 	written map[string]bool
 }
 
-// holder returns whichever of those that have the name is least like entry.
+// holder returns the existing entry with this name that matches entry least.
 func (f *file) holder(name string, entry *Generated) (old existing, held bool) {
-	all := holders(f.config, name)
+	all := entriesNamed(f.config, name)
 	if len(all) == 0 {
 		return existing{}, false
 	}
-	return slices.MinFunc(all, func(a, b existing) int { return cmp.Compare(a.kinship(entry), b.kinship(entry)) }), true
+	return slices.MinFunc(all, func(a, b existing) int { return cmp.Compare(a.match(entry), b.match(entry)) }), true
 }
 
-// nameFor prefers a name that the cluster has already, so that entries stay where they are when a namesake comes or
-// goes. If several clusters want one name, none gets it anew: it would not say which is meant.
+// nameFor prefers a name that the cluster already has, so that an entry stays where it is when another cluster with
+// the same name comes or goes. If several clusters want one name (contested), none of them newly gets it.
 func (f *file) nameFor(entry *Generated, contested bool) string {
 	if entry.aliased {
 		return entry.Name
@@ -149,10 +153,10 @@ func (f *file) nameFor(entry *Generated, contested bool) string {
 		old, held := f.holder(name, entry)
 		switch {
 		case f.written[name]:
-		case held && old.kinship(entry) != other:
+		case held && old.match(entry) != different && !readExisting(f.config, name, name).foreign:
 			return name
 		case !held && (n > 0 || !contested):
-			// The look goes on to the first free name past the long one, since the cluster may be under any before it.
+			// The cluster may be under any name up to the first free one after the long name.
 			if free = cmp.Or(free, name); n > 1 {
 				return free
 			}
@@ -160,61 +164,110 @@ func (f *file) nameFor(entry *Generated, contested bool) string {
 	}
 }
 
-func (m Merge) put(f *file, alternatives []*Generated, contested bool) (Change, error) {
+func (m Merge) put(ctx context.Context, f *file, alternatives []*Generated, contested bool) (Change, error) {
 	entry := alternatives[0]
 	name := f.nameFor(entry, contested)
 	f.written[name] = true
 	old, held := f.holder(name, entry)
-	if i := slices.IndexFunc(alternatives, old.sameLogin); i >= 0 {
+	if i := slices.IndexFunc(alternatives, old.keepsLogin); i >= 0 {
 		entry = alternatives[i]
 	} else if held && m.Incomplete {
-		return Change{Name: name, Action: Kept, Remark: "it logs in otherwise, and the listing is incomplete"}, nil
+		const why = "it uses another login, and the listing is incomplete"
+		return Change{Name: name, Action: Kept, Remarks: []string{why}}, nil
 	}
 
-	change := Change{Name: name, Action: Added, Entry: entry}
+	change := Change{Name: name, Action: Added}
 	if name != entry.Name {
 		if !held {
-			change.Remark = f.whyNot(entry)
+			change.Remarks = []string{f.whyNot(entry)}
 		}
-		entry.lengthen(name)
+		entry.rename(name)
 	}
 	if held {
-		if err := change.takeOver(old); err != nil {
-			return change, err
-		}
-	}
-	if context := f.config.Contexts[name]; context != nil && context.Namespace != "" &&
-		(entry.listed || entry.generator.Namespace == "") {
-		entry.Namespace = context.Namespace
-	}
-	text, err := entry.Kubeconfig()
-	if err != nil {
-		return change, err
-	}
-	addition, err := edit.Parse(text)
-	if err != nil {
-		return change, err
-	}
-	// kubectl spells an entry out anew whenever it saves the file, so equal entries need not be equal text.
-	renamed := entry.listed && f.config.Contexts[name] == nil && f.pairs(name)
-	if sameClusterAndUser(f.config, addition.Config(), name) &&
-		(renamed || reflect.DeepEqual(f.config.Contexts[name], addition.Config().Contexts[name])) {
-		change.Action = Unchanged
-	}
-	if change.Action != Unchanged {
-		// Remove takes only the context here, since the renamed one has the cluster and the user.
-		if f.Put(addition, func(string) bool { return false }); renamed {
-			f.Remove(name)
+		err := m.prepareUpdate(ctx, f, entry, old, &change)
+		if err != nil && entry.listed {
+			return Change{Name: name, Action: Kept, Remarks: []string{err.Error()}}, nil
+		} else if err != nil {
+			return change, fmt.Errorf("cannot write the entry %q: %w", name, err)
 		}
 	}
 	if m.MakeCurrent {
-		f.SetCurrentContext(name)
+		defer f.SetCurrentContext(name)
 	}
-	return change, nil
+	return change, f.write(entry, &change)
 }
 
-// pairs reports whether some context has both the cluster and the user of that name.
-func (f *file) pairs(name string) bool {
+// prepareUpdate decides whether entry updates or replaces the existing entry, and refuses a change that loses anything
+// that the user did not ask to lose.
+func (m Merge) prepareUpdate(ctx context.Context, f *file, entry *Generated, old existing, change *Change) error {
+	overwritten := readExisting(f.config, entry.Name, entry.Name)
+	change.Action = Replaced
+	switch match := old.match(entry); {
+	case match == different:
+		change.Remarks = append(change.Remarks, "it led to "+old.describe())
+	case m.Overwrite || overwritten.foreign:
+	default:
+		if change.Action = Updated; match == likelySame {
+			change.Remarks = append(change.Remarks, "it led to "+old.describe()+", with the same login")
+		}
+		if old.request != nil && old.request.Definition.Name == entry.Request.Definition.Name {
+			remarks, err := entry.inherit(ctx, old)
+			if change.Remarks = append(change.Remarks, remarks...); err != nil {
+				return err
+			}
+		} else if old.request != nil {
+			change.Action = Replaced
+		}
+	}
+	if err := f.checkOtherContexts(entry, overwritten); err != nil || !overwritten.foreign || m.Overwrite {
+		return err
+	}
+	return credential.Errorf(credential.Usage, "the user of that name has a credential that is not kubetoken's").
+		WithHint(overwriteHint)
+}
+
+func (f *file) write(entry *Generated, change *Change) error {
+	name, context := entry.Name, f.config.Contexts[entry.Name]
+	if context != nil && context.Namespace != "" && (entry.listed || entry.generator.Namespace == "") {
+		entry.Namespace = context.Namespace
+	}
+	// --all leaves a context alone if the user has renamed it, or has pointed it at another cluster or user entry.
+	entry.OmitContext = entry.listed && (context == nil && f.isRenamed(name) ||
+		context != nil && context.Cluster != "" && (context.Cluster != name || context.AuthInfo != name))
+	text, err := entry.Kubeconfig()
+	if err != nil {
+		return err
+	}
+	addition, err := edit.Parse(text)
+	if err != nil {
+		return err
+	}
+	old := readExisting(f.config, name, name)
+	var removed []string
+	changed := f.Put(addition, func(path string) bool {
+		if strings.HasPrefix(path, "context.") ||
+			change.Action == Updated && keepsField(path, old.brokered != entry.brokered()) {
+			return true
+		}
+		// kubetoken itself wrote the CA.
+		if path != "cluster.certificate-authority-data" && (path != "cluster.certificate-authority" || !old.brokered) {
+			removed = append(removed, strings.TrimPrefix(path, "cluster."))
+		}
+		return false
+	})
+	switch {
+	case !changed:
+		change.Action = Unchanged
+	case change.Action == Replaced:
+		change.needsBackup = true
+	case len(removed) > 0:
+		change.Remarks, change.needsBackup = append(change.Remarks, "removed "+strings.Join(removed, ", ")), true
+	}
+	return nil
+}
+
+// isRenamed reports whether some context has both the cluster and the user of that name.
+func (f *file) isRenamed(name string) bool {
 	for _, context := range f.config.Contexts {
 		if context.Cluster == name && context.AuthInfo == name {
 			return true
@@ -229,29 +282,10 @@ func (f *file) whyNot(entry *Generated) string {
 	switch {
 	case !held:
 		return fmt.Sprintf("%q would stand for several clusters", entry.Name)
+	case old.match(entry) != different:
+		return fmt.Sprintf("%q has a credential that is not kubetoken's", entry.Name)
 	case entry.listed:
-		return fmt.Sprintf("%q leads to %s", entry.Name, old.leadsTo())
+		return fmt.Sprintf("%q leads to %s", entry.Name, old.describe())
 	}
-	return fmt.Sprintf("%q leads to %s, and only --alias replaces it", entry.Name, old.leadsTo())
-}
-
-func (c *Change) takeOver(old existing) error {
-	c.Action = Updated
-	switch old.kinship(c.Entry) {
-	case other:
-		c.Action, c.Remark = Replaced, "it led to "+old.leadsTo()
-		return nil
-	case likely:
-		c.Remark = "it led to " + old.leadsTo() + ", with the same login"
-	}
-	if old.request == nil || !old.request.Has(c.Entry.Missing) {
-		return nil
-	}
-	// An account that a lookup once found stays pinned, although this call made none.
-	return c.Entry.pin(map[string]string{c.Entry.Missing: old.request.Value(c.Entry.Missing)})
-}
-
-func sameClusterAndUser(a, b *clientcmdapi.Config, name string) bool {
-	return reflect.DeepEqual(a.Clusters[name], b.Clusters[name]) &&
-		reflect.DeepEqual(a.AuthInfos[name], b.AuthInfos[name])
+	return fmt.Sprintf("%q leads to %s, and only --alias replaces it", entry.Name, old.describe())
 }

@@ -35,7 +35,7 @@ func field(name string, listed source.Listed, r request.Request) (value string, 
 	})
 }
 
-// fill replaces each {name} in template. It reports whether every brace has its partner, and every name a value.
+// fill replaces each {name} in template. It reports whether all braces are matched and all names are known.
 func fill(template string, value func(name string) (string, bool)) (string, bool) {
 	var filled strings.Builder
 	for {

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/request"
@@ -19,11 +17,11 @@ import (
 type Stale struct {
 	name    string
 	request request.Request
-	// doubt, if set, is why the entry stays nonetheless.
-	doubt string
+	// keepBecause, if set, is why the entry stays anyway.
+	keepBecause string
 }
 
-// FindStale reads the file at path. It runs ahead of the merge, so that no lock is held while the cloud is asked.
+// FindStale reads the file at path. It runs before the merge, so that no lock is held during the lookups.
 func (l *Listing) FindStale(ctx context.Context, path, sourceName string) ([]Stale, error) {
 	data, err := readIfAny(path)
 	if err != nil {
@@ -42,21 +40,21 @@ func (l *Listing) FindStale(ctx context.Context, path, sourceName string) ([]Sta
 	}
 	ctx = credential.WithTerminal(ctx, nil)
 	return source.Parallel(lookupsAtOnce, stale, func(s Stale) Stale {
-		s.doubt = s.secondOpinion(ctx)
+		s.keepBecause = s.confirmDeleted(ctx)
 		return s
 	}), nil
 }
 
-// secondOpinion looks the cluster up as its entry would, since a cloud may leave out of a list what the caller may
-// not see. Only the cloud's own word makes a cluster missing.
-func (s Stale) secondOpinion(ctx context.Context) (doubt string) {
+// confirmDeleted looks the cluster up as its entry would, because a listing can leave out clusters that the caller
+// may not see. It returns "" only if the cloud API returns NotFound.
+func (s Stale) confirmDeleted(ctx context.Context) (keepBecause string) {
 	call, err := auth.Open(ctx, s.request)
 	if err == nil {
 		_, _, err = call.Find(ctx)
 	}
 	switch credential.KindOf(err) {
 	case 0, credential.NotReady:
-		return "its cluster is not listed, and yet exists"
+		return "its cluster is not listed, but exists"
 	case credential.NotFound:
 		return ""
 	}
@@ -70,17 +68,19 @@ func (f *file) prune(stale []Stale) (changes []Change) {
 		if !old.generated || old.request.Place() != s.request.Place() {
 			continue
 		}
-		change := Change{Name: s.name, Action: Kept, Remark: s.doubt}
-		switch others := otherUsers(f.config, s.name); {
-		case s.doubt != "":
+		change, context := Change{Name: s.name, Action: Kept}, f.config.Contexts[s.name]
+		switch others := otherContextsUsing(f.config, s.name); {
+		case s.keepBecause != "":
+			change.Remarks = []string{s.keepBecause}
 		case len(others) > 0:
-			change.Remark = fmt.Sprintf("its cluster is gone, but kubetoken did not write the context %q as it is",
-				others[0])
-		case f.config.Contexts[s.name] == nil:
+			change.Remarks = []string{fmt.Sprintf("its cluster is gone, but the context %q uses it", others[0])}
+		case context == nil:
 			continue
+		case context.Cluster != s.name || context.AuthInfo != s.name:
+			change.Remarks = []string{"its cluster is gone, but its context was changed to use other entries"}
 		default:
 			if change.Action = Removed; f.config.CurrentContext == s.name {
-				change.Remark = "it was the current context, and now none is"
+				change.Remarks = []string{"it was the current context, and now none is"}
 			}
 			f.Remove(s.name)
 			delete(f.config.Contexts, s.name)
@@ -90,15 +90,4 @@ func (f *file) prune(stale []Stale) (changes []Change) {
 		changes = append(changes, change)
 	}
 	return changes
-}
-
-// otherUsers returns the contexts that people have made of the entry, or made it into.
-func otherUsers(config *clientcmdapi.Config, name string) []string {
-	return slices.DeleteFunc(kubeconfig.ContextNames(config), func(own string) bool {
-		context := config.Contexts[own]
-		if own == name {
-			return context.Cluster == name && context.AuthInfo == name
-		}
-		return context.Cluster != name && context.AuthInfo != name
-	})
 }

@@ -2,6 +2,7 @@ package kubeconfig
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -19,6 +20,8 @@ type Entry struct {
 	Cluster credential.Cluster
 	// Namespace, which may be empty, is the context's.
 	Namespace string
+	// OmitContext leaves the context out, for a merge that updates only the cluster and the user.
+	OmitContext bool
 	// CAFile is the broker's CA. It is named and not embedded, so that a new one is picked up.
 	CAFile string
 	// DefaultHome says that CAFile is in its default place, which Terraform can find under any HOME.
@@ -30,6 +33,8 @@ type Entry struct {
 	Env        map[string]string
 	// InstallHint, which may be empty, is what kubectl prints if it cannot find Command.
 	InstallHint string
+	// InteractiveMode defaults to IfAvailable.
+	InteractiveMode string
 }
 
 // These give the order of keys that generated files have, which client-go would sort.
@@ -87,7 +92,7 @@ func (c Entry) Proxy() string { return PortableProxy(c.Cluster.ProxyURL) }
 func (c Entry) Kubeconfig() ([]byte, error) {
 	exec := plugin{
 		APIVersion: c.APIVersion, Command: c.Command, Args: c.Args, InstallHint: c.InstallHint,
-		InteractiveMode: "IfAvailable",
+		InteractiveMode: cmp.Or(c.InteractiveMode, "IfAvailable"),
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 		exec.Env = append(exec.Env, variable{name, c.Env[name]})
@@ -95,6 +100,10 @@ func (c Entry) Kubeconfig() ([]byte, error) {
 	context := map[string]string{"cluster": c.Name, "user": c.Name}
 	if c.Namespace != "" {
 		context["namespace"] = c.Namespace
+	}
+	var contexts []namedItem
+	if !c.OmitContext {
+		contexts = []namedItem{{Name: c.Name, Context: context}}
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
@@ -107,7 +116,7 @@ func (c Entry) Kubeconfig() ([]byte, error) {
 			TLSServerName: c.Cluster.TLSServerName, ProxyURL: c.Proxy(),
 			Insecure: c.Cluster.InsecureSkipTLSVerify,
 		}}},
-		Contexts: []namedItem{{Name: c.Name, Context: context}},
+		Contexts: contexts,
 		Users:    []namedItem{{Name: c.Name, User: map[string]plugin{"exec": exec}}},
 	})
 	if err == nil {

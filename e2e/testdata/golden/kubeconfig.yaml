@@ -21,6 +21,8 @@ users:
       - eks
       - --cluster
       - prod
+      - --account
+      - "111122223333"
       - --region
       - eu-north-1
       - --profile

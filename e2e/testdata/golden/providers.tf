@@ -4,7 +4,7 @@ provider "kubernetes" {
   exec {
     api_version = "client.authentication.k8s.io/v1beta1"
     command     = "kubetoken"
-    args        = ["eks", "--cluster", "prod", "--region", "eu-north-1", "--profile", "ops", "--broker"]
+    args        = ["eks", "--cluster", "prod", "--account", "111122223333", "--region", "eu-north-1", "--profile", "ops", "--broker"]
   }
 }
 
@@ -15,7 +15,7 @@ provider "helm" {
     exec = {
       api_version = "client.authentication.k8s.io/v1beta1"
       command     = "kubetoken"
-      args        = ["eks", "--cluster", "prod", "--region", "eu-north-1", "--profile", "ops", "--broker"]
+      args        = ["eks", "--cluster", "prod", "--account", "111122223333", "--region", "eu-north-1", "--profile", "ops", "--broker"]
     }
   }
 }

@@ -2,6 +2,7 @@ package kubeconfigfile
 
 import (
 	"cmp"
+	"context"
 	"path/filepath"
 	"strings"
 
@@ -67,8 +68,8 @@ func (o *Options) namespace() string {
 	return o.context().Place("").Area
 }
 
-// pin leaves the server open: the file is the authority on where its cluster
-// is, and a cluster that is replaced must be followed to its new address.
+// pin leaves the server to FindPins, which only generated entries use. A running proxy must follow the file when
+// Terraform replaces the cluster.
 func (o *Options) pin() (source.Pins, error) {
 	path, err := o.checkedPath()
 	if err != nil {
@@ -78,8 +79,18 @@ func (o *Options) pin() (source.Pins, error) {
 	if err != nil && !notWrittenYet(err) {
 		return source.Pins{}, err
 	}
-	if context := cmp.Or(o.Context, found.Flags["context"]); context != "" {
-		return source.Pins{Flags: map[string]string{"context": context}}, nil
+	pins := source.Pins{Flags: map[string]string{"context": cmp.Or(o.Context, found.Flags["context"])}}
+	if o.ContextServer == "" {
+		pins.Missing = kube.ServerFlag
 	}
-	return source.Pins{Missing: "context"}, nil
+	return pins, nil
+}
+
+// FindPins returns the server that the context has now.
+func (s *fileSource) FindPins(context.Context) (map[string]string, error) {
+	session, err := s.open()
+	if err != nil {
+		return nil, err
+	}
+	return session.Pins(), nil
 }

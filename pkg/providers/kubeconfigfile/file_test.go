@@ -162,9 +162,20 @@ func TestAGeneratedEntryIsPinnedAndHoldsNoSecret(t *testing.T) {
 	cluster, exec := config.Clusters["file-k3s"], config.AuthInfos["file-k3s"].Exec
 	if cluster.Server != server || !bytes.Equal(cluster.CertificateAuthorityData, s.ca.PEM) ||
 		cluster.TLSServerName != "k3s" || cluster.ProxyURL != "socks5://bastion:1080" ||
-		!slices.Equal(exec.Args, []string{"file", "--path", s.Path("lab/k3s.yaml"), "--context", "default"}) {
+		!slices.Equal(exec.Args, []string{
+			"file", "--path", s.Path("lab/k3s.yaml"), "--context", "default", "--context-server", server,
+		}) {
 		t.Errorf("got %+v and %q", cluster, exec.Args)
 	}
+	s.Kubetoken(exec.Args...).OK()
+	s.Write("lab/k3s.yaml", strings.Replace(s.kubeconfig("{token: MARKER}"), server, "https://other.example", 1))
+	s.Kubetoken(exec.Args...).Exit(2, "pins it to "+server).Hides(marker)
+	s.generate("--broker").Exit(0, "https://other.example")
+
+	testkit.Must(t, os.Remove(s.Path("lab/k3s.yaml")))
+	s.generate("--broker").Exit(14, "give --context-server")
+	s.generate("--broker", "--context-server", server).OK()
+	s.generate("--broker", "-o", "terraform").Exit(0, "does not exist yet")
 }
 
 func TestLoopsStopAtOnce(t *testing.T) {

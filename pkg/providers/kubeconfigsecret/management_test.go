@@ -284,7 +284,8 @@ func TestPinsSurviveAnotherEnvironment(t *testing.T) {
 		Hides("absent", s.cloud.Token("robot"))
 	s.With("KUBECONFIG", "absent").Kubetoken("kubeconfig", "secret", "--name", "prod", "--broker").
 		Exit(10, "no kubeconfig")
-	s.generate("--broker", "--kubeconfig", "later.yaml").Exit(0, s.Path("later.yaml"))
+	s.generate("--broker", "--kubeconfig", "later.yaml").Exit(2, "give --context-server")
+	s.generate("--broker", "--kubeconfig", "later.yaml", "--context-server", server).Exit(0, s.Path("later.yaml"))
 }
 
 func TestAPinnedEntryRefusesANamesakeOfItsManagementCluster(t *testing.T) {
