@@ -8,12 +8,12 @@ import (
 
 const (
 	margin = time.Minute
-	// Without a timestamp a client keeps a credential for good and misses its rotation.
+	// Without an expiry, a client would keep the credential forever, and never see it rotated.
 	lifeWhenUnstated = 5 * time.Minute
 )
 
-// reportedExpiry returns the whole second at which a client should ask again:
-// a minute before the real limit, or a quarter of a short life before it.
+// reportedExpiry returns the whole second at which a client should ask again. That is a minute before the real limit,
+// or a quarter of the remaining time before it if that is less.
 func reportedExpiry(limit, now time.Time) (time.Time, error) {
 	if limit.IsZero() {
 		return now.Add(lifeWhenUnstated).Truncate(time.Second).UTC(), nil

@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// A slot is a call's digest, then when it was answered and until when, in Unix nanoseconds.
+// A slot holds a call's digest, the time of its answer and the answer's expiry. The times are in Unix nanoseconds.
 const (
 	callersFile = "callers.v1"
 	slots       = 1024
@@ -27,7 +27,7 @@ const (
 // asks again early, the cluster may have rejected its last credential.
 func (c *Call) CredentialForClient(ctx context.Context) (credential.Credential, error) {
 	home, err := c.Env().Home()
-	// A script that asks twice has had nothing rejected.
+	// Only a Kubernetes client reruns a plugin after a 401. A script may ask twice for any reason.
 	if err != nil || c.NoCache || c.Client.APIVersion == "" {
 		return c.Credential(ctx, time.Time{})
 	}
@@ -44,10 +44,9 @@ func (c *Call) CredentialForClient(ctx context.Context) (credential.Credential, 
 
 // caller is this process's call, as its parent made it.
 //
-// After a 401, client-go runs the plugin again and gives no reason. The sign is
-// the same parent process making the same call before the reported expiry.
-// Calls are noted in a fixed table of slots, with no lock: a collision or a torn
-// write only loses one sign.
+// After a 401, client-go runs the plugin again and gives no reason. kubetoken detects this when the same parent process
+// makes the same call before the reported expiry. Calls are recorded in a fixed table of slots, with no lock. A
+// collision or a partial write only makes kubetoken miss one rerun.
 type caller struct {
 	home   string
 	digest []byte

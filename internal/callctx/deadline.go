@@ -1,5 +1,5 @@
-// Package callctx is what the steps of one call share through their context: a
-// timeout that stretches while a person logs in, and a memory of what was fetched.
+// Package callctx holds what the steps of one call share through their context: a timeout that is extended while a
+// person logs in, and the credentials that were already fetched.
 package callctx
 
 import (
@@ -35,7 +35,7 @@ func WithTimeout(parent context.Context, timeout time.Duration) (context.Context
 	}
 }
 
-// AllowLogin gives a person the whole allowance.
+// AllowLogin extends the deadline by LoginAllowance.
 func AllowLogin(ctx context.Context) { postpone(ctx, LoginAllowance) }
 
 // RestartTimeout starts the timeout again from now.

@@ -8,8 +8,8 @@ import (
 // Rejection asks the cache to replace what it handed out earlier. It is zero when nothing was rejected.
 type Rejection struct {
 	HandedOut time.Time
-	// Seen means that this program met the 401 itself, so a replacement may take the whole call.
-	// Otherwise the rejection is a guess, and gets a short attempt.
+	// Seen means that this program received the 401 itself, so a replacement may take the whole timeout. Otherwise the
+	// rejection is a guess, and the replacement gets only a short attempt.
 	Seen bool
 	// BeforeReplacing, if set, is shown the entry that is about to be replaced, and
 	// returns how much longer than usual the attempt needs.

@@ -4,8 +4,9 @@ import "context"
 
 type requestKey struct{}
 
-// WithRequest names what an issuer is sent beyond what the cache key covers. Callers share a
-// failure only if they name the same request, and those of the cache's Update only if they name one.
+// WithRequest describes the parts of a request to an issuer that the cache key does not cover. Concurrent callers share
+// a failure only if their descriptions are equal. Callers of the cache's Update share one only if they give a
+// description.
 func WithRequest(ctx context.Context, request string) context.Context {
 	return context.WithValue(ctx, requestKey{}, request)
 }

@@ -18,9 +18,8 @@ import (
 
 const longestArgument = 256 << 10
 
-// tidyArguments undoes what exec blocks do to arguments. Terraform passes "" for
-// an optional value, so empty flags and arguments are dropped; and no shell is
-// there to expand $VARIABLE, so that is refused.
+// tidyArguments handles the mistakes that are common in exec blocks. Terraform passes "" for an optional value, so
+// empty flags and arguments are dropped. No shell expands $VARIABLE there, so such a value is refused.
 func tidyArguments(root *cobra.Command, args []string) (*cobra.Command, []string, error) {
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
 		// Cobra would print the whole line there if it does not parse.
@@ -73,7 +72,7 @@ func lookupFlag(flags *pflag.FlagSet, name string) *pflag.Flag {
 	return nil
 }
 
-// checkArgument judges arg, and the value of the flag that it names, if it names one.
+// checkArgument checks arg and, if arg is a flag, the flag's value.
 func checkArgument(cmd *cobra.Command, arg string, flag *pflag.Flag, value string) error {
 	if first := joinedWord(cmd, arg); first != "" {
 		return credential.Errorf(credential.Usage, "%s and what follows it are one argument", first).
@@ -103,7 +102,7 @@ func joinedWord(cmd *cobra.Command, arg string) string {
 	return ""
 }
 
-// literalVariable shows only what cannot be a password that starts with $.
+// literalVariable shows the value only if it cannot be a password that starts with $.
 func literalVariable(place, value string, isSecret bool) *credential.Error {
 	shown, name := "of a variable's name", strings.Trim(value, "${}")
 	if _, isSet := os.LookupEnv(name); !isSecret || isSet || redact.SecretName(name) {

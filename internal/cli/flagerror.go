@@ -15,7 +15,7 @@ import (
 
 // flagError rewords the parser's errors, which quote what was typed.
 func flagError(cmd *cobra.Command, err error) error {
-	message := "an argument starts with a dash and is no flag"
+	message := "an argument starts with a dash but is not a flag"
 	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		option := cmdline.OptionOf(invalid.GetFlag())
 		message = fmt.Sprintf("--%s must be %s", option.Name, option.Type.Describe())
@@ -44,7 +44,8 @@ func flagMeant(flags *pflag.FlagSet, typed string) (meant string) {
 	plain := strings.ToLower(strings.TrimLeft(typed, "-"))
 	flags.VisitAll(func(flag *pflag.Flag) {
 		rest, starts := strings.CutPrefix(plain, flag.Name)
-		// A name that goes on in plain words is another flag, unless it goes on where a secret is due.
+		// A longer name of plain words is a different flag. But after a flag that takes a secret, the rest may be that
+		// secret.
 		garbled := rest == "" || !redact.IsFlagName(typed) || cmdline.OptionOf(flag).Has(source.Secret)
 		if starts && garbled && len(flag.Name) > len(meant) {
 			meant = flag.Name

@@ -12,8 +12,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// progressLine is a line on the terminal that is written over. It is also the way to
-// the person for logins that run side by side, which must prompt one at a time.
+// progressLine is a status line on the terminal that each update overwrites. It is also the Terminal for concurrent
+// logins, and makes them prompt one at a time.
 type progressLine struct {
 	person  credential.Terminal
 	visible bool
@@ -22,7 +22,7 @@ type progressLine struct {
 	width int
 }
 
-// withProgress shows nothing unless stderr is a terminal that no log is written to.
+// withProgress shows progress only if stderr is a terminal and --debug is off.
 func withProgress(ctx context.Context, logging bool) (context.Context, *progressLine) {
 	line := &progressLine{
 		person: credential.TerminalFrom(ctx), visible: !logging && term.IsTerminal(int(os.Stderr.Fd())),
@@ -33,7 +33,7 @@ func withProgress(ctx context.Context, logging bool) (context.Context, *progress
 	return ctx, line
 }
 
-// show skips its turn while a prompt has the terminal.
+// show does nothing while a prompt is using the terminal.
 func (p *progressLine) show(text string) {
 	if p.mu.TryLock() {
 		defer p.mu.Unlock()
@@ -47,7 +47,7 @@ func (p *progressLine) clear() {
 	p.write("")
 }
 
-// write erases with spaces, which consoles without escape codes take too.
+// write erases the old line with spaces, which also works on consoles without escape codes.
 func (p *progressLine) write(text string) {
 	if p.visible && p.width+len(text) > 0 {
 		fmt.Fprintf(os.Stderr, "\r%s\r%s", strings.Repeat(" ", p.width), text)

@@ -65,7 +65,7 @@ func translateAuthenticator(flags values, getenv func(string) string) (Translati
 		t.add("role-arn", role, "external-id", setting("external-id", ""), "session-name", setting("session-name", ""))
 		t.addSwitch("forward-session-name", enabled("forward-session-name"))
 	} else if flags.on("external-id") || flags.on("session-name") || flags.on("forward-session-name") {
-		// They wait for a DEFAULT_ROLE that another run may have.
+		// These flags take effect if a later run has DEFAULT_ROLE set, so they must be kept.
 		t.KeepArgs = true
 	}
 	t.add("credential-chain", "sdk")

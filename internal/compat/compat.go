@@ -1,8 +1,8 @@
-// Package compat translates the arguments of other exec plugins, the peers, into kubetoken's own.
+// Package compat translates the arguments of the exec plugins that kubetoken replaces, such as `aws eks get-token`,
+// into a request. This package calls such a plugin a peer.
 //
-// A translation asks for the identity that the peer would have used. Each of a
-// peer's flags is translated, or is known to change nothing in the credential,
-// or is refused by name. No error quotes a value, which may be a secret.
+// A translation selects the identity that the peer would have used. Each flag of a peer is translated, or is known not
+// to affect the credential, or is refused by name. No error quotes a value, because it may be a secret.
 package compat
 
 import (
@@ -19,8 +19,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/source"
 )
 
-// ErrNotPeer means that the command is none that kubetoken stands in for.
-var ErrNotPeer = errors.New("not a plugin that kubetoken stands in for")
+// ErrNotPeer means that the command is none that kubetoken replaces.
+var ErrNotPeer = errors.New("not a plugin that kubetoken replaces")
 
 // Translation is a peer's call in kubetoken's terms.
 type Translation struct {
@@ -30,9 +30,9 @@ type Translation struct {
 	Args []string
 	// Options are those that Args give.
 	Options source.Values
-	// Ignored lists variables that the peer ignores, and that would lead Args to
-	// another identity. They must be unset, or empty, wherever Args are used.
-	// With KeepArgs, a name may end in * to stand for all that start that way.
+	// Ignored lists the variables that the peer ignores, but that would make kubetoken choose another identity. They
+	// must be unset or empty wherever Args are used. With KeepArgs, a name may end in * to stand for all with that
+	// prefix.
 	Ignored []string
 	// Env holds the variables to set for this one call. They may be secrets, so they are never written anywhere.
 	Env map[string]string
@@ -48,9 +48,9 @@ type Translation struct {
 type peer struct {
 	name     string
 	programs []string
-	// commands lists the forms that its words can take.
+	// commands lists the subcommands that ask for a token, each as its words.
 	commands [][]string
-	// anyWords says that it ignores words after those, such as the "true" in "--cache true".
+	// anyWords says that the peer ignores further words, such as the "true" in "--cache true".
 	anyWords  bool
 	syntax    func() syntax
 	translate func(flags values, getenv func(string) string) (Translation, error)
@@ -65,7 +65,7 @@ func peers() []peer {
 // peer is meant. The error is ErrNotPeer, or says what cannot be translated.
 func Translate(command string, args []string, getenv func(string) string) (Translation, error) {
 	program := Program(command)
-	if program == "kubetoken" && !slices.ContainsFunc(args, isTelltale) {
+	if program == "kubetoken" && !slices.ContainsFunc(args, isPeerWord) {
 		return Translation{}, ErrNotPeer
 	}
 	for _, p := range peers() {
@@ -99,7 +99,8 @@ func Translate(command string, args []string, getenv func(string) string) (Trans
 	return Translation{}, ErrNotPeer
 }
 
-// IsPeer reports whether kubetoken stands in for the program, whatever its arguments. kubectl has other uses.
+// IsPeer reports whether kubetoken replaces the program, whatever its arguments. kubectl does not count, because it has
+// other uses.
 func IsPeer(program string) bool {
 	return program != "kubectl" && slices.ContainsFunc(peers(), func(p peer) bool {
 		return slices.Contains(p.programs, program)
@@ -108,13 +109,14 @@ func IsPeer(program string) bool {
 
 const placeholderPrefix = "placeholder-"
 
-// Placeholder stands for a value that is not known yet. A translation passes it on unchecked, to a flag that checks it.
+// Placeholder stands for a value that is not known yet. A translation passes it on unchecked, and the option checks the
+// real value later.
 func Placeholder(index int) string { return fmt.Sprintf("%s%d-x", placeholderPrefix, index) }
 
 func isPlaceholder(value string) bool { return strings.HasPrefix(value, placeholderPrefix) }
 
-// isTelltale spares a native call the building of every peer's syntax.
-func isTelltale(arg string) bool {
+// isPeerWord is a quick test, so that a call with kubetoken's own arguments does not build every peer's syntax.
+func isPeerWord(arg string) bool {
 	return arg == "get-token" || arg == "token" || arg == "get-client-certificate" ||
 		strings.HasPrefix(arg, "--use_") || strings.HasPrefix(arg, "--impersonate_")
 }
@@ -147,7 +149,7 @@ func (t Translation) Request(env host.Environment) (request.Request, error) {
 	return request.New(definition, t.Options, env)
 }
 
-// Masked returns a peer's arguments, fit to be shown.
+// Masked returns a peer's arguments with secrets masked.
 func Masked(args []string) []string {
 	const mask = "[redacted]"
 	shown := slices.Clone(args)

@@ -2,7 +2,7 @@ package compat
 
 import "strings"
 
-// GKEPlugin is the one peer that is usually run without arguments, so that kubetoken cannot tell it by them.
+// GKEPlugin is the only peer that usually runs without arguments, so kubetoken cannot recognise it by them.
 const GKEPlugin = "gke-gcloud-auth-plugin"
 
 func gkePlugin() peer {
@@ -46,8 +46,8 @@ func translateGKEPlugin(flags values, getenv func(string) string) (Translation, 
 	return t, nil
 }
 
-// MayBeGKEPlugin is true of arguments that name no source or peer, and that the plugin would take.
-// That proves too little to act on: the cluster would be sent a Google token, whoever runs it.
+// MayBeGKEPlugin reports whether the arguments name no source or peer, and Google's plugin would accept them. That is
+// only enough for a hint: acting on it would send a Google token to any cluster whose entry lacks arguments.
 func MayBeGKEPlugin(args []string) bool {
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		return false

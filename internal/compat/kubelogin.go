@@ -185,7 +185,7 @@ func translateKubelogin(flags values, getenv func(string) string) (Translation, 
 	return t, err
 }
 
-// addApplication always names the cloud, so that ARM_ENVIRONMENT and AZURE_AUTHORITY_HOST have no say.
+// addApplication always names the cloud, so that ARM_ENVIRONMENT and AZURE_AUTHORITY_HOST have no effect.
 func (t *Translation) addApplication(settings values) error {
 	const clouds = "azurepubliccloud azurepublic azurecloud public azureusgovernment azureusgovernmentcloud " +
 		"azurechinacloud"
@@ -205,7 +205,8 @@ func (t *Translation) addApplication(settings values) error {
 	return nil
 }
 
-// suggestsAnotherCloud picks out the names for which kubelogin's answer, the public cloud, cannot be what was meant.
+// suggestsAnotherCloud reports whether an unknown name clearly means a cloud other than the public one, which kubelogin
+// would use.
 func suggestsAnotherCloud(name string) bool {
 	return slices.ContainsFunc(strings.Fields("gov dod china german stack usnat ussec"), func(word string) bool {
 		return strings.Contains(strings.ToLower(name), word)
@@ -221,8 +222,8 @@ func localRedirect(raw string) string {
 	return strings.TrimSuffix("http://localhost:"+u.Port(), ":")
 }
 
-// ignoreInheritedTenant is for a person's logins, which aks gives the tenant of Terraform's
-// variables if they have none.
+// ignoreInheritedTenant is for interactive logins. Without a tenant, the aks source would take one from Terraform's
+// variables, and kubelogin would not.
 func (t *Translation) ignoreInheritedTenant(settings values) {
 	if settings.on("tenant-id") {
 		return
@@ -233,8 +234,8 @@ func (t *Translation) ignoreInheritedTenant(settings values) {
 	}
 }
 
-// isolate is for a machine's logins, whose variables are set where they run. All that
-// kubelogin would read of them is in the translation, so aks must find no other.
+// isolate is for non-interactive logins, whose variables are set where they run. The translation already holds every
+// variable that kubelogin would read, so the aks source must not see any other.
 func (t *Translation) isolate() {
 	t.KeepArgs = true
 	t.Ignored = []string{

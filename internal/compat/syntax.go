@@ -18,10 +18,10 @@ const (
 	klogSwitches = "logtostderr alsologtostderr add_dir_header one_output skip_headers skip_log_headers"
 )
 
-// syntax is a peer's flags. pflag cannot serve: it knows no prefixes, cannot go
-// on past a fault to find the command's words, and quotes values in its errors.
+// syntax is a peer's flags. pflag cannot be used here: it does not accept abbreviated flags, it stops at the first
+// error before the subcommand is known, and its errors quote values.
 type syntax struct {
-	// valued and switches list long names, apart by spaces.
+	// valued and switches are space-separated long names of the flags with and without a value.
 	valued, switches string
 	short            map[byte]string
 	// refused gives the reason for each flag that kubetoken cannot honour.
@@ -35,7 +35,8 @@ type values map[string]string
 
 func (v values) on(name string) bool { return v[name] != "" }
 
-// parse returns the words and flags, and a refused flag or else the first fault.
+// parse returns the words and the flags. The error names a refused flag if there is one, and otherwise the first
+// invalid argument.
 func (s syntax) parse(args []string) (words []string, flags values, fault error) {
 	flags = values{}
 	for i := 0; i < len(args); i++ {
@@ -46,7 +47,8 @@ func (s syntax) parse(args []string) (words []string, flags values, fault error)
 			continue
 		}
 		name, value, hasValue, err := s.split(args[i])
-		// What starts with "--" is the next flag, unless a secret is due.
+		// An argument that starts with "--" is the next flag, unless this flag takes a secret, which could start that
+		// way.
 		hasNext := i+1 < len(args) && (!strings.HasPrefix(args[i+1], "--") || listed(secretFlags, name))
 		switch {
 		case listed(s.switches, name):
@@ -112,7 +114,7 @@ func unknownFlag(typed string) error {
 	if name != typed && redact.IsFlagName(name) {
 		return usagef("%q and what follows it are one argument; split it, and make each an item of its own", name)
 	}
-	what := "an argument starts with a dash and is no flag"
+	what := "an argument starts with a dash but is not a flag"
 	if redact.IsFlagName(typed) {
 		what = "unknown flag " + strconv.Quote(typed)
 	}

@@ -1,7 +1,7 @@
 // Package diff shows what a command changes in a file.
 //
-// A caller builds the lines from fields that it understands, and never from the file's
-// own lines, where a key, a comment or the rest of a JSON line may hold a secret.
+// A caller builds the lines from fields that it understands. It never passes the file's own lines, in which a key, a
+// comment or the rest of a JSON line may hold a secret.
 package diff
 
 import (
@@ -47,10 +47,10 @@ func Format(path string, hunks []Hunk) string {
 	return redact.String(out.String())
 }
 
-// Past this many pairs of lines, Compare shows a whole stretch as replaced.
+// Above this many pairs of lines, Compare shows the whole range as replaced.
 const mostPairs = 1 << 20
 
-// Compare pairs up the lines that differ in alignment at most.
+// Compare matches the lines that are equal or differ only in alignment.
 func Compare(old, updated []string) []Line {
 	a, b := unaligned(old), unaligned(updated)
 	head, tail := 0, 0
@@ -78,7 +78,7 @@ func Compare(old, updated []string) []Line {
 	return lines
 }
 
-// unaligned keeps each line's indentation, and makes one space of any other run.
+// unaligned keeps each line's indentation, and reduces every other run of spaces to one.
 func unaligned(lines []string) []string {
 	lines = slices.Clone(lines)
 	for i, line := range lines {

@@ -9,24 +9,24 @@ const BrokerDown credential.Kind = 17
 func Meaning(code int) string {
 	switch credential.Kind(code) {
 	case credential.Usage:
-		return "usage"
+		return "invalid flags or variables"
 	case credential.NoCredentials:
 		return "no usable credentials found"
 	case credential.LoginRequired:
-		return "a person must log in again"
+		return "an interactive login is needed"
 	case credential.Denied:
-		return "the issuer refused this identity"
+		return "access was denied for this identity"
 	case credential.NotFound:
 		return "the cluster or Secret does not exist"
 	case credential.NotReady:
-		return "it exists and is not ready, or is stopped or hibernated"
+		return "the cluster is not ready, or is stopped or hibernated"
 	case credential.Unavailable:
-		return "unreachable, throttled to the end, or timed out"
+		return "network error, throttling or timeout"
 	case credential.Malformed:
 		return "a file or Secret is malformed, unsafe or too large"
 	case BrokerDown:
 		return "the broker cannot start"
 	default:
-		return "unexpected"
+		return "unexpected error"
 	}
 }

@@ -34,14 +34,15 @@ type Entry struct {
 	Hint    string    `json:"hint,omitempty"`
 }
 
-// IsHidden reports whether a plugin call's message may never reach a person: no terminal shows it, and no one typed it.
+// IsHidden reports whether a plugin call's error may never be seen: stderr is not a terminal, and a program, not a
+// person, ran kubetoken.
 func IsHidden() bool {
 	return !term.IsTerminal(int(os.Stderr.Fd())) &&
 		(!term.IsTerminal(int(os.Stdin.Fd())) || os.Getenv(source.ExecInfoVariable) != "")
 }
 
-// Log records failure, redacted, for `kubetoken doctor`: Terraform and Argo CD hide a plugin's stderr.
-// A log that cannot be written must not add a second failure.
+// Log records the redacted error for `kubetoken doctor`, because Terraform and Argo CD hide a plugin's stderr. It
+// ignores a log that cannot be written.
 func Log(home, command string, failure error) {
 	line, err := json.Marshal(Entry{
 		Version: logVersion, Time: time.Now().UTC().Truncate(time.Second), Command: clip(command),
@@ -59,7 +60,7 @@ func Log(home, command string, failure error) {
 		return
 	}
 	defer f.Close()
-	// One write, so parallel callers do not interleave. The leading newline ends a torn line.
+	// A single write keeps concurrent callers from interleaving. The leading newline ends a partly written line.
 	_, _ = f.Write(append([]byte("\n"), line...))
 }
 

@@ -19,22 +19,22 @@ const (
 	pipeWait = 250 * time.Millisecond
 )
 
-// These read as the end of a sentence that the caller starts with the program's name.
+// These complete a sentence that the caller starts with the program's name.
 var (
 	ErrTooMuchOutput = errors.New("printed more than the limit of 1 MiB")
 	ErrTooSlow       = errors.New("did not finish in time")
 )
 
-// Command is a program to run for what it prints, with no shell, and with limits on its time and output.
+// Command is a program whose output is wanted. It runs without a shell, and its time and output are limited.
 type Command struct {
 	// Args start with the program.
 	Args []string
 	// Env is added to this process's variables.
 	Env []string
 	Dir string
-	// Interactive shares this process's input. Without it the program has none.
+	// Interactive gives the program the standard input of this process. Otherwise the program has no input.
 	Interactive bool
-	// Stderr, if set, takes the place of Output.Stderr, and of its limit.
+	// Stderr, if set, receives the program's stderr without a limit, and Output.Stderr stays empty.
 	Stderr io.Writer
 }
 
@@ -45,12 +45,12 @@ func WithChildVariables(ctx context.Context, variables []string) context.Context
 	return context.WithValue(ctx, childVariablesKey{}, variables)
 }
 
-// Output is clean text, which may hold secrets.
+// Output is what the program printed, after CleanText. It may hold secrets.
 type Output struct{ Stdout, Stderr []byte }
 
-// Run fails with ErrTooMuchOutput, with ErrTooSlow once ctx ends, with an *exec.ExitError,
-// or with the reason why the program did not start. A program that is cut short takes its own
-// children with it. What it leaves behind when it ends by itself, such as an agent, runs on.
+// Run fails with ErrTooMuchOutput, with ErrTooSlow once ctx ends, with an *exec.ExitError, or with the reason why the
+// program did not start. If Run stops the program, it also stops the program's children. If the program exits by
+// itself, any child that it leaves behind, such as an agent, keeps running.
 func (c Command) Run(ctx context.Context) (Output, error) {
 	if signalsEndChildren.Load() {
 		var release func()
@@ -84,7 +84,7 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 	case ctx.Err() != nil:
 		return Output{}, ErrTooSlow
 	case cmd.Process == nil && CheckPath(c.Args[0]) != nil:
-		// Such as "TOKEN=x aws", which only a shell could run.
+		// The command is a whole line such as "TOKEN=x aws", which only a shell could run, and which may hold a secret.
 		return Output{}, &exec.Error{Name: redact.Program(c.Args[0]), Err: exec.ErrNotFound}
 	}
 	return Output{CleanText(stdout.data), CleanText(stderr.data)}, err
@@ -102,7 +102,8 @@ func runTree(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	}
 	err := cmd.Wait()
-	// Ctrl-C can end the child before this process hears of it, and a shell's background jobs ignore it.
+	// Ctrl-C can kill the child before this process gets the signal. A shell's background jobs ignore Ctrl-C, so they
+	// must be stopped here.
 	if state := cmd.ProcessState; state != nil && !state.Success() && (ctx.Err() != nil || !state.Exited()) {
 		end()
 	}

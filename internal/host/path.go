@@ -12,9 +12,9 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// CheckPath refuses a file's content, or a secret, that stands where its path belongs. The error leaves the value
-// out and, if one holds it, names the variable. ExpandPath, AbsPath and the functions that read a file call it;
-// a list of paths needs it before it is split.
+// CheckPath refuses a value that is a file's content or a secret, where a path was expected. The error leaves the value
+// out, and names the variable that holds it, if there is one. ExpandPath, AbsPath and the functions that read a file
+// call CheckPath. For a list of paths, call it before the list is split.
 func CheckPath(path string) error {
 	kind := cmp.Or(redact.Content(path), redact.Content(filepath.Base(path)))
 	if kind == "" {
@@ -38,8 +38,8 @@ func placeOf(value string) string {
 	return cmp.Or(strings.Join(names, " or "), "the value")
 }
 
-// ExpandPath reads a leading ~ as the home folder. No shell does that in --flag=~/file,
-// or for an exec plugin's arguments and variables. With an error it returns path as it is.
+// ExpandPath replaces a leading ~ with the home folder. No shell does that in --flag=~/file, or in an exec plugin's
+// arguments and variables. With an error, it returns path unchanged.
 func ExpandPath(path string) (string, error) {
 	rest, ok := strings.CutPrefix(path, "~")
 	if !ok || (rest != "" && !os.IsPathSeparator(rest[0])) {

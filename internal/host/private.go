@@ -78,8 +78,8 @@ func ReadPrivate(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// WritePrivate replaces path in one step. It does not sync, so after a power cut
-// the file may be empty; readers must be able to tell.
+// WritePrivate replaces the file atomically. It does not sync, so the file may be empty after a power failure, and
+// readers must detect that.
 func WritePrivate(path string, data []byte) error {
 	f, err := CreatePrivate(path + "." + rand.Text() + TempSuffix)
 	if err != nil {

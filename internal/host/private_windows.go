@@ -85,9 +85,8 @@ func open(path string, flag int) (*os.File, error) {
 	return os.NewFile(uintptr(handle), path), nil
 }
 
-// Rename works within one folder. os.Rename cannot replace a file that anyone has
-// open. A Root can, unless the reader does not share deletion; such a reader, a
-// virus scanner for one, gets a second to finish.
+// Rename works within one folder. os.Rename cannot replace a file that another process has open. os.Root can, unless
+// that process denies deletion, as a virus scanner does. Such a process gets a second to finish.
 func Rename(from, to string) error {
 	dir, err := os.OpenRoot(filepath.Dir(to))
 	if err != nil {
@@ -104,7 +103,7 @@ func Rename(from, to string) error {
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-	// A file server may know only this kind.
+	// A file server may support only this older kind of rename.
 	return os.Rename(from, to)
 }
 
@@ -153,7 +152,7 @@ func check(f *os.File, wantType uint32) error {
 	return nil
 }
 
-// admitsOthers counts the rarer kinds of entry, such as conditional ones, as open.
+// admitsOthers treats unusual access entries, such as conditional ones, as giving access to others.
 func admitsOthers(entry *windows.ACCESS_ALLOWED_ACE) bool {
 	if entry.Header.AceType == windows.ACCESS_DENIED_ACE_TYPE || entry.Header.AceFlags&windows.INHERIT_ONLY_ACE != 0 {
 		return false
@@ -162,7 +161,7 @@ func admitsOthers(entry *windows.ACCESS_ALLOWED_ACE) bool {
 		!trusted((*windows.SID)(unsafe.Pointer(&entry.SidStart)))
 }
 
-// trusted admits the system and its administrators, who, like root, can read anything anyway.
+// trusted accepts the system account and administrators. Like root, they can read any file anyway.
 func trusted(sid *windows.SID) bool {
 	user, err := currentUser()
 	return err == nil && sid != nil && (sid.Equals(user) ||

@@ -12,8 +12,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// ReadText returns the file's text as CleanText does. A file over limit bytes is
-// Malformed; errors from the OS come back unchanged, unless CheckPath has one.
+// ReadText returns the file's text after CleanText. A file over limit bytes is Malformed. Errors from the OS are
+// returned unchanged, unless CheckPath refuses the path.
 func ReadText(path string, limit int64) ([]byte, error) {
 	data, err := ReadFile(path, limit)
 	return CleanText(data), err
@@ -36,8 +36,8 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return data, nil
 }
 
-// CleanText returns data as UTF-8 with no byte order mark and with LF line ends.
-// UTF-16 with a mark is what Windows PowerShell's > writes.
+// CleanText returns data as UTF-8, with no byte order mark and with LF line ends. It also reads UTF-16 with a byte
+// order mark, which is what > writes in Windows PowerShell.
 func CleanText(data []byte) []byte {
 	// The decoders replace what they cannot read, and so never fail.
 	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)

@@ -13,15 +13,15 @@ import (
 const (
 	// A program that is told to end gets this long to restore the terminal and remove its files.
 	endGrace = 200 * time.Millisecond
-	// Other holders of a signal get this long to tidy up. The last of them ends the process.
+	// Other callers of HoldSignals get this long to clean up. The last one to finish ends the process.
 	holdersGrace = 5 * time.Second
 )
 
-// processTree is a child and all that it starts, except for what leaves its process group, as daemons do.
+// processTree is a child process and its descendants, except those that leave its process group, as daemons do.
 //
-// Only the terminal's foreground group can prompt there, and programs do so through /dev/tty whatever their input
-// is. So at a terminal the child stays in this process's group, and its tree is known by a variable that it
-// inherits. Elsewhere it leads a group of its own.
+// Only the terminal's foreground process group can prompt, and programs prompt through /dev/tty whatever their standard
+// input is. So at a terminal the child stays in this process's group, and its descendants are found by a variable that
+// they inherit. Without a terminal, the child gets its own process group.
 type processTree struct {
 	cmd  *exec.Cmd
 	mark string
@@ -51,7 +51,7 @@ func hasTerminal() bool {
 
 func (t *processTree) start() error { return t.cmd.Start() }
 
-// release lets what is left of the tree run on.
+// release leaves any remaining descendants running.
 func (t *processTree) release() {}
 
 func (t *processTree) end() {
@@ -62,7 +62,7 @@ func (t *processTree) end() {
 	t.signal(syscall.SIGKILL)
 }
 
-// signal reports whether anything was there to receive it.
+// signal reports whether any process received the signal.
 func (t *processTree) signal(signal syscall.Signal) bool {
 	if t.mark == "" {
 		return syscall.Kill(-t.cmd.Process.Pid, signal) == nil

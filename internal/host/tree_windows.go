@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// processTree is a child and all that it starts, in a job. Until release, the job ends with this process, however
-// that ends. A program that asks to leave it, as a broker or a browser does, may.
+// processTree is a child process and its descendants, in a job object. Until release is called, they are killed when
+// this process ends for any reason. A program may ask to leave the job, as the broker or a browser does.
 type processTree struct {
 	cmd *exec.Cmd
 	job windows.Handle
 }
 
-// newProcessTree does without a job if it gets none: the child then ends alone.
+// newProcessTree works without a job if it cannot create one. Only the child itself can then be stopped.
 func newProcessTree(cmd *exec.Cmd) *processTree {
 	tree := &processTree{cmd: cmd}
 	tree.job, _ = windows.CreateJobObject(nil, nil)
@@ -27,7 +27,7 @@ func newProcessTree(cmd *exec.Cmd) *processTree {
 func (t *processTree) limit(flags uint32) {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = flags | windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK
-	// The call takes the address as a number, which would not follow a moving stack.
+	// The system call takes the address as a number, which Go would not update if the stack moved.
 	var pinner runtime.Pinner
 	pinner.Pin(&limits)
 	defer pinner.Unpin()
@@ -35,7 +35,7 @@ func (t *processTree) limit(flags uint32) {
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 }
 
-// start adds the child to the job while it is still loading: os/exec cannot start it there.
+// start adds the child to the job while the child is still loading, because os/exec cannot start it inside a job.
 func (t *processTree) start() error {
 	if err := t.cmd.Start(); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (t *processTree) start() error {
 	return nil
 }
 
-// release lets what is left of the tree run on.
+// release leaves any remaining descendants running.
 func (t *processTree) release() {
 	t.limit(0)
 	_ = windows.CloseHandle(t.job)
@@ -57,5 +57,5 @@ func (t *processTree) end() {
 	_ = t.cmd.Process.Kill()
 }
 
-// EndBy exits as Windows has a program do that does not handle Ctrl-C.
+// EndBy exits with the status of a Windows program that does not handle Ctrl-C.
 func EndBy(os.Signal) { windows.ExitProcess(uint32(windows.STATUS_CONTROL_C_EXIT)) }

@@ -4,8 +4,8 @@ package host
 
 import _ "unsafe" // for linkname
 
-// Wine 8 lacks the call behind os.RemoveAll, and says so in a way that Go does not
-// know. Tests there have Go take the path that it keeps for older Windows.
+// Wine 8 lacks the system call behind os.RemoveAll, and reports that with an error that Go does not recognise. So tests
+// under Wine make Go use its fallback for older versions of Windows.
 //
 //go:linkname useOlderDelete internal/syscall/windows.TestDeleteatFallback
 var useOlderDelete bool

@@ -12,14 +12,14 @@ const (
 	uppercase = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	digits    = "0123456789"
 
-	// No file system takes a longer name.
+	// No file system allows a longer name.
 	longestName = 255
 	longestFlag = 48
 	shortestKey = 32
 )
 
-// Quote returns a name or path that the user gave, in quotes, unless Content says that it is neither.
-// A value that was refused is not for Quote: the error names its flag or variable, and says what that takes.
+// Quote returns a name or path that the user gave, in quotes. If Content finds that the value is neither, the value is
+// left out. Do not use Quote for a value that was refused: name its flag or variable, and say what that takes.
 func Quote(value string) string {
 	if Content(value) != "" {
 		return mask
@@ -27,7 +27,7 @@ func Quote(value string) string {
 	return strconv.Quote(value)
 }
 
-// Content says what value is, such as "JSON", if it is no plausible name or path. Otherwise it returns "".
+// Content says what value is, such as "JSON", if it cannot plausibly be a name or a path. Otherwise it returns "".
 func Content(value string) string {
 	value = strings.TrimSpace(value)
 	if kind := Document(value); kind != "" {
@@ -53,7 +53,7 @@ func Content(value string) string {
 	return ""
 }
 
-// Document is the part of Content that is certain enough to refuse a name for.
+// Document is Content for only the kinds that are certain enough to refuse a value: JSON, PEM and the like.
 func Document(value string) string {
 	value = strings.TrimSpace(value)
 	members, isObject := strings.CutPrefix(value, "{")
@@ -83,7 +83,8 @@ func JoinedFlag(value string) string {
 	return ""
 }
 
-// IsFlagName reports whether an unknown flag can be shown: it is plain words after dashes, or one letter after one.
+// IsFlagName reports whether an unknown flag is safe to show: plain words after two dashes, or one letter after one
+// dash.
 func IsFlagName(typed string) bool {
 	if name, isLong := strings.CutPrefix(typed, "--"); isLong {
 		return len(name) <= longestFlag && consistsOf(name, lowercase+"-_") && name[0] != '-'
@@ -91,8 +92,8 @@ func IsFlagName(typed string) bool {
 	return len(typed) == 2 && typed[0] == '-' && consistsOf(typed[1:], lowercase+uppercase)
 }
 
-// Program returns what can be shown of an exec plugin's command, into which people put whole
-// command lines: "TOKEN=x aws eks get-token" gives "TOKEN=[redacted] ...", and "aws eks" gives "aws ...".
+// Program returns the part of an exec plugin's command that is safe to show. People put whole command lines there:
+// "TOKEN=x aws eks get-token" gives "TOKEN=[redacted] ...", and "aws eks" gives "aws ...".
 func Program(command string) string {
 	words := strings.Fields(command)
 	if len(words) == 0 {
@@ -110,13 +111,14 @@ func Program(command string) string {
 	return shown
 }
 
-// opensMapping also knows JSON whose quotes a shell has removed. A template such as {account}:{name} is none.
+// opensMapping also recognises JSON whose quotes a shell has removed. A template such as {account}:{name} does not
+// count.
 func opensMapping(value string) bool {
 	members, _, _ := strings.Cut(value, "}")
 	return strings.HasPrefix(members, "{") && strings.Contains(members, ":")
 }
 
-// holdsAssignment also finds one in an INI or .env file whose line ends have become spaces or \n.
+// holdsAssignment also finds NAME=VALUE in an INI or .env file whose line ends have become spaces or \n.
 func holdsAssignment(value string) bool {
 	value = strings.ReplaceAll(strings.Join(strings.Fields(value), " "), " = ", "=")
 	return slices.ContainsFunc(strings.Fields(strings.ReplaceAll(value, `\n`, " ")), isAssignment)
@@ -139,7 +141,8 @@ func isTooLong(name string) bool { return len(name) > longestName }
 
 func endsPathElement(r rune) bool { return strings.ContainsRune(`/\:;`, r) }
 
-// looksRandom tells base64 and generated keys from words: both cases are frequent, and mixed within a word.
+// looksRandom distinguishes base64 and generated keys from words: upper and lower case are both frequent, and are mixed
+// within a word.
 func looksRandom(value string) bool {
 	if len(value) < shortestKey || !consistsOf(value, lowercase+uppercase+digits+"+/=_~.-") {
 		return false

@@ -1,8 +1,8 @@
 // Package redact removes secrets from text on its way to a person or a log.
 //
-// People type secrets in the wrong place, so the first line of defence is what a message leaves out: a file's
-// content, a value that was not understood, and a name or path that cannot be one (see Content).
-// String is the second, for text that libraries and servers write.
+// People type secrets in the wrong place. So the first defence is that a message leaves out a file's content, any value
+// that was not understood, and any name or path that looks like something else (see Content). String is the second
+// defence, for text that libraries and servers write.
 package redact
 
 import (
@@ -18,9 +18,9 @@ import (
 
 const (
 	mask = "[redacted]"
-	// Masking anything shorter would eat ordinary words.
+	// Masking anything shorter would also mask ordinary words.
 	shortestSecret = 6
-	// A long-lived program that uses the library must not collect secrets without end.
+	// A long-running program that uses the library must not collect an unlimited number of secrets.
 	mostRemembered = 256
 )
 
@@ -56,11 +56,11 @@ var shapes = sync.OnceValue(func() []*regexp.Regexp {
 	}
 })
 
-// String masks added secrets, the values of secret-looking variables, any variable that holds Content, and
-// anything shaped like a token or key. It also drops control characters, so that a server's text cannot steer
-// the terminal.
+// String masks the secrets that were added, the values of variables with secret-looking names, any variable that holds
+// Content, and anything shaped like a token or key. It also removes control characters, so that a server's text cannot
+// control the terminal.
 func String(text string) string {
-	// First, or dropping them would join up a secret that they had hidden, as in UTF-16.
+	// This comes first, because removing control characters can join the parts of a secret, as in UTF-16.
 	text = withoutControls(text)
 	for _, secret := range secrets() {
 		for _, form := range forms(secret) {
@@ -75,7 +75,7 @@ func String(text string) string {
 	return text
 }
 
-// forms are the ways in which a message or a URL spells a value.
+// forms returns the ways in which a message or a URL can spell a value.
 func forms(secret string) []string {
 	quoted := strconv.Quote(secret)
 	return []string{
@@ -93,7 +93,7 @@ func withoutControls(text string) string {
 	}, text)
 }
 
-// secrets returns the longest first, so that one that holds another is masked whole.
+// secrets returns the longest first, so that a secret that contains another is masked whole.
 func secrets() []string {
 	known.Lock()
 	all := slices.Clone(known.secrets)
@@ -112,8 +112,8 @@ func secrets() []string {
 	return all
 }
 
-// isOwnWord spares DB_PASSWORD=secret and KUBETOKEN=kubetoken: masking a word of
-// kubetoken's own messages would spoil them, and give the value away by its place.
+// isOwnWord exempts values such as DB_PASSWORD=secret and KUBETOKEN=kubetoken. Masking a word of kubetoken's own
+// messages would make them unreadable, and the gap would reveal the value.
 func isOwnWord(value string) bool {
 	return slices.Contains([]string{"kubetoken", "secret", "password", "cluster", "default"}, strings.ToLower(value))
 }

@@ -6,8 +6,8 @@ type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
 
-// Final marks a failure that waiting cannot cure, whatever its kind: a cluster whose creation failed is not ready, and
-// never will be.
+// Final marks an error that a retry cannot fix, whatever its kind. For example, a cluster whose creation failed is not
+// ready, and never will be.
 func Final(err error) error { return finalError{err} }
 
 // IsFinal reports whether Final marked an error in err's chain.

@@ -12,17 +12,17 @@ type Finder interface {
 	Find(ctx context.Context) (Found, error)
 }
 
-// Found is a cluster, and what tells it from its namesakes.
+// Found is a cluster, with what distinguishes it from other clusters of the same name.
 type Found struct {
 	credential.Cluster
 	// OtherAddresses are the cluster's host names or URLs beside Server, such as its private one.
 	OtherAddresses []string
 	// PrivateEndpoint says that Server can be reached only from inside the cluster's network.
 	PrivateEndpoint bool
-	// Pins are flags, without dashes, that keep later calls to this very cluster, such as its account.
+	// Pins are options that keep later calls to this same cluster, such as its account.
 	Pins map[string]string
-	// Unfinished is the NotReady error of a cluster that its owner is still working on, or has given up
-	// on, and that may answer all the same. Only a wait heeds it: kubectl is how people mend such a cluster.
+	// Unfinished is the NotReady error of a cluster that is still being changed, or whose change has failed. Such a
+	// cluster may answer anyway. Only `wait` acts on it, because people need kubectl to repair such a cluster.
 	Unfinished error `json:"-"`
 }
 

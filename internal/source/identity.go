@@ -8,13 +8,13 @@ import (
 
 // Identifier is a source that can say who it acts as.
 type Identifier interface {
-	// Identify describes cred, which was just got with this source's flags, here or by a kubeconfig's plugin. If that
-	// failed, cred is zero, and Identify tells what it can without the network. With an error it still returns what
-	// it has learnt.
+	// Identify describes cred, which was just obtained with this source's options, by this process or by a kubeconfig's
+	// plugin. If that failed, cred is zero, and Identify says what it can without the network. With an error, it still
+	// returns what it has learnt.
 	Identify(ctx context.Context, cred credential.Credential) (Identity, error)
 }
 
-// Identity is the way from a login to a principal. It holds no secret, and any part may be empty.
+// Identity describes the steps from a login to a principal. It holds no secret, and any part may be empty.
 type Identity struct {
 	// Origin is where the first credentials came from, such as "profile dev, through IAM Identity Center".
 	Origin string `json:"origin,omitempty"`
@@ -56,8 +56,8 @@ type Refusal struct {
 	Namespace string
 }
 
-// Explanation is the likeliest cause of a refusal, and its cure. Where a source gives no Cause, a general one is shown.
-// Where it gives no Steps for a 403, a RoleBinding for the User is.
+// Explanation is the likeliest cause of a refusal, and its fix. If a source gives no Cause, a general one is shown. If
+// it gives no Steps for a 403, a RoleBinding for the User is shown.
 type Explanation struct {
 	// Cause and Notes are whole sentences.
 	Cause string   `json:"cause,omitempty"`
@@ -65,10 +65,10 @@ type Explanation struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Step is one command of the least grant: the right to read.
+// Step is one command of the smallest useful grant: the right to read.
 type Step struct {
-	// Purpose is printed above the command, as a comment. It may be empty. It holds no quote or the like,
-	// since zsh takes a pasted comment for a command.
+	// Purpose is printed above the command, as a comment. It may be empty. It must not contain quotes or other shell
+	// syntax, because zsh runs a pasted comment as a command.
 	Purpose string `json:"purpose,omitempty"`
 	// Args are the program and its arguments, unquoted.
 	Args []string `json:"args"`

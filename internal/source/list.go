@@ -7,15 +7,15 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// Place tells a cluster from every other of its source. A part that is not known is empty. Parts are compared as they
-// are, so a source folds whatever its cloud folds.
+// Place distinguishes a cluster from every other cluster of its source. An unknown part is empty. Parts are compared
+// exactly, so a source must normalise letter case wherever its cloud ignores it.
 type Place struct {
 	// Account is the account, subscription, project or management cluster.
 	Account string
 	// Area is the region, resource group, location or namespace.
 	Area string
 	Name string
-	// AccountLabel stands for an Account that is unfit for a context's name, such as a URL. It is never compared.
+	// AccountLabel replaces an Account that is unsuitable for a context's name, such as a URL. It is never compared.
 	AccountLabel string
 }
 
@@ -27,7 +27,8 @@ type Lister func(ctx context.Context, env Env, report func(Scope)) error
 type Scope struct {
 	// Name is for messages, such as "profile dev, eu-west-1".
 	Name string
-	// Rank orders scopes, ahead of their names. Where two list one cluster, the lower one's Flags are preferred.
+	// Rank orders scopes before their names do. If two scopes list the same cluster, the Flags of the lower rank are
+	// used.
 	Rank int
 	// Account and Area are as in Place. With no Area the scope is the whole account.
 	Account, Area string
@@ -40,10 +41,10 @@ type Scope struct {
 
 // Listed is one cluster of a listing.
 type Listed struct {
-	// These are printed. State is in the cloud's own words.
+	// These are printed. State is the value that the cloud API returns.
 	Name, Account, Location, State, Version string
-	// Flags, without dashes, are set over the user's own to name this very cluster, with the whole of its Place.
-	// An empty value takes a flag away.
+	// Flags are the options that name exactly this cluster, with its whole Place. They replace the user's own options.
+	// An empty value removes an option.
 	Flags map[string]string
 	// Cluster is zero if the listing does not give it. It is then looked up, where it is needed, with Flags.
 	Cluster credential.Cluster

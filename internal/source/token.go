@@ -13,8 +13,9 @@ func IsToken(text string) bool {
 	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
-// OversizeNote ends the message about a refused token that is longer than aws-iam-authenticator's
-// verifier takes. It is "" for any other. The limit is the cluster's to apply, and may be raised.
+// OversizeNote returns the end of the message about a refused token that is longer than aws-iam-authenticator's
+// verifier accepts. It returns "" for any other token. kubetoken does not enforce that limit, because a cluster may
+// raise it.
 func OversizeNote(token string) string {
 	const limit = 4096
 	if len(token) <= limit || !strings.HasPrefix(token, "k8s-aws-v1.") {

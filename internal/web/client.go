@@ -1,5 +1,5 @@
-// Package web is the one way that kubetoken reaches the network. Its client
-// follows no redirect and reads no answer without end, whichever SDK uses it.
+// Package web is kubetoken's only access to the network. Its client follows no redirect and limits the size of each
+// response, whichever SDK uses it.
 package web
 
 import (
@@ -46,8 +46,8 @@ func NewClient(transport http.RoundTripper) *http.Client {
 	return &http.Client{Transport: bounded{transport}}
 }
 
-// NewDirectClient is for metadata services. It uses no proxy: one would see the
-// credential, or answer with its own machine's.
+// NewDirectClient is for metadata services. It uses no proxy, because a proxy would see the credential, or answer with
+// the credential of the proxy's machine.
 func NewDirectClient() *http.Client {
 	transport := NewTransport(nil)
 	transport.Proxy, transport.DisableKeepAlives = nil, true

@@ -13,9 +13,9 @@ import (
 	"github.com/kubetoken/kubetoken/internal/redact"
 )
 
-// Recorder carries an SDK's requests through Do, and keeps the last outcome. An SDK's own errors
-// lose the cause's type and quote whole bodies, so its failures are judged from here instead.
-// Turn the SDK's own retries off. A Recorder serves one request at a time.
+// Recorder sends an SDK's requests through Do, and keeps the last outcome. An SDK's own errors lose the type of the
+// cause and quote whole bodies, so callers explain a failure from the recorded outcome. Turn the SDK's own retries off.
+// A Recorder serves one request at a time.
 type Recorder struct {
 	Client *http.Client
 	// Context, if set, replaces each request's own. Some libraries give theirs none.
@@ -27,7 +27,7 @@ type Recorder struct {
 	Last Exchange
 }
 
-// Exchange is how a request ended: with an Answer, or with an Err that is fit to show.
+// Exchange is how a request ended: with an Answer, or with an Err that is safe to show.
 type Exchange struct {
 	Host   string
 	Answer Answer

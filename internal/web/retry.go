@@ -20,7 +20,7 @@ import (
 const (
 	firstPause   = 100 * time.Millisecond
 	longestPause = 4 * time.Second
-	// Throttling passes if one waits; a dead host or a broken server seldom does.
+	// Throttling ends after a wait. A dead host or a broken server seldom recovers that quickly.
 	attemptsWhenThrottled = 12
 	attemptsWhenBroken    = 4
 )
@@ -85,7 +85,7 @@ func attemptsFor(answer Answer, err error) int {
 	return 1
 }
 
-// Transient reports whether an HTTP status speaks of the server's state, not of the request.
+// Transient reports whether an HTTP status is about the server's current state, so that a retry may succeed.
 func Transient(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500
 }

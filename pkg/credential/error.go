@@ -15,11 +15,11 @@ const (
 	Unexpected    Kind = 1  // none of the others
 	Usage         Kind = 2  // the options are wrong
 	NoCredentials Kind = 10 // no usable credentials were found
-	LoginRequired Kind = 11 // a person must log in again
-	Denied        Kind = 12 // the issuer refused this identity
+	LoginRequired Kind = 11 // an interactive login is needed
+	Denied        Kind = 12 // access was denied for this identity
 	NotFound      Kind = 13 // the cluster or Secret does not exist
-	NotReady      Kind = 14 // it exists and is not ready, or is stopped or hibernated
-	Unavailable   Kind = 15 // unreachable, throttled to the end, or timed out
+	NotReady      Kind = 14 // the cluster is not ready, or is stopped or hibernated
+	Unavailable   Kind = 15 // network error, throttling or timeout
 	Malformed     Kind = 16 // a file or Secret is malformed, unsafe or too large
 )
 
