@@ -42,6 +42,7 @@ archives:
       - src: LICENSE
         info: &plain { owner: root, group: root, mode: 0644, mtime: "{{ .Env.DIST_TIME }}" }
       - { src: README.md, info: *plain }
+      - { src: CHANGELOG.md, info: *plain }
       - { src: docs/*.md, info: *plain }
       - { src: bin/dist-files/THIRD_PARTY_NOTICES, strip_parent: true, info: *plain }
       - { src: bin/dist-files/completions/*, dst: completions, strip_parent: true, info: *plain }
