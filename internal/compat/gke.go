@@ -29,7 +29,8 @@ func gkePlugin() peer {
 	}
 }
 
-// translateGKEPlugin drops --impersonate_service_account wherever the plugin does, to stay the same identity.
+// translateGKEPlugin drops --account and --impersonate_service_account wherever the plugin ignores them,
+// so that the identity stays the same.
 func translateGKEPlugin(flags values, getenv func(string) string) (Translation, error) {
 	t := Translation{
 		Args: []string{"gke"}, Ignored: []string{"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT"},
@@ -39,7 +40,12 @@ func translateGKEPlugin(flags values, getenv func(string) string) (Translation, 
 		t.add("login", "adc")
 		return t, nil
 	}
-	t.add("login", "gcloud", "account", flags["account"], "project", flags["project"])
+	account := flags["account"]
+	if getenv("CLOUDSDK_AUTH_ACCESS_TOKEN")+getenv("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE")+
+		getenv("CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE") != "" {
+		account = ""
+	}
+	t.add("login", "gcloud", "account", account, "project", flags["project"])
 	if getenv("CLOUDSDK_AUTH_ACCESS_TOKEN") == "" {
 		t.add("impersonate-service-account", flags["impersonate_service_account"])
 	}

@@ -175,9 +175,12 @@ func (c gcloud) run(ctx context.Context, force bool) (gcloudToken, error) {
 		freshness = forceRefresh
 	}
 	c.Logger.Debug("running gcloud", "with", freshness)
+	env := []string{"CLOUDSDK_CORE_DISABLE_PROMPTS=1"}
+	for _, name := range c.blankedVariables() {
+		env = append(env, name+"=")
+	}
 	began := time.Now()
-	output, failure, err := runProgram(ctx, append(slices.Clip(c.command), freshness),
-		[]string{"CLOUDSDK_CORE_DISABLE_PROMPTS=1"})
+	output, failure, err := runProgram(ctx, append(slices.Clip(c.command), freshness), env)
 	if err != nil {
 		return gcloudToken{}, err
 	}

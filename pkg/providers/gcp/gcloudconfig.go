@@ -26,6 +26,8 @@ type gcloudConfig struct {
 	chosen    bool
 	dir, name string
 	account   source.Setting
+	// blanked are the variables that gcloud is run with an empty value for.
+	blanked []string
 	// texts are the configuration's properties and then the installation's, in order of precedence.
 	texts []string
 	files []ini.File
@@ -35,7 +37,7 @@ type gcloudConfig struct {
 
 // gcloudConfig returns an empty configuration unless --login is gcloud.
 func (g *gke) gcloudConfig() *gcloudConfig {
-	c := &gcloudConfig{chosen: g.Login == loginGcloud}
+	c := &gcloudConfig{chosen: g.Login == loginGcloud, blanked: g.blankedVariables()}
 	if !c.chosen {
 		return c
 	}
@@ -54,6 +56,14 @@ func (g *gke) gcloudConfig() *gcloudConfig {
 	}
 	c.account = cmp.Or(source.Flag("--account", g.Account), c.property("core", "account"))
 	return c
+}
+
+// blankedVariables returns the variables that are set and that gcloud would use in place of --account.
+// An account that the user names takes precedence over whatever the shell holds.
+func (g *gke) blankedVariables() []string {
+	return slices.DeleteFunc([]string{
+		gcloudTokenVariable, "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE",
+	}, func(name string) bool { return g.Account == "" || os.Getenv(name) == "" })
 }
 
 func gcloudDir() string { return cmp.Or(source.Variable(configVariable).Value, defaultConfigDir()) }
@@ -89,6 +99,9 @@ func (c *gcloudConfig) readProperties(path ...string) {
 // property returns a gcloud property. As in gcloud, a variable takes precedence, even if it is empty.
 func (c *gcloudConfig) property(section, name string) source.Setting {
 	variable := propertyVariable(section, name)
+	if slices.Contains(c.blanked, variable) {
+		return source.Setting{}
+	}
 	if _, set := os.LookupEnv(variable); set && c.chosen {
 		return source.Variable(variable)
 	}

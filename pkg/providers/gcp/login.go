@@ -59,10 +59,10 @@ func (g *gke) caller(ctx context.Context) (login, error) {
 }
 
 func (g *gke) givenToken() source.Setting {
-	switch g.Login {
-	case auto:
+	switch {
+	case g.Login == auto:
 		return source.Variable(terraformTokenVariable)
-	case loginGcloud:
+	case g.Login == loginGcloud && g.Account == "":
 		return source.Variable(gcloudTokenVariable)
 	}
 	return source.Setting{}

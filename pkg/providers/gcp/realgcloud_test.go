@@ -39,7 +39,10 @@ func TestRealGcloud(t *testing.T) {
 		}
 	}
 	requireRuns(1, "three calls")
-	s.is("guest", "--account", google.Email("guest"))
+	// The account in the flag takes precedence over each credential that the shell holds.
+	s.with("CLOUDSDK_AUTH_ACCESS_TOKEN", token, "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", s.Write("token", token),
+		"CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE", s.Write("override.json", s.cloud.UserLogin("admin").String())).
+		is("guest", "--account", google.Email("guest"))
 	s.is("admin", viaGcloud...)
 	requireRuns(2, "another account's call")
 	if listed := s.Kubetoken("cache", "list").OK().Stdout; strings.Count(listed, "\ngke") != 2 {
