@@ -86,7 +86,8 @@ var translations = map[string]string{
 		"--use_application_default_credentials": "gke --login adc",
 	"gke-gcloud-auth-plugin --use_application_default_credentials true --impersonate_service_account s " +
 		"--legacy_stderr_threshold_behavior=false": "gke --login adc",
-	"CLOUDSDK_AUTH_ACCESS_TOKEN=t gke-gcloud-auth-plugin --account a --impersonate_service_account s": "gke --login gcloud",
+	"CLOUDSDK_AUTH_ACCESS_TOKEN=t gke-gcloud-auth-plugin --account a " +
+		"--impersonate_service_account s": "gke --login gcloud",
 	"gke-gcloud-auth-plugin --account=a --project p --impersonate_service_account s " +
 		"--location l": "gke --login gcloud --account a --project p --impersonate-service-account s",
 }
