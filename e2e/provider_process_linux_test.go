@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
+	"github.com/kubetoken/kubetoken/internal/worker"
 )
 
 // descendants returns the command line of each process below pid.
@@ -34,7 +35,7 @@ func commandLine(pid string) string {
 	return strings.ReplaceAll(string(line), "\x00", " ")
 }
 
-func TestProviderEndsWithAKilledEngine(t *testing.T) {
+func TestProviderEndsWithAKilledTerraform(t *testing.T) {
 	(&site{}).eachEngine(t, "killed", "aks", func(t *testing.T, f *folder) {
 		cloud := f.cloud.(*azure.Cloud)
 		secret := cloud.Secret(f.user)
@@ -54,13 +55,13 @@ ephemeral "kubetoken_connection" "prod" {}`, azure.ResourceID(clusterName), clou
 				_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 			}
 		})
-		testkit.Eventually(t, "a child to ask the cloud", func() bool { return testkit.RequestCount(cloud) > 0 })
+		testkit.Eventually(t, "a worker to ask the cloud", func() bool { return testkit.RequestCount(cloud) > 0 })
 		running := descendants(fmt.Sprint(cmd.Process.Pid))
 		testkit.Must(t, cmd.Process.Kill())
 		_ = cmd.Wait()
 
-		if all := fmt.Sprint(running); !strings.Contains(all, " answer") || strings.Contains(all, secret) {
-			t.Errorf("want a child, with no secret in its arguments: %v", running)
+		if all := fmt.Sprint(running); !strings.Contains(all, worker.Argument) || strings.Contains(all, secret) {
+			t.Errorf("want a worker, with no secret in its arguments: %v", running)
 		}
 		for pid, line := range running {
 			testkit.Eventually(t, line+"to end", func() bool { return commandLine(pid) != line })

@@ -43,10 +43,13 @@ func TestProvider(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *folder){
 		"lifecycle": lifecycle, "rename": rename, "vanish": vanish, "vanish-kubeconfig": vanishWithKubeconfig,
 		"namesake": namesake, "aliases": aliases, "generated": generatedBlocks, "guide": guideBlocks,
+		"replace": replaceWithoutARecipe, "switch-off": switchOff, "env": envBeatsTheShell,
 
 		"keep/faults": keepThroughFaults, "keep/replacement": keepThroughReplacements,
 		"keep/deferred": keepWithDeferredID, "keep/adoption": keepThroughAdoption, "keep/tainted": keepWhenTainted,
 		"keep/changes": keepThroughRefusedChanges, "keep/gateway": keepBehindAGateway,
+		"keep/variables": keepWithKubeVariables, "keep/blocks": keepWithUnsafeBlocks,
+		"keep/account": keepInAnotherAccount,
 	} {
 		s.eachEngine(t, name, "eks", test)
 	}
@@ -150,7 +153,8 @@ func lifecycle(t *testing.T, f *folder) {
 	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 1 to change, 0 to destroy").Hides("Warning: kubetoken")
 
 	old := f.latest()
-	f.run("apply", "-var=generation=2").Exit(0, "3 added, 1 changed, 3 destroyed", "may replace the cluster eks prod")
+	f.run("apply", "-var=generation=2").Exit(0, "3 added, 1 changed, 3 destroyed", "may replace the cluster eks prod").
+		Hides("has been replaced by another")
 	if f.latest() == old {
 		t.Fatal("the cluster was not replaced")
 	}

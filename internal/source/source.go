@@ -25,6 +25,8 @@ type Definition struct {
 	Variables []string
 	// Overrides keep the shell from outranking the variables that a provider block sets.
 	Overrides []Override
+	// PlaceOptions give a Place its Account and Area. A source has none if its Place has no Area.
+	PlaceOptions []string
 	// Declare ties the source's options to a new Binding. It does no I/O.
 	Declare func(*OptionSet) Binding
 	// Bind is Declare for callers that still take the options as flags.

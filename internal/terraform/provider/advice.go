@@ -1,36 +1,112 @@
 package provider
 
 import (
+	"errors"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 const applyResource = "`apply -target=kubetoken_cluster.NAME`"
+
+const replacementRecipes = `A new cluster starts empty. Choose how to fill it:
+
+- In one apply. Nothing is deleted from the old cluster first. Add this to each resource in the cluster, ` +
+	`with cluster_id if that is what you set:
+
+    lifecycle { replace_triggered_by = [kubetoken_cluster.NAME.cluster_endpoint] }
+
+- If load balancers or volumes must be cleaned up, first delete the contents from the old cluster, and then apply:
+
+    destroy -target=kubetoken_cluster.NAME
+
+With neither, the apply replaces the cluster and then fails, and a second apply fills the new cluster.`
+
+func noCluster() error {
+	return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
+		WithHint("to switch off a cluster that still has contents: switch it on again, run " +
+			"`destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off. " +
+			"Otherwise give the block a cluster; if the block has an alias, add provider = kubetoken.ALIAS " +
+			"to the connection")
+}
 
 func (s *settings) notKnown() error {
 	advice := "give it a value that a plan knows, such as a variable, or let a kubetoken_cluster resource remember it"
 	if s.viaResource {
 		advice = "the kubetoken_cluster remembers nothing yet: run " + applyResource + " first"
 	}
-	return credential.Errorf(credential.Usage, "the cluster cannot be asked, because this plan does not know %s",
+	return credential.Errorf(credential.Usage, "no request was sent to the cluster, because this plan does not know %s",
 		strings.Join(s.unknown, ", ")).WithHint("%s", advice)
 }
 
-// explain puts a failure in the provider's words, and adds what only the block can tell.
+// notIdentified is for a name that could lead to a cluster in another account or region.
+func (s *settings) notIdentified(placeAttributes []string) error {
+	const line = ":\n\n  cluster_endpoint = <the endpoint attribute of the cluster's resource>"
+	advice := "add this line to the provider block" + line
+	switch {
+	case s.pending && s.viaResource:
+		advice = "the cluster's endpoint is not known in this plan, and the kubetoken_cluster remembers none. " +
+			"Give the kubetoken_cluster a cluster_endpoint, and run " + applyResource + " first."
+	case s.pending:
+		advice = "cluster_endpoint is not known in this plan. Move the source and cluster_endpoint into a " +
+			"kubetoken_cluster, which remembers them, and apply that before you replace the cluster."
+	case s.viaResource:
+		advice = "add this line to the kubetoken_cluster" + line
+	}
+	// The remembered options are in use, so new ones would not help this plan.
+	if len(placeAttributes) > 0 && !s.remembered {
+		advice += "\n\nOr say where the cluster is, in " + block.Attribute(s.Source) + " = { … }:\n"
+		for _, attribute := range placeAttributes {
+			advice += "\n  " + attribute + ` = "…"`
+		}
+	}
+	return credential.Errorf(credential.Usage, "%s: the name alone does not identify the cluster, so no request "+
+		"was sent: a cluster somewhere else may have the same name", s.label).WithHint("%s", advice)
+}
+
+func (s *settings) leftEmpty() error {
+	return credential.Errorf(credential.NotReady, "%s: the new cluster is empty: apply again", s.label).
+		WithHint("this apply replaced the cluster and wrote nothing to the new one, because its plan was made " +
+			"against the old cluster. The next apply creates the contents. To do both in one apply, give the " +
+			"contents replace_triggered_by = [kubetoken_cluster.NAME.cluster_endpoint]")
+}
+
+// explain renames the flags in err, and adds the advice that only the provider can give.
 func (s *settings) explain(err error) error {
-	err = reworded{s.words.reword(err), err}
+	err = s.names().Error(err)
+	if errors.Is(err, proxy.ErrDeleted) {
+		return err
+	}
+	// The sources that have Overrides are the clouds, whose own providers take credentials too.
+	if len(s.request.Definition.Overrides) > 0 &&
+		(proxy.IsMissing(err) || credential.KindOf(err) == credential.Denied) {
+		err = withAdvice(err, "kubetoken cannot see the cloud provider's block: if that block sets assume_role, "+
+			"profile or other credentials, repeat them in "+block.Attribute(s.Source)+" = { … } or in env")
+	}
 	if s.remembered {
-		err = withAdvice(err, "this is what the kubetoken_cluster remembers; if that is out of date, run "+
-			applyResource)
+		err = withAdvice(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+
+			"date, run "+applyResource)
+	} else if s.viaResource && credential.KindOf(err) == credential.Denied && !errors.Is(err, proxy.ErrWrongCluster) {
+		err = withAdvice(err, "if this configuration grants the access and the grant was deleted, "+applyResource+
+			" restores everything in that resource's depends_on")
 	}
 	return err
 }
 
-// reworded has the first error's text, kind and hint, and keeps the original in its chain.
-type reworded struct {
-	error
-	original error
+// withAdvice adds to err's hint.
+func withAdvice(err error, advice string) error {
+	if hint := credential.HintOf(err); hint != "" {
+		advice = hint + "; " + advice
+	}
+	return &credential.Error{Kind: credential.KindOf(err), Err: err, Hint: advice}
 }
 
-func (r reworded) Unwrap() []error { return []error{r.error, r.original} }
+// summary and detail are a diagnostic's two parts.
+func summary(err error) string { return "kubetoken: " + redact.String(err.Error()) }
+
+func detail(err error) string { return redact.String(credential.HintOf(err)) }
+
+func paragraphs(first, second string) string { return strings.TrimSpace(first + "\n\n" + second) }

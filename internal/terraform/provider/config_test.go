@@ -18,6 +18,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/msgpack"
 
+	"github.com/kubetoken/kubetoken/internal/host"
 	_ "github.com/kubetoken/kubetoken/internal/sourcetable"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/testkit"
@@ -59,7 +60,7 @@ func read(t *testing.T, attributes string) (*settings, diag.Diagnostics) {
 	raw, err := encode(t, kind, attributes).Unmarshal(kind)
 	testkit.Must(t, err)
 	var diags diag.Diagnostics
-	return readSettings(raw, &diags), diags
+	return readSettings(newObject(raw, &diags), host.ProcessEnvironment()), diags
 }
 
 func quote(text string) string { return string(block.String(text)) }
@@ -107,8 +108,7 @@ func TestBadValueIsReportedAtItsAttribute(t *testing.T) {
 		{`eks = { cluster = "a" }, cluster_endpoint = ""`, "cluster_endpoint", "must be a host name"},
 		{`cluster = { eks = { cluster = "a" } }, cluster_endpoint = "http://a"`, "cluster_endpoint", "https://"},
 		{`env = { "A=s3cr3t-marker" = "" }`, "env", `"="`},
-		{`env = { KUBETOKEN_TIMEOUT = "1m" }`, "env", "does nothing in env"},
-		{`env = { KUBETOKEN_IF_MISSING = "yes" }`, "", "must be error or empty"},
+		{`env = { KUBETOKEN_IF_MISSING = "yes" }`, "", "KUBETOKEN_IF_MISSING must be"},
 		{inline("~/.kube/config"), "kubeconfig", "file = {"},
 		{inline(base64.StdEncoding.EncodeToString([]byte(text))), "kubeconfig", "base64decode()"},
 		{inline(text[:len(text)-4]), "kubeconfig", "cannot be used"},
@@ -155,14 +155,49 @@ func TestKubeconfigAsPeopleSaveIt(t *testing.T) {
 			testkit.JSON(pair.Cert), testkit.JSON(pair.Key))),
 	} {
 		s, diags := read(t, "kubeconfig = "+quote(variant))
-		if len(diags) > 0 || s.label() != "kubeconfig for 127.0.0.1:1" {
+		if len(diags) > 0 || s.label != "kubeconfig for 127.0.0.1:1" {
 			t.Errorf("%s: %v", name, diags)
 		}
 	}
 }
 
-func TestWhichClusterIsAsked(t *testing.T) {
+func TestEnvWinsOverTheShell(t *testing.T) {
 	testkit.NewSandbox(t).Enter()
+	for _, c := range []struct{ source, env, hidden, kept string }{
+		{"eks", "AWS_PROFILE", "AWS_ACCESS_KEY_ID AWS_SESSION_TOKEN AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_REGION"},
+		{"eks", "AWS_DEFAULT_PROFILE", "AWS_PROFILE AWS_ACCESS_KEY_ID", "AWS_CONFIG_FILE"},
+		{"eks", "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN AWS_SECURITY_TOKEN", "AWS_SECRET_ACCESS_KEY"},
+		{"eks", "AWS_SHARED_CREDENTIALS_FILE", "AWS_ACCESS_KEY_ID", "AWS_PROFILE"},
+		{"eks", "AWS_DEFAULT_REGION", "AWS_REGION", "AWS_ACCESS_KEY_ID"},
+		{"aks", "ARM_USE_MSI", "ARM_CLIENT_SECRET ARM_CLIENT_CERTIFICATE_PATH ARM_USE_OIDC", "ARM_CLIENT_ID"},
+		{"aks", "ARM_USE_OIDC", "ARM_CLIENT_SECRET", "ARM_OIDC_TOKEN ARM_OIDC_REQUEST_URL"},
+		{"aks", "ARM_CLIENT_SECRET", "ARM_CLIENT_CERTIFICATE ARM_CLIENT_SECRET_FILE_PATH", "ARM_TENANT_ID"},
+		{"aks", "AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET ARM_USE_CLI", "AZURE_CLIENT_ID"},
+		{"aks", "AZURE_CONFIG_DIR", "ARM_CLIENT_SECRET AZURE_FEDERATED_TOKEN_FILE", "ARM_SUBSCRIPTION_ID"},
+		{"gke", "GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_OAUTH_ACCESS_TOKEN GOOGLE_CREDENTIALS", "GOOGLE_PROJECT"},
+		{"gke", "CLOUDSDK_CORE_PROJECT", "GOOGLE_PROJECT", "GOOGLE_CREDENTIALS"},
+	} {
+		var shell host.Environment
+		for _, name := range strings.Fields(c.hidden + " " + c.kept) {
+			shell = shell.With(name + "=shell")
+		}
+		kind := providerSchema().Type().TerraformType(t.Context())
+		raw, err := encode(t, kind, fmt.Sprintf(`%s = { cluster = "prod" }, env = { %s = true }`, c.source, c.env)).
+			Unmarshal(kind)
+		testkit.Must(t, err)
+		env := readSettings(newObject(raw, new(diag.Diagnostics)), shell).request.Env()
+		if want := shell.Without(strings.Fields(c.hidden)...).With(c.env + "=true"); !env.Equal(want) {
+			t.Errorf("%s in env: got %v, want %v", c.env, env.List(), want.List())
+		}
+	}
+}
+
+func TestWhichClusterIsAsked(t *testing.T) {
+	sandbox := testkit.NewSandbox(t)
+	sandbox.Enter()
+	one := kubeconfigWith("{token: abcdefgh}")
+	single, several := quote(sandbox.Write("single", one)), quote(sandbox.Write("several",
+		strings.Replace(one, "contexts:\n", "contexts:\n- {name: other, context: {cluster: prod, user: prod}}\n", 1)))
 	const (
 		eks          = `eks = { cluster = "new" }`
 		noCluster    = "names no cluster"
@@ -190,6 +225,12 @@ func TestWhichClusterIsAsked(t *testing.T) {
 		{`eks = { cluster = "arn:aws:eks:eu-west-1:111122223333:cluster/new" }`, "eks new at "},
 		{`gke = { cluster = "new", location = "us-east1" }`, `project = "…"`},
 		{`aks = { cluster = "new", resource_group = "a" }`, `subscription = "…"`},
+		{`secret = { name = "new", namespace = "a" }`, `kubeconfig = "…"`},
+		{`secret = { name = "new", kubeconfig = ` + single + ` }`, "secret new at "},
+		{`secret = { name = "new", kubeconfig = ` + several + ` }`, `context = "…"`},
+		{`gardener = { shoot = "new", project = "a", kubeconfig = ` + several + ` }`, `context = "…"`},
+		{`file = { path = ` + several + ` }`, `context = "…"`},
+		{`file = { context = "other", path = ` + several + ` }`, "file other at "},
 		{`cluster = { host = "new", token = "abcdefgh" }`, "kubeconfig for new at "},
 
 		{eks + `, env = { AWS_PROFILE = unknown }`, notKnown + " env"},
@@ -209,14 +250,14 @@ func TestWhichClusterIsAsked(t *testing.T) {
 		{`cluster = { cluster_endpoint = unknown, remembered = unknown, ` + eks + ` }`, "apply -target"},
 	} {
 		s, diags := read(t, c.block)
-		got := s.label() + " at " + s.Endpoint
+		got := s.label + " at " + s.Endpoint
 		if err := s.unusable(); err != nil {
 			if got = summary(err) + detail(err); strings.Contains(got, c.want) {
 				got = c.want
 			}
 		}
-		if len(diags) > 0 || got != c.want || s.declaredGone {
-			t.Errorf("%s: got %q, want %q; empty %t, %v", c.block, got, c.want, s.declaredGone, diags)
+		if len(diags) > 0 || got != c.want || s.request.EmptyIfMissing() {
+			t.Errorf("%s: got %q, want %q; empty %t, %v", c.block, got, c.want, s.request.EmptyIfMissing(), diags)
 		}
 	}
 }

@@ -7,20 +7,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// A run that needs nothing from a cluster that is out of reach loses no more than this to the check.
+// checkLimit bounds the check at Open, so that an unreachable cluster does not hold up a run that does not need it.
 const checkLimit = 10 * time.Second
 
-// engineLog is the stderr that the process starts with, whose lines the engines log at the level that they name.
+// terraformLog is the stderr that the process starts with. Terraform logs each line at the level that the line names.
 // Serving puts a pipe in its place, and what is written there is logged as a warning at most.
-var engineLog = os.Stderr
+var terraformLog = os.Stderr
 
 // connection is a proxy for one phase of a run, which remembers the first request that it had to fail.
 type connection struct {
@@ -31,15 +31,16 @@ type connection struct {
 	failure error
 }
 
-func openConnection(s *settings, backend proxy.Backend) (*connection, error) {
+// openConnection fails every request with unusable, unless that is nil.
+func openConnection(s *settings, backend proxy.Backend, unusable error) (*connection, error) {
 	c := &connection{}
 	config := proxy.Config{
-		Label: "the cluster", Backend: backend, Timeout: s.timeout, EmptyIfMissing: s.declaredGone,
+		Label: s.label, Backend: backend, Timeout: s.request.Timeout, EmptyIfMissing: s.request.EmptyIfMissing(),
 		Endpoint: s.Endpoint, Inline: s.isInline(), WaitForCluster: true, FailsPlan: true,
-		Explain: s.explain, OnFailure: c.fail,
+		LocateToMint: !s.isInline() && len(s.request.Definition.Variables) == 0, Explain: s.explain, OnFailure: c.fail,
 	}
-	if s.call != nil {
-		config.Label, config.LocateToMint = s.call.Label(), !s.isInline() && len(s.call.Definition.Variables) == 0
+	if unusable != nil {
+		config.Backend, config.Explain = proxy.Failing{Err: unusable}, nil
 	}
 	config.Via.ProxyURL = s.Proxy
 	if server, ok := kubeconfig.ServerURL(s.Endpoint); ok {
@@ -66,10 +67,10 @@ func (c *connection) fail(err error) {
 		return
 	}
 	c.failure = err
-	// Neither engine shows Close's error once a resource has failed. TF_LOG and `kubetoken doctor` show these.
-	fmt.Fprintln(engineLog, "[ERROR]", summary(err))
+	// Terraform hides Close's error once a resource has failed. TF_LOG and `kubetoken doctor` show these.
+	fmt.Fprintln(terraformLog, "[ERROR]", summary(err))
 	if home, homeErr := host.Home(); homeErr == nil {
-		mint.LogFailure(home, "terraform-provider-kubetoken", err)
+		failure.Log(home, "terraform-provider-kubetoken", err)
 	}
 }
 

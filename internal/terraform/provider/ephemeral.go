@@ -4,24 +4,24 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
 	"github.com/hashicorp/terraform-plugin-framework/ephemeral/schema"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
 // connectionResource is ephemeral "kubetoken_connection". The framework makes one for each call.
-type connectionResource struct {
-	settings *settings
-	open     *openConnections
-}
+type connectionResource struct{ alias *alias }
 
-// connectionResult has the names, and no others, that helm's `kubernetes` attribute takes.
+// connectionResult has only names that helm's `kubernetes` attribute takes.
 type connectionResult struct {
 	Host  string `tfsdk:"host"`
 	CA    string `tfsdk:"cluster_ca_certificate"`
@@ -39,8 +39,11 @@ func (*connectionResource) Schema(_ context.Context, _ ephemeral.SchemaRequest, 
 	resp.Schema = schema.Schema{
 		Description: "A proxy to the provider block's cluster, for as long as the run lasts. Give it no depends_on.",
 		Attributes: map[string]schema.Attribute{
-			"host":                   schema.StringAttribute{Computed: true, Description: "its URL, on loopback"},
-			"cluster_ca_certificate": schema.StringAttribute{Computed: true, Description: "its CA, in PEM"},
+			"host": schema.StringAttribute{
+				Computed:    true,
+				Description: "the proxy's URL, on loopback",
+			},
+			"cluster_ca_certificate": schema.StringAttribute{Computed: true, Description: "the proxy's CA, in PEM"},
 			"token": schema.StringAttribute{
 				Computed: true, Sensitive: true, Description: "a token that only this proxy accepts",
 			},
@@ -51,37 +54,58 @@ func (*connectionResource) Schema(_ context.Context, _ ephemeral.SchemaRequest, 
 func (r *connectionResource) Configure(
 	_ context.Context, req ephemeral.ConfigureRequest, _ *ephemeral.ConfigureResponse,
 ) {
-	r.settings, _ = req.ProviderData.(*settings)
+	r.alias, _ = req.ProviderData.(*alias)
 }
 
 func (r *connectionResource) Open(ctx context.Context, _ ephemeral.OpenRequest, resp *ephemeral.OpenResponse) {
-	c, err := r.connect(ctx, &resp.Diagnostics)
+	if r.alias == nil {
+		resp.Diagnostics.AddError("kubetoken: the provider is not configured", "")
+		return
+	}
+	c, err := r.alias.connect(ctx, &resp.Diagnostics)
 	if err != nil {
 		resp.Diagnostics.AddError(summary(err), detail(err))
 		return
 	}
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, handleKey, r.open.add(c))...)
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, handleKey, r.alias.add(c))...)
 	resp.Diagnostics.Append(resp.Result.Set(ctx, connectionResult{c.URL, string(c.CA), c.Token})...)
 }
 
-func (r *connectionResource) connect(ctx context.Context, diags *diag.Diagnostics) (*connection, error) {
-	s := r.settings
-	if s == nil {
-		return nil, errors.New("the provider is not configured")
+func (r *connectionResource) Close(ctx context.Context, req ephemeral.CloseRequest, resp *ephemeral.CloseResponse) {
+	handle, diags := req.Private.GetKey(ctx, handleKey)
+	if resp.Diagnostics.Append(diags...); r.alias != nil {
+		r.alias.close(string(handle), &resp.Diagnostics)
 	}
-	if err := s.unusable(); err != nil {
-		if s.call != nil && !s.pending {
-			diags.AddWarning(summary(err), detail(err))
-		}
-		return openConnection(s, proxy.Failing{Err: err})
-	}
-	backend, err := newBackend(s)
+}
+
+// alias is a configured provider block and its connections.
+type alias struct {
+	*settings
+	backend *auth.Backend
+
+	mu sync.Mutex
+	// open is keyed by handles, which are JSON.
+	open map[string]*connection
+	// wrote is true once a connection that wrote to the cluster has closed.
+	wrote bool
+}
+
+func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connection, error) {
+	unusable := a.unusable()
+	c, err := openConnection(a.settings, a.backend, unusable)
 	if err != nil {
 		return nil, err
 	}
-	c, err := openConnection(s, backend)
-	if err != nil || s.pending {
-		return c, err
+	// The connection would see no failed request, and the helm provider would remove its releases from the state.
+	if err := config.CheckKubeVariables(c.URL, string(c.CA), c.Token, os.Getenv); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	if !a.known() || a.pending {
+		return c, nil
+	}
+	if unusable != nil {
+		diags.AddWarning(summary(unusable), detail(unusable))
+		return c, nil
 	}
 	switch err := c.check(ctx); {
 	case errors.Is(err, proxy.ErrWrongCluster):
@@ -89,47 +113,63 @@ func (r *connectionResource) connect(ctx context.Context, diags *diag.Diagnostic
 	case errors.Is(err, proxy.ErrDeleted):
 		diags.AddWarning(summary(err), detail(err))
 	case err != nil:
-		// It cannot be an error, since this very run may create the cluster or grant the access. It must be said
+		// It cannot be an error, since this run may create the cluster or grant the access. It must be said
 		// now, since Helm cannot: an install takes the placeholder for a release of the same name.
 		diags.AddWarning(summary(err), paragraphs(detail(err),
 			"If this run creates the cluster or grants the access, nothing is wrong: requests wait for it for "+
-				s.timeout.String()+`. If not, this is the cause of the errors that follow, Helm's "cannot re-use `+
-				`a name that is still in use" among them.`))
+				a.request.Timeout.String()+`. If not, this is the cause of the errors that follow, including Helm's `+
+				`"cannot re-use a name that is still in use".`))
 	}
 	return c, nil
 }
 
-func (r *connectionResource) Close(ctx context.Context, req ephemeral.CloseRequest, resp *ephemeral.CloseResponse) {
-	handle, diags := req.Private.GetKey(ctx, handleKey)
-	resp.Diagnostics.Append(diags...)
-	if c := r.open.take(handle); c != nil {
-		if err := c.close(); err != nil {
-			resp.Diagnostics.AddError(summary(err), paragraphs(detail(err),
-				"A request to the cluster failed. Some providers take that to mean that an object is gone, "+
-					"so this run is stopped."))
-		}
-	}
-}
-
-func paragraphs(first, second string) string { return strings.TrimSpace(first + "\n\n" + second) }
-
-// openConnections are those of one provider block, by handles that are JSON.
-type openConnections struct {
-	mu       sync.Mutex
-	byHandle map[string]*connection
-}
-
-func (o *openConnections) add(c *connection) (handle []byte) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (a *alias) add(c *connection) (handle []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	key := strconv.Quote(rand.Text())
-	o.byHandle[key] = c
+	a.open[key] = c
 	return []byte(key)
 }
 
-func (o *openConnections) take(handle []byte) *connection {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	defer delete(o.byHandle, string(handle))
-	return o.byHandle[string(handle)]
+func (a *alias) close(handle string, diags *diag.Diagnostics) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	c := a.open[handle]
+	if c == nil {
+		return
+	}
+	delete(a.open, handle)
+	err := c.close()
+	switch a.wrote = a.wrote || c.proxy.Wrote(); {
+	case err != nil:
+		diags.AddError(summary(err), paragraphs(detail(err),
+			"A request to the cluster failed. Some providers take that to mean that an object is gone, "+
+				"so this run is stopped."))
+	case a.replaced != nil && !a.wrote && len(a.open) == 0 && !a.onlyChangedAddress(c):
+		diags.AddError(summary(a.leftEmpty()), detail(a.leftEmpty()))
+	case a.pending && !a.remembered && c.proxy.Served():
+		diags.AddWarning("kubetoken: this plan may replace the cluster "+a.label,
+			"A new cluster starts empty, and this plan was made against the old cluster. Apply a second time to "+
+				"fill the new cluster. If a kubetoken_cluster has the source and cluster_endpoint, kubetoken can "+
+				"tell when that is needed.")
+	}
+}
+
+// onlyChangedAddress reports whether the old cluster_endpoint is another address of the same cluster, such as its
+// public address when the new one is private.
+func (a *alias) onlyChangedAddress(c *connection) bool {
+	found := c.proxy.Address()
+	return found != nil && a.replaced.ID == a.ID &&
+		slices.ContainsFunc(append([]string{found.Server}, found.OtherAddresses...),
+			func(address string) bool { return proxy.SameEndpoint(a.replaced.Endpoint, address) })
+}
+
+// closeAll removes what the connections left on disk. Terraform does not close them after a resource has failed.
+func (a *alias) closeAll() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, c := range a.open {
+		c.Close()
+	}
+	clear(a.open)
 }

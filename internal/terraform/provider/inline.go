@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/spf13/pflag"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
@@ -14,22 +13,25 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// inlineName is the name of the inline source, and of its first flag.
+// inlineName is the name of the inline source, and of its first option.
 const inlineName = "kubeconfig"
 
-// inlineSource is a cluster whose address and credential stand in the configuration. It is
-// not in the table of sources: its flags are secrets, and travel only through a child's pipe.
+// inlineSource is a cluster whose address and credential are in the configuration. Only the provider's
+// worker registers it: its options are secrets, which must not be a command's arguments.
 func inlineSource() source.Definition {
-	return source.Definition{Name: inlineName, Bind: func(flags *pflag.FlagSet) source.Binding {
+	return source.Definition{Name: inlineName, Declare: func(set *source.OptionSet) source.Binding {
 		var in inline
-		flags.StringVar(&in.kubeconfig, inlineName, "", "a kubeconfig's text, with an inline token or certificate")
-		flags.StringVar(&in.host, "host", "", "the API server's address")
-		flags.StringVar(&in.ca, "cluster-ca-certificate", "", "its CA, in PEM")
-		flags.StringVar(&in.token, "token", "", "a bearer token")
-		flags.StringVar(&in.certificate, "client-certificate", "", "a client certificate, in PEM")
-		flags.StringVar(&in.key, "client-key", "", "its key, in PEM")
-		source.Mark(flags, source.Secret, inlineName, "cluster-ca-certificate", "token", "client-certificate",
-			"client-key")
+		set.String(
+			&in.kubeconfig,
+			inlineName,
+			"a kubeconfig's text, with an inline token or certificate",
+			source.Secret,
+		)
+		set.String(&in.host, "host", "the API server's address")
+		set.String(&in.ca, "cluster-ca-certificate", "the API server's CA, in PEM", source.Secret)
+		set.String(&in.token, "token", "a bearer token", source.Secret)
+		set.String(&in.certificate, "client-certificate", "a client certificate, in PEM", source.Secret)
+		set.String(&in.key, "client-key", "the client certificate's key, in PEM", source.Secret)
 		return source.Binding{Label: in.label, New: func(source.Env) (credential.Source, error) {
 			src, err := in.open()
 			if err != nil && in.kubeconfig != "" {

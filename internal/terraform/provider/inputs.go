@@ -6,7 +6,6 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/source"
-	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -31,13 +30,6 @@ type inputs struct {
 func (in inputs) named() bool { return in.Source != "" || len(in.unknown) > 0 }
 
 func (in inputs) isInline() bool { return in.Source == inlineName }
-
-func (in inputs) definition() (source.Definition, bool) {
-	if in.isInline() {
-		return inlineSource(), true
-	}
-	return source.Lookup(in.Source)
-}
 
 // readInputs checks names and types. It reads no environment variable.
 func (o object) readInputs() inputs {
@@ -102,25 +94,18 @@ func (o object) readSource() inputs {
 func (o object) readOptions(definition source.Definition, nameAttribute, prefix string) inputs {
 	in := inputs{Source: definition.Name, Options: map[string][]string{}}
 	for _, option := range optionsOf(definition) {
-		if texts := o.texts(option.attribute, option.kind); len(texts) > 0 {
-			in.Options[option.attribute] = texts
+		attribute := attributeOf(option)
+		if texts := o.texts(attribute, typeOf(option)); len(texts) > 0 {
+			in.Options[attribute] = texts
 		}
-		if o.unknown(option.attribute) {
-			in.unknown = append(in.unknown, prefix+option.attribute)
+		if o.unknown(attribute) {
+			in.unknown = append(in.unknown, prefix+attribute)
 		}
 	}
 	if in.Options[nameAttribute] == nil && !o.unknown(nameAttribute) {
 		return inputs{}
 	}
 	return in
-}
-
-// optionsAt is where in's options were written in o.
-func (o object) optionsAt(in inputs) object {
-	if !in.isInline() {
-		o.at = o.at.AtName(block.Attribute(in.Source))
-	}
-	return o
 }
 
 // replaces reports whether in, which is known, leads to another cluster than old did.

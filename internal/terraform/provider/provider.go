@@ -1,34 +1,43 @@
 // Package provider is terraform-provider-kubetoken: the proxy, inside a provider's process.
 //
-// Its shape follows from how the engines treat unknown values. An ephemeral resource
+// Its shape follows from how Terraform and OpenTofu treat unknown values. An ephemeral resource
 // with an unknown input is not opened, which leaves the kubernetes and helm providers
 // dialling localhost. So the connection takes no input, and the provider block, which
 // may hold unknown values, says which cluster it leads to.
 //
-// Above all, no live object may leave the state:
+// The provider adds these rules to the proxy's, so that no live object leaves the state:
 //
-//  1. If nothing is known of the cluster, the connection opens anyway, and fails each request.
-//  2. If the old cluster answers, a plan is made against it, even when it is about to be replaced.
-//  3. The cluster counts as empty only if the cloud says that it does not exist, and Terraform or the user agrees.
-//  4. If a request was failed, so is the connection's Close, and with it the run.
-//  5. Helm takes a failure for an absence, so it is shown one only where it reports it.
+//  1. If there is no cluster, or it is not known or not identified, the connection opens and fails each request.
+//  2. A plan that replaces the cluster is made against the old cluster.
+//  3. If a request failed, the connection's Close fails, and so does the run.
+//  4. If a client would not reach the connection, the run stops.
 package provider
 
 import (
 	"context"
+	"os"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/ephemeral"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/kubetoken/kubetoken/internal/auth"
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/worker"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-type kubetoken struct{ open openConnections }
-
-// New returns the provider. Each alias runs in a process of its own.
-func New() provider.Provider {
-	return &kubetoken{open: openConnections{byHandle: map[string]*connection{}}}
+// kubetoken is one provider block. Terraform runs each alias in its own process, so workers holds at most one worker.
+type kubetoken struct {
+	workers   worker.Pool
+	refreshed atomic.Bool
+	alias     atomic.Pointer[alias]
 }
+
+// New returns the provider.
+func New() provider.Provider { return &kubetoken{} }
 
 func (*kubetoken) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName = "kubetoken"
@@ -41,28 +50,41 @@ func (*kubetoken) Schema(_ context.Context, _ provider.SchemaRequest, resp *prov
 func (*kubetoken) ValidateConfig(
 	_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse,
 ) {
-	readSettings(req.Config.Raw, &resp.Diagnostics)
+	readSettings(newObject(req.Config.Raw, &resp.Diagnostics), host.ProcessEnvironment())
 }
 
-func (*kubetoken) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	s := readSettings(req.Config.Raw, &resp.Diagnostics)
-	resp.EphemeralResourceData = s
-	if s.call == nil {
+func (k *kubetoken) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	checkRootModule(&resp.Diagnostics)
+	o := newObject(req.Config.Raw, &resp.Diagnostics)
+	s := readSettings(o, host.ProcessEnvironment())
+	backend := &auth.Backend{Request: s.request, Worker: auth.Worker{Pool: &k.workers, Stderr: os.Stderr}}
+	k.alias.Store(&alias{settings: s, backend: backend, open: map[string]*connection{}})
+	resp.EphemeralResourceData = k.alias.Load()
+	if !s.known() || resp.Diagnostics.HasError() {
 		return
 	}
-	if err := s.call.Validate(); err != nil {
-		resp.Diagnostics.AddError(summary(s.words.reword(err)), detail(s.words.reword(err)))
+	switch description, err := backend.Describe(ctx); {
+	case err == nil:
+		s.label, backend.Defaults = s.request.LabelFor(description.Cluster), description.Defaults
+	// A worker that is slow to start is retried with the first request.
+	case credential.KindOf(err) != credential.Unavailable:
+		o.refuseOption(s.inputs, s.explain(err))
 	}
+}
+
+func (k *kubetoken) close() {
+	if a := k.alias.Load(); a != nil {
+		a.closeAll()
+	}
+	k.workers.Close()
 }
 
 func (*kubetoken) DataSources(context.Context) []func() datasource.DataSource { return nil }
 
-func (*kubetoken) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{func() resource.Resource { return clusterResource{} }}
+func (k *kubetoken) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{func() resource.Resource { return clusterResource{&k.refreshed} }}
 }
 
-func (k *kubetoken) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
-	return []func() ephemeral.EphemeralResource{
-		func() ephemeral.EphemeralResource { return &connectionResource{open: &k.open} },
-	}
+func (*kubetoken) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
+	return []func() ephemeral.EphemeralResource{func() ephemeral.EphemeralResource { return &connectionResource{} }}
 }

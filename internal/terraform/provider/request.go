@@ -1,70 +1,106 @@
 package provider
 
 import (
-	"github.com/spf13/pflag"
+	"slices"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
-	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// bind sets the source's options.
-func (in inputs) bind() (call *mint.Call, err error) {
-	definition, ok := in.definition()
-	if !ok {
-		return nil, credential.Errorf(credential.Usage, "this provider has no source %q", in.Source)
+// definition is the inline source's if there is no cluster, so that the shared options can still be checked.
+func (in inputs) definition() source.Definition {
+	if definition, ok := source.Lookup(in.Source); ok {
+		return definition
 	}
-	call = mint.New(definition, mint.DefaultTimeout)
-	call.Own.VisitAll(func(flag *pflag.Flag) {
-		for _, text := range in.Options[block.Attribute(flag.Name)] {
-			if err == nil {
-				err = setFlag(call.Own, flag.Name, text)
+	return inlineSource()
+}
+
+// request builds a request from the inputs that are known.
+func (in inputs) request(timeout string, env host.Environment) (request.Request, error) {
+	definition := in.definition()
+	values := source.Values{"timeout": {timeout}, "cluster-proxy": {in.Proxy}}
+	for _, option := range optionsOf(definition) {
+		values[option.Name] = in.Options[attributeOf(option)]
+	}
+	return request.New(definition, values, env)
+}
+
+// label names the source and the cluster.
+func (in inputs) label() string {
+	r, err := in.request("", host.Environment{})
+	if err != nil {
+		return in.Source
+	}
+	return r.Label()
+}
+
+// names maps the flags in a source's messages to attributes.
+func (in inputs) names() request.Names {
+	if in.isInline() {
+		return namesOf(in.definition(), "")
+	}
+	return namesOf(in.definition(), block.Attribute(in.Source)+".")
+}
+
+func namesOf(definition source.Definition, prefix string) request.Names {
+	names := request.Names{"--debug": "KUBETOKEN_DEBUG=true and TF_LOG=debug"}
+	for _, option := range request.SharedOptions(sharedOptions()...) {
+		names["--"+option.Name] = attributeOf(option)
+	}
+	for _, option := range definition.Options() {
+		names["--"+option.Name] = prefix + attributeOf(option)
+	}
+	return names
+}
+
+// sharedOptions are the options of all sources that are attributes of a block.
+func sharedOptions() []string { return []string{"timeout", "cluster-proxy"} }
+
+// buildRequest reports the errors that this process can find. A source's own checks read
+// the environment, so they run later, in the alias's worker. The inline source reads none.
+func (o object) buildRequest(in inputs, env host.Environment) request.Request {
+	r, err := in.request(o.text(timeoutAttribute), env)
+	if err == nil && in.isInline() && len(in.unknown) == 0 {
+		_, err = r.Bind().New(source.Env{})
+	}
+	if err != nil {
+		o.refuseOption(in, err)
+	}
+	return r
+}
+
+// refuseOption reports err at the attribute that it is about.
+func (o object) refuseOption(in inputs, err error) {
+	field := source.FieldOf(err)
+	attribute := block.Attribute(field)
+	switch own := field != "" && !slices.Contains(sharedOptions(), field); {
+	case own && o.given(clusterAttribute):
+		attribute = clusterAttribute
+	case own && !in.isInline():
+		o.at = o.at.AtName(block.Attribute(in.Source))
+	case !o.given(attribute):
+		attribute = ""
+	}
+	o.refuse(attribute, in.names().Error(err))
+}
+
+// missingPlace returns the attributes that would fix where the request looks for its cluster, and whether it is fixed.
+// Variables do not count, and neither does the current context of a kubeconfig that has several.
+func missingPlace(r request.Request) (attributes []string, fixed bool) {
+	place := r.Place()
+	if place.Account == "" || place.Area == "" && len(r.Definition.PlaceOptions) > 0 {
+		for _, name := range r.Definition.PlaceOptions {
+			if !r.Has(name) {
+				attributes = append(attributes, block.Attribute(name))
 			}
 		}
-	})
-	return call, err
-}
-
-func setFlag(flags *pflag.FlagSet, name, text string) error {
-	flag := flags.Lookup(name)
-	if err := mint.CheckValue(flag, text); err != nil {
-		return source.About(name, err)
+		return attributes, false
 	}
-	if flags.Set(name, text) != nil {
-		return source.About(name, credential.Errorf(credential.Usage, "--%s must be %s", name, mint.Takes(flag)))
+	if contexts := r.Bind().Complete["context"]; contexts != nil && (r.Has("kubeconfig") || r.Has("path")) &&
+		!r.Has("context") && !r.Has("context-server") && len(contexts()) > 1 {
+		return []string{"context"}, false
 	}
-	return nil
-}
-
-func (in inputs) label() string {
-	call, err := in.bind()
-	if err != nil {
-		return ""
-	}
-	return call.Label()
-}
-
-func (in inputs) words(call *mint.Call) words {
-	switch {
-	case call == nil:
-		return nil
-	case in.isInline():
-		return attributeWords(call, "")
-	}
-	return attributeWords(call, block.Attribute(in.Source)+".")
-}
-
-// check reports the errors that do not depend on the environment, which only the alias's worker has.
-func (o object) check(in inputs) {
-	if in.Source == "" {
-		return
-	}
-	call, err := in.bind()
-	if err == nil && in.isInline() && len(in.unknown) == 0 {
-		err = call.Validate()
-	}
-	if err != nil {
-		o.optionsAt(in).refuse(block.Attribute(source.FieldOf(err)), in.words(call).reword(err))
-	}
+	return nil, true
 }

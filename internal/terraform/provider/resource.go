@@ -5,18 +5,24 @@ import (
 	"encoding/json"
 	"os"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubetoken/kubetoken/internal/host"
 )
 
 // clusterResource is resource "kubetoken_cluster". It creates nothing. Its `remembered`
 // is planned from the state alone, so it stays known when the inputs do not. For that it
 // is always updated in place: a replacement is planned without the old state.
-type clusterResource struct{}
+type clusterResource struct {
+	// refreshed tells a plan, which refreshes first, from an apply, which plans each change again.
+	refreshed *atomic.Bool
+}
 
 func (clusterResource) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = "kubetoken_cluster"
@@ -31,23 +37,11 @@ func (clusterResource) ValidateConfig(
 ) {
 	o := newObject(req.Config.Raw, &resp.Diagnostics)
 	if in := o.readInputs(); !resp.Diagnostics.HasError() {
-		o.check(in)
+		o.buildRequest(in, host.Environment{})
 	}
 }
 
-const replacementRecipes = `A new cluster starts empty, and this plan was made before it exists. ` +
-	`Choose how to fill it:
-
-  - In one apply: give each resource in the cluster
-      lifecycle { replace_triggered_by = [kubetoken_cluster.NAME.cluster_endpoint] }
-    (or cluster_id, if that is what you set). Nothing is deleted from the old cluster first.
-  - If load balancers or volumes must be cleaned up: first run
-      destroy -target=kubetoken_cluster.NAME
-    which deletes the contents from the old cluster. Then apply.
-
-With neither, the apply replaces the cluster and then fails, and a second apply fills it.`
-
-func (clusterResource) ModifyPlan(
+func (r clusterResource) ModifyPlan(
 	ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse,
 ) {
 	if req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
@@ -56,20 +50,16 @@ func (clusterResource) ModifyPlan(
 	diags := &resp.Diagnostics
 	old, planned := storedInputs(req.State), newObject(req.Plan.Raw, diags).readInputs()
 	replaced := types.StringNull()
-	if old.named() && planned.named() {
-		switch {
-		case planned.pending:
+	if old.named() && planned.named() && (planned.pending || len(planned.unknown) > 0 || planned.replaces(old)) {
+		replaced = types.StringUnknown()
+		if planned.pending {
 			diags.AddWarning("kubetoken: this plan may replace the cluster "+old.label(),
 				"cluster_endpoint or cluster_id is not known yet. If the plan does not replace or rename the "+
 					"cluster, ignore this warning.\n\n"+replacementRecipes)
-			replaced = types.StringUnknown()
-		case planned.replaces(old):
-			diags.AddWarning("kubetoken: the cluster "+old.label()+" is replaced by another cluster",
-				"The new cluster may be empty. Terraform no longer manages what it created in the old cluster. "+
-					"If you did not expect this, check the account, region and cluster name.")
-			replaced = types.StringUnknown()
-		case len(planned.unknown) > 0:
-			replaced = types.StringUnknown()
+		} else if planned.replaces(old) && r.refreshed.Load() {
+			diags.AddWarning("kubetoken: the cluster "+old.label()+" has been replaced by another cluster",
+				"This plan is made against the new cluster. If you did not expect this, do not apply it: check "+
+					"the account, the region and the cluster's name.")
 		}
 	}
 	diags.Append(resp.Plan.SetAttribute(ctx, path.Root(rememberedAttribute), old.json())...)
@@ -82,7 +72,8 @@ func (clusterResource) Create(ctx context.Context, req resource.CreateRequest, r
 }
 
 // Read drops the inputs before the last change, which an update must keep because they were planned.
-func (clusterResource) Read(ctx context.Context, _ resource.ReadRequest, resp *resource.ReadResponse) {
+func (r clusterResource) Read(ctx context.Context, _ resource.ReadRequest, resp *resource.ReadResponse) {
+	r.refreshed.Store(true)
 	remember(ctx, &resp.State, &resp.Diagnostics)
 }
 

@@ -91,6 +91,9 @@ func TestWhatCountsAsAReplacement(t *testing.T) {
 		{`host = "a", token = "first"`, `host = "b", token = "first"`, true},
 	} {
 		state := encode(t, r.kind, c.from)
+		_, err := r.ReadResource(t.Context(),
+			&tfprotov6.ReadResourceRequest{TypeName: "kubetoken_cluster", CurrentState: state})
+		testkit.Must(t, err)
 		plan := r.plan(state, c.to)
 		applied, err := r.ApplyResourceChange(t.Context(), &tfprotov6.ApplyResourceChangeRequest{
 			TypeName: "kubetoken_cluster", PriorState: state, Config: encode(t, r.kind, c.to),

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -8,9 +9,7 @@ import (
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/spf13/pflag"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 )
@@ -36,44 +35,58 @@ const (
 	listType   valueType = "string or list of strings"
 )
 
-// option is one attribute of a source.
-type option struct {
-	attribute, description string
-	kind                   valueType
-	secret, oneCluster     bool
+func typeOf(option source.Option) valueType {
+	switch option.Type {
+	case source.Bool:
+		return boolType
+	case source.List, source.CommaList:
+		return listType
+	}
+	return stringType
 }
 
-func optionsOf(definition source.Definition) (all []option) {
-	call := mint.New(definition, mint.DefaultTimeout)
-	words := attributeWords(call, "")
-	call.Own.VisitAll(func(flag *pflag.Flag) {
-		kind := stringType
-		if _, isList := flag.Value.(pflag.SliceValue); isList {
-			kind = listType
-		} else if flag.Value.Type() == "bool" {
-			kind = boolType
-		}
-		if !flag.Hidden {
-			all = append(all, option{
-				block.Attribute(flag.Name), words.text(strings.ReplaceAll(flag.Usage, "`", "")), kind,
-				source.Has(flag, source.Secret), source.Has(flag, source.OneCluster),
-			})
-		}
+// optionsOf returns the options that are attributes.
+func optionsOf(definition source.Definition) []source.Option {
+	return slices.DeleteFunc(definition.Options(), func(option source.Option) bool {
+		return option.Has(source.Hidden) || option.Has(source.Listing)
 	})
-	return all
 }
 
-// nameAttributeOf returns the attribute that names the cluster: the first that is about one cluster, or else the first.
+func attributeOf(option source.Option) string { return block.Attribute(option.Name) }
+
+// nameAttributeOf returns the attribute without which the source names no cluster.
 func nameAttributeOf(definition source.Definition) string {
 	options := optionsOf(definition)
-	return options[max(0, slices.IndexFunc(options, func(o option) bool { return o.oneCluster }))].attribute
+	return attributeOf(
+		options[slices.IndexFunc(options, func(o source.Option) bool { return o.Has(source.NamesCluster) })],
+	)
 }
 
-func attributeNames(options []option) (names []string) {
+func attributeNames(options []source.Option) (names []string) {
 	for _, option := range options {
-		names = append(names, option.attribute)
+		names = append(names, attributeOf(option))
 	}
 	return names
+}
+
+// sourceAttribute has its options' names and types in its description, since a dynamic attribute has no nested schema.
+func sourceAttribute(definition source.Definition) schema.DynamicAttribute {
+	names, secret := namesOf(definition, ""), false
+	var table strings.Builder
+	table.WriteString(definition.Title + "\n\n| Attribute | Type | Description |\n|---|---|---|\n")
+	for _, option := range optionsOf(definition) {
+		kind := string(typeOf(option))
+		if option.Has(source.NamesCluster) {
+			kind += ", required"
+		}
+		if option.Has(source.Secret) {
+			kind, secret = kind+", sensitive", true
+		}
+		usage := names.Text(strings.NewReplacer("`", "", "|", `\|`).Replace(option.Usage))
+		fmt.Fprintf(&table, "| `%s` | %s | %s |\n", attributeOf(option), kind, usage)
+	}
+	// A part of a dynamic value cannot be marked, so one secret option hides the whole object in a plan.
+	return schema.DynamicAttribute{Optional: true, Sensitive: secret, MarkdownDescription: table.String()}
 }
 
 func sourceNames() (names []string) {
@@ -99,13 +112,7 @@ func sharedAttributes() map[string]schema.Attribute {
 		},
 	}
 	for _, definition := range source.All() {
-		options := optionsOf(definition)
-		all[block.Attribute(definition.Name)] = schema.DynamicAttribute{
-			Optional: true,
-			// A part of a dynamic value cannot be marked, so one secret option hides the whole object in a plan.
-			Sensitive:   slices.ContainsFunc(options, func(o option) bool { return o.secret }),
-			Description: definition.Title + ": an object with " + strings.Join(attributeNames(options), ", "),
-		}
+		all[block.Attribute(definition.Name)] = sourceAttribute(definition)
 	}
 	return all
 }
@@ -145,8 +152,8 @@ func clusterSchema() schema.Schema {
 		},
 	}
 	for _, option := range optionsOf(inlineSource()) {
-		all[option.attribute] = schema.StringAttribute{
-			Optional: true, Sensitive: option.secret, Description: option.description,
+		all[attributeOf(option)] = schema.StringAttribute{
+			Optional: true, Sensitive: option.Has(source.Secret), Description: option.Usage,
 		}
 	}
 	maps.Copy(all, sharedAttributes())

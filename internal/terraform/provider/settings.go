@@ -4,18 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
-
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
-	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -23,41 +18,31 @@ import (
 type settings struct {
 	// inputs are those of the cluster that this phase of the run talks to.
 	inputs
-	// call is nil unless every input is known.
-	call  *mint.Call
-	words words
+	request request.Request
+	label   string
 	// viaResource is true if the block takes a kubetoken_cluster, and remembered if inputs are from its state.
 	viaResource, remembered bool
-	// replaced is true in the apply that has replaced the cluster.
-	replaced bool
-
-	timeout time.Duration
-	// sharedFlags and env are for the child. env is added to this process's variables.
-	sharedFlags, env []string
-	// declaredGone is KUBETOKEN_IF_MISSING=empty.
-	declaredGone bool
+	// replaced holds the old cluster's inputs, in the apply that has replaced that cluster.
+	replaced *inputs
 }
 
-func readSettings(config tftypes.Value, diags *diag.Diagnostics) *settings {
-	o := newObject(config, diags)
-	s := &settings{inputs: o.readInputs()}
+func readSettings(o object, shell host.Environment) *settings {
+	s := &settings{inputs: o.readInputs(), label: "the cluster"}
 	if o.given(clusterAttribute) {
 		s.readResource(o)
-	} else if !diags.HasError() {
-		o.check(s.inputs)
 	}
-	s.readShared(o)
-	s.readEnv(o)
 	// The environment can decide which cluster a name leads to.
 	if o.unknown(envAttribute) && s.named() {
 		s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, envAttribute)
 	}
-	if s.Source != "" && len(s.unknown) == 0 && !diags.HasError() {
-		var err error
-		if s.call, err = s.bind(); err != nil {
-			o.refuse(clusterAttribute, err)
-		}
-		s.words = s.inputs.words(s.call)
+	// These are meant for an exec plugin, such as one that runs Terraform.
+	shell = shell.Without(source.ExecInfoVariable, request.VariableFor("broker"), request.VariableFor("broker-addr"))
+	env := request.Override(s.definition(), shell, o.readEnv())
+	if !o.diags.HasError() {
+		s.request = o.buildRequest(s.inputs, env)
+	}
+	if !o.diags.HasError() && s.known() {
+		s.label = s.request.Label()
 	}
 	return s
 }
@@ -68,11 +53,14 @@ func (s *settings) readResource(o object) {
 	resource, own := o.child(clusterAttribute, slices.Sorted(maps.Keys(clusterSchema().Attributes))), s.inputs
 	planned := resource.readInputs()
 	planned.pending = planned.pending || own.pending
-	s.inputs, s.viaResource, s.replaced = planned, true, resource.text(replacedAttribute) == thisRun()
+	s.inputs, s.viaResource = planned, true
 
 	var old inputs
-	if planned.named() && (planned.pending || len(planned.unknown) > 0) &&
-		json.Unmarshal([]byte(resource.text(rememberedAttribute)), &old) == nil && old.Source != "" {
+	remembers := json.Unmarshal([]byte(resource.text(rememberedAttribute)), &old) == nil && old.Source != ""
+	if remembers && resource.text(replacedAttribute) == thisRun() {
+		s.replaced = &old
+	}
+	if remembers && planned.named() && (planned.pending || len(planned.unknown) > 0) {
 		s.inputs, s.remembered, s.pending = old, true, planned.pending
 		if planned.Endpoint != "" && (!planned.pending || old.Endpoint == "") {
 			s.Endpoint = planned.Endpoint
@@ -81,119 +69,48 @@ func (s *settings) readResource(o object) {
 	if s.Endpoint, s.Proxy = cmp.Or(own.Endpoint, s.Endpoint), cmp.Or(own.Proxy, s.Proxy); s.named() {
 		o.checkEndpoint()
 		if o.unknown(proxyAttribute) {
-			s.viaResource, s.unknown = false, append(s.unknown, proxyAttribute)
+			s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, proxyAttribute)
 		}
 	}
 }
 
-func (s *settings) readShared(o object) {
-	shared := mint.New(inlineSource(), mint.DefaultTimeout)
-	for _, setting := range [][2]string{{"timeout", o.text(timeoutAttribute)}, {"cluster-proxy", s.Proxy}} {
-		var err error
-		if setting[1] != "" {
-			err = setFlag(shared.Shared, setting[0], setting[1])
-		}
-		if err == nil {
-			err = shared.Prepare()
-		}
-		if err != nil {
-			o.refuse(block.Attribute(setting[0]), attributeWords(shared, "").reword(err))
-			return
-		}
+// readEnv returns the known variables of env, as NAME=VALUE.
+func (o object) readEnv() (variables []string) {
+	if !o.given(envAttribute) {
+		return nil
 	}
-	s.timeout = shared.Timeout
-	s.sharedFlags = append(mint.Spell(shared.Shared.Lookup("cluster-proxy")), "--timeout", s.timeout.String())
-}
-
-func (s *settings) readEnv(o object) {
-	ifMissingVariable := mint.VariableFor("if-missing")
-	ifMissing := os.Getenv(ifMissingVariable)
-	env := object{diags: o.diags}
-	if o.given(envAttribute) {
-		env.values = o.values[envAttribute].AsValueMap()
-	}
+	env := object{values: o.values[envAttribute].AsValueMap(), diags: o.diags}
 	for _, name := range slices.Sorted(maps.Keys(env.values)) {
 		text := env.text(name)
-		switch {
-		case name == "" || strings.Contains(name, "=") || strings.Contains(name+text, "\x00"):
+		if name == "" || strings.Contains(name, "=") || strings.Contains(name+text, "\x00") {
 			o.refuse(envAttribute, credential.Errorf(credential.Usage,
 				`env holds a name that is empty or has "=" in it, or a NUL character`))
-		case !env.given(name):
-			continue
-		case name == ifMissingVariable:
-			ifMissing = text
-		case name == mint.VariableFor("timeout"):
-			o.refuse(envAttribute, credential.Errorf(credential.Usage, "%s does nothing in env", name).
-				WithHint("set timeout instead"))
-		case redact.SecretName(name):
+		}
+		if redact.SecretName(name) {
 			redact.Add(text)
 		}
-		s.env = append(s.env, name+"="+text)
+		if env.given(name) {
+			variables = append(variables, name+"="+text)
+		}
 	}
-	switch strings.ToLower(strings.TrimSpace(ifMissing)) {
-	case "empty":
-		s.declaredGone = true
-	case "", "error":
-	default:
-		o.refuse("", credential.Errorf(credential.Usage, "%s must be error or empty", ifMissingVariable))
-	}
+	return variables
 }
+
+// known reports whether there is a cluster, and everything that is needed to reach it is known.
+func (s *settings) known() bool { return s.Source != "" && len(s.unknown) == 0 }
 
 // unusable says why no request may be sent, or returns nil. The connection opens anyway, since a run may make none.
 func (s *settings) unusable() error {
 	switch {
 	case !s.named():
-		return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
-			WithHint("if you are switching off a cluster that still has contents, switch it on again, run " +
-				"`destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off. " +
-				"Otherwise give the block a cluster; if the block has an alias, add provider = kubetoken.ALIAS " +
-				"to the connection")
-	case s.call == nil:
+		return noCluster()
+	case !s.known():
 		return s.notKnown()
 	case s.Endpoint != "" || s.isInline():
 		return nil
 	}
-	if place := s.call.Binding.Place(); place.Account != "" && (place.Area != "" || s.Source == "file") {
-		return nil
+	if attributes, fixed := missingPlace(s.request); !fixed {
+		return s.notIdentified(attributes)
 	}
-	return s.notIdentified()
-}
-
-// notIdentified is for a name that could lead to a cluster in another account or region.
-func (s *settings) notIdentified() error {
-	definition, _ := s.definition()
-	where := "the provider block"
-	if s.viaResource {
-		where = "the kubetoken_cluster"
-	}
-	advice := "add this line to " + where + ":\n\n  cluster_endpoint = <the endpoint of the cluster's resource>"
-	switch {
-	case s.pending && s.viaResource:
-		advice = "cluster_endpoint is not known in this plan, and the kubetoken_cluster remembers none. " +
-			"Set cluster_endpoint, and run " + applyResource + " first"
-	case s.pending:
-		advice = "cluster_endpoint is not known in this plan. Move the source and cluster_endpoint into a " +
-			"kubetoken_cluster, which remembers them"
-	}
-	var fixing []string
-	for _, option := range optionsOf(definition) {
-		if slices.Contains(placeAttributes(definition), option.attribute) && s.Options[option.attribute] == nil {
-			fixing = append(fixing, "\n  "+option.attribute+` = "…"`)
-		}
-	}
-	if len(fixing) > 0 {
-		advice += "\n\nOr say where the cluster is, in " + block.Attribute(s.Source) + " = { … }:\n" +
-			strings.Join(fixing, "")
-	}
-	return credential.Errorf(credential.Usage, "%s: the name alone does not identify the cluster, so no request "+
-		"was sent: a cluster in another account or region may have the same name", s.call.Label()).
-		WithHint("%s", advice)
-}
-
-// placeAttributes are those that fix where a source looks.
-func placeAttributes(definition source.Definition) []string {
-	return map[string][]string{
-		"eks": {"account", "region"}, "aks": {"subscription", "resource_group"}, "gke": {"project", "location"},
-		"gardener": {"kubeconfig", "project"}, "secret": {"kubeconfig", "namespace"},
-	}[definition.Name]
+	return nil
 }

@@ -18,8 +18,10 @@ metadata. Signing needs no network, and role credentials are cached.`,
 		Example: `  kubetoken eks --cluster prod --region eu-west-1
   kubetoken eks --cluster arn:aws:eks:eu-west-1:111122223333:cluster/prod --profile work
   kubetoken eks --cluster prod --role-arn arn:aws:iam::111122223333:role/admin -o token`,
-		Variables: []string{"AWS_"},
-		Declare:   declare,
+		Variables:    []string{"AWS_"},
+		Overrides:    overrides(),
+		PlaceOptions: []string{"account", "region"},
+		Declare:      declare,
 	})
 }
 

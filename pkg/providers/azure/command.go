@@ -25,8 +25,10 @@ credential of one that does not use Entra ID. Without it, a token needs Entra al
 		Example: `  kubetoken aks
   kubetoken aks --login devicecode --tenant-id example.onmicrosoft.com
   kubetoken aks --cluster prod --resource-group platform --subscription 00000000-0000-0000-0000-000000000000`,
-		Variables: []string{"ARM_", "AZURE_", "AAD_", "AZURESUBSCRIPTION_"},
-		Declare:   declare,
+		Variables:    []string{"ARM_", "AZURE_", "AAD_", "AZURESUBSCRIPTION_"},
+		Overrides:    overrides(),
+		PlaceOptions: []string{"subscription", "resource-group"},
+		Declare:      declare,
 	})
 }
 

@@ -22,8 +22,9 @@ is taken from gardenlogin's cluster extension.`,
 		Example: `  kubetoken gardener --shoot prod --project shop --kubeconfig robot.yaml
   kubetoken gardener --shoot prod --namespace garden-shop --garden landscape-live --access viewer
   kubetoken kubeconfig gardener --shoot prod --project shop --context garden --merge ~/.kube/config`,
-		Variables: []string{"KUBECONFIG", "GL_", "GCTL_"},
-		Declare:   declare,
+		Variables:    []string{"KUBECONFIG", "GL_", "GCTL_"},
+		PlaceOptions: []string{"kubeconfig", "project"},
+		Declare:      declare,
 	})
 }
 

@@ -25,8 +25,10 @@ its address, such as kubeconfig and wait.`,
   kubetoken gke --login gcloud --account ada@example.com
   kubetoken gke --impersonate-service-account deploy@shop.iam.gserviceaccount.com
   kubetoken kubeconfig gke --cluster prod --location europe-west1 --project shop`,
-		Variables: []string{"GOOGLE_", "GCLOUD_", "GCE_", "CLOUDSDK_"},
-		Declare:   declare,
+		Variables:    []string{"GOOGLE_", "GCLOUD_", "GCE_", "CLOUDSDK_"},
+		Overrides:    overrides(),
+		PlaceOptions: []string{"project", "location"},
+		Declare:      declare,
 	})
 }
 

@@ -22,7 +22,8 @@ The only permission needed is get on that one Secret.`,
 		Example: `  kubetoken secret --name prod-kubeconfig --namespace clusters --context management
   kubetoken secret --name prod-admin-kubeconfig --key admin.conf --kubeconfig robot.yaml
   kubetoken kubeconfig secret --name vc-dev --namespace dev --server https://dev.example.com`,
-		Declare: declare,
+		PlaceOptions: []string{"kubeconfig", "namespace"},
+		Declare:      declare,
 	})
 }
 
