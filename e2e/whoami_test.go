@@ -175,7 +175,15 @@ func TestWhoamiTakesAnyContext(t *testing.T) {
 	s.Kubetoken("whoami", "-n", "shop").Exit(12, "--namespace=shop")
 	s.Kubetoken("whoami", "--context", "other").Exit(2, "test")
 
+	// Calico, for example, lets every user read some of its resources.
 	use("{token: robot-token}")
+	cluster.Kubectl("create", "clusterrole", "for-all", "--verb=get", "--resource=nodes,pods/status")
+	cluster.Kubectl("create", "clusterrolebinding", "for-all", "--clusterrole=for-all", "--group=system:authenticated")
+	cluster.Kubectl("create", "rolebinding", "for-all", "--clusterrole=for-all", "--group=system:authenticated")
+	testkit.Eventually(t, "the rule for all", func() bool {
+		return s.Run("kubectl", "auth", "can-i", "get", "nodes").Code == 0
+	})
+	s.Kubetoken("whoami").Exit(12, "--clusterrole=view --user=robot")
 	cluster.Kubectl("create", "role", "narrow", "--verb=get", "--resource=configmaps")
 	cluster.Kubectl("create", "rolebinding", "narrow", "--role=narrow", "--user=robot")
 	testkit.Eventually(t, "the grant", func() bool { return s.Kubetoken("whoami").Code == 0 })

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
+
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
@@ -51,19 +51,12 @@ func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, er
 	}
 	if answer.Status == http.StatusForbidden {
 		v.user = cmp.Or(v.user, status.UserName())
-		if v.podless = a.hasOtherRights(ctx, namespace); v.podless {
+		if v.podless = a.hasOwnRights(ctx, namespace); v.podless {
 			return v, nil
 		}
 	}
-	v.refused, v.message = answer.Status, cmp.Or(status.Message, excerpt(answer.Body))
+	v.refused, v.message = answer.Status, cmp.Or(status.Message, redact.Excerpt(string(answer.Body)))
 	return v, nil
-}
-
-// excerpt masks before it cuts, since half a secret would not be recognised.
-func excerpt(body []byte) string {
-	const longest = 500
-	text := strings.Join(strings.Fields(redact.String(string(body))), " ")
-	return strings.ToValidUTF8(text[:min(len(text), longest)], "")
 }
 
 // reviewSelf leaves v as it is for a cluster before 1.27, which cannot say.
@@ -92,27 +85,6 @@ func (a apiServer) reviewSelf(ctx context.Context, v *verdict) (answer web.Answe
 	return answer, err
 }
 
-// hasOtherRights tells a robot that was granted just what it needs from a user who was granted nothing.
-func (a apiServer) hasOtherRights(ctx context.Context, namespace string) bool {
-	const body = `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%s}}`
-	name, _ := json.Marshal(namespace)
-	answer, err := a.send(ctx, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", fmt.Sprintf(body, name))
-	type rule struct{ Resources []string }
-	var review struct {
-		Status struct{ ResourceRules []rule }
-	}
-	if err != nil || json.Unmarshal(answer.Body, &review) != nil {
-		return false
-	}
-	isGranted := func(resource string) bool {
-		// Kubernetes gives these to everyone, or to every service account.
-		return !strings.HasPrefix(resource, "selfsubject") && resource != "clustertrustbundles"
-	}
-	return slices.ContainsFunc(review.Status.ResourceRules, func(r rule) bool {
-		return slices.ContainsFunc(r.Resources, isGranted)
-	})
-}
-
 // send makes a POST of body, or a GET if there is none. A review stores nothing, so it is safe to repeat.
 func (a apiServer) send(ctx context.Context, path, body string) (web.Answer, error) {
 	method := http.MethodPost
@@ -128,7 +100,8 @@ func (a apiServer) send(ctx context.Context, path, body string) (web.Answer, err
 	}
 	req.Header = header
 	req.Header.Set("User-Agent", "kubetoken")
-	return web.Do(a.client, req)
+	answer, err := web.Do(a.client, req)
+	return answer, kube.ExplainCertificate(err)
 }
 
 func (a apiServer) unexpected(answer web.Answer) error {
