@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -32,28 +34,16 @@ type Request struct {
 	query url.Values
 }
 
-// Status is the API server's own account of a failure. Its message is for
-// telling causes apart, and is shown only when it is kubetoken's own broker's.
-type Status struct {
-	Kind    string `json:"kind"`
-	Code    int    `json:"code"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-	Details struct {
-		Name string `json:"name"`
-		Kind string `json:"kind"`
-	} `json:"details"`
-}
-
 type statusError struct {
 	error
-	status Status
+	status metav1.Status
 }
 
 func (e statusError) Unwrap() error { return e.error }
 
-// StatusOf returns the Status behind an error from Do, or the zero Status.
-func StatusOf(err error) Status {
+// StatusOf returns the Status behind an error from Do, or the zero Status. Its message may quote a
+// secret, so use it only to tell causes apart.
+func StatusOf(err error) metav1.Status {
 	found, _ := errors.AsType[statusError](err)
 	return found.status
 }
@@ -76,10 +66,7 @@ func Do[T any](ctx context.Context, s *Session, r Request, object *T) error {
 		return err
 	}
 	if answer.Status != http.StatusOK && answer.Status != http.StatusCreated {
-		var status Status
-		if json.Unmarshal(answer.Body, &status) != nil || status.Kind != "Status" {
-			status = Status{}
-		}
+		status := ParseStatus(answer.Body)
 		return statusError{s.explain(r, answer.Status, status), status}
 	}
 	var head struct {
@@ -158,7 +145,7 @@ func (r Request) rule() string {
 	return rule
 }
 
-func (s *Session) explain(r Request, code int, status Status) error {
+func (s *Session) explain(r Request, code int, status metav1.Status) error {
 	refused := code == http.StatusUnauthorized || (code == http.StatusForbidden && status.Kind != "")
 	brokerSays, viaBroker := strings.CutPrefix(status.Message, ownPrefix)
 	switch {
@@ -180,12 +167,12 @@ func (s *Session) explain(r Request, code int, status Status) error {
 		return err.WithHint("renew them, or choose another identity with --kubeconfig and --context")
 	case refused && strings.Contains(status.Message, "cannot impersonate"):
 		return credential.Errorf(credential.Denied, "%s of %s may not impersonate as its kubeconfig asks",
-			status.user(), s).
+			describeUser(status), s).
 			WithHint(`grant it the verb "impersonate", or take "as" out of the kubeconfig`)
 	case refused:
-		return credential.Errorf(credential.Denied, "%s of %s is forbidden: it needs %s", status.user(), s, r.rule()).
+		return credential.Errorf(credential.Denied, "%s of %s is forbidden: it needs %s", describeUser(status), s, r.rule()).
 			WithHint("bind it to a role with that rule, or choose another identity with --context")
-	case code == http.StatusNotFound && status.saysMissing(r):
+	case code == http.StatusNotFound && saysMissing(status, r):
 		return credential.Errorf(credential.NotFound, "%s does not exist in %s%s", r.object(), s, s.lookedUpAs()).
 			WithHint("check the name, the namespace and --context")
 	case code == http.StatusNotFound && r.Group != "":
@@ -199,25 +186,34 @@ func (s *Session) explain(r Request, code int, status Status) error {
 		WithHint(wrongServerHint)
 }
 
-func (s Status) saysMissing(r Request) bool {
-	kind, name := s.Details.Kind, s.Details.Name
-	return s.Reason == "NotFound" && name != "" &&
+func saysMissing(status metav1.Status, r Request) bool {
+	details := cmp.Or(status.Details, &metav1.StatusDetails{})
+	kind, name := details.Kind, details.Name
+	return status.Reason == metav1.StatusReasonNotFound && name != "" &&
 		((kind == r.Resource && name == r.Name) || (kind == "namespaces" && name == r.Namespace))
 }
 
-// UserName takes from a refusal the name by which the cluster knows the caller, which is what a binding needs.
-func (s Status) UserName() string {
-	_, rest, _ := strings.Cut(s.Message, "User ")
+// ParseStatus returns the zero Status for a response body that is not an API server's Status.
+func ParseStatus(body []byte) (status metav1.Status) {
+	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+		return metav1.Status{}
+	}
+	return status
+}
+
+// ForbiddenUser returns the user name in a 403, which is the name that a RoleBinding needs, or "".
+func ForbiddenUser(status metav1.Status) string {
+	_, rest, _ := strings.Cut(status.Message, "User ")
 	quoted, _ := strconv.QuotedPrefix(rest)
-	// A name cut short could hold the start of a secret, which redaction would then miss.
+	// A shortened name could hold the start of a secret, which redaction would then miss.
 	if name, _ := strconv.Unquote(quoted); len(name) <= 256 {
 		return name
 	}
 	return ""
 }
 
-func (s Status) user() string {
-	if name := s.UserName(); name != "" {
+func describeUser(status metav1.Status) string {
+	if name := ForbiddenUser(status); name != "" {
 		return "user " + strconv.Quote(name)
 	}
 	return "the user"

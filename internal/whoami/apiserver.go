@@ -45,12 +45,12 @@ func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, er
 	if err != nil || answer.Status == http.StatusOK {
 		return v, err
 	}
-	status := statusOf(answer)
+	status := kube.ParseStatus(answer.Body)
 	if answer.Status != http.StatusUnauthorized && answer.Status != http.StatusForbidden {
 		return v, a.unexpected(answer)
 	}
 	if answer.Status == http.StatusForbidden {
-		v.user = cmp.Or(v.user, status.UserName())
+		v.user = cmp.Or(v.user, kube.ForbiddenUser(status))
 		if v.podless = a.hasOwnRights(ctx, namespace); v.podless {
 			return v, nil
 		}
@@ -105,17 +105,9 @@ func (a apiServer) send(ctx context.Context, path, body string) (web.Answer, err
 }
 
 func (a apiServer) unexpected(answer web.Answer) error {
-	if message, own := strings.CutPrefix(statusOf(answer).Message, "kubetoken: "); own {
+	if message, own := strings.CutPrefix(kube.ParseStatus(answer.Body).Message, "kubetoken: "); own {
 		return credential.Errorf(credential.Unavailable, "the proxy says: %s", message)
 	}
 	return credential.Errorf(credential.Unavailable, "%s answers HTTP %d", a.url, answer.Status).
 		WithHint("check that this is an API server, and whether a proxy is in the way")
-}
-
-// statusOf is zero for an answer that is no API server's.
-func statusOf(answer web.Answer) (status kube.Status) {
-	if json.Unmarshal(answer.Body, &status) != nil || status.Kind != "Status" {
-		return kube.Status{}
-	}
-	return status
 }

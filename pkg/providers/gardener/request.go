@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -139,7 +141,7 @@ func (c *call) issue(ctx context.Context, r kube.Request, asAdmin bool) (grant, 
 }
 
 // awaitsControlPlane recognises a new shoot by the subresource's errors, for callers who may not read the shoot.
-func awaitsControlPlane(status kube.Status) bool {
+func awaitsControlPlane(status metav1.Status) bool {
 	says := func(text string) bool { return strings.Contains(status.Message, text) }
 	return (status.Code == http.StatusUnprocessableEntity && says("advertised address")) ||
 		(status.Code == http.StatusInternalServerError && says(" CA ") && says("not found"))
