@@ -189,7 +189,7 @@ func TestWhoamiTakesAnyContext(t *testing.T) {
 	testkit.Eventually(t, "the grant", func() bool { return s.Kubetoken("whoami").Code == 0 })
 	s.Kubetoken("whoami").Exit(0, "has other rights")
 	use("{token: robot-token, as: admin}")
-	s.Kubetoken("whoami").Exit(12, "act as another").Hides("rolebinding")
+	s.Kubetoken("whoami").Exit(12, "impersonates another user").Hides("rolebinding")
 
 	use("{}")
 	s.Kubetoken("whoami").Exit(12, "Grant nothing to system:anonymous").Hides("rolebinding")

@@ -24,18 +24,18 @@ type apiServer struct {
 	url    string
 }
 
-// verdict is what a cluster makes of a credential.
+// verdict is how a cluster responds to a credential.
 type verdict struct {
 	user   string
 	groups []string
 	// refused is 401, 403 or 0.
 	refused int
 	message string
-	// podless says that the user may not list pods, and has other rights.
-	podless bool
+	// onlyOtherRights means that the user may not list pods, but has other rights.
+	onlyOtherRights bool
 }
 
-// examine asks who the caller is and then, since anyone who is known may ask that, tries the most common read.
+// examine asks who the caller is. Every authenticated user may ask that, so it then tries to list pods.
 func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, err error) {
 	namespace = cmp.Or(namespace, defaultNamespace)
 	answer, err := a.reviewSelf(ctx, &v)
@@ -51,7 +51,7 @@ func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, er
 	}
 	if answer.Status == http.StatusForbidden {
 		v.user = cmp.Or(v.user, kube.ForbiddenUser(status))
-		if v.podless = a.hasOwnRights(ctx, namespace); v.podless {
+		if v.onlyOtherRights = a.hasOwnRights(ctx, namespace); v.onlyOtherRights {
 			return v, nil
 		}
 	}
@@ -109,5 +109,5 @@ func (a apiServer) unexpected(answer web.Answer) error {
 		return credential.Errorf(credential.Unavailable, "the proxy says: %s", message)
 	}
 	return credential.Errorf(credential.Unavailable, "%s answers HTTP %d", a.url, answer.Status).
-		WithHint("check that this is an API server, and whether a proxy is in the way")
+		WithHint("check that this is an API server, and check any proxy in front of it")
 }

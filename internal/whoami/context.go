@@ -17,8 +17,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// contextInquiry asks the cluster just as kubectl would, with the context's own plugin. Where that is kubetoken, or
-// one that it stands in for, the same call made here tells the rest.
+// contextInquiry asks the cluster as kubectl would, with the context's own plugin. If that plugin is kubetoken, or one
+// that kubetoken can replace, it repeats the call itself to learn where the credentials come from.
 type contextInquiry struct {
 	inquiry
 	settings request.Request
@@ -28,7 +28,7 @@ type contextInquiry struct {
 	proxied bool
 }
 
-// OfContext inquires with a kubeconfig's context. settings has the shared options.
+// OfContext reports on a kubeconfig's context. settings has the shared options.
 func OfContext(ctx context.Context, settings request.Request, options kube.Options, namespace string) (Report, error) {
 	session, err := kube.NewClient(nil).Open(options)
 	if errors.Is(err, kube.ErrNoKubeconfig) {
@@ -47,7 +47,7 @@ func OfContext(ctx context.Context, settings request.Request, options kube.Optio
 	q.Context, q.Via, q.Cluster.Server = session.Name(), session.Origin(), session.Cluster().Server
 	if q.plugin, q.proxied = session.Plugin(); q.proxied {
 		q.Via = "`kubetoken run`"
-		q.note("The way to the principal was followed in this shell, whose variables may have changed since " +
+		q.note("The login was traced with this shell's variables, which may have changed since " +
 			"`kubetoken run` began.")
 	}
 	err = q.follow(ctx)
@@ -74,7 +74,7 @@ func (q *contextInquiry) follow(parent context.Context) error {
 		return cmp.Or(err, q.judge(parent, verdict))
 	}
 	if _, notFound := exec.LookPath(q.plugin.Command); client == nil && notFound != nil {
-		verdict, err = q.standIn(ctx)
+		verdict, err = q.askWithoutPlugin(ctx)
 	} else if q.proxied {
 		q.mintQuietly(parent)
 	}
@@ -111,7 +111,7 @@ func (q *contextInquiry) adoptPlugin(ctx context.Context) bool {
 	case errors.Is(err, compat.ErrNotPeer):
 		q.note("kubetoken does not know where this plugin gets its credentials.")
 	default:
-		q.note("The plugin's login could not be followed: %s.", err)
+		q.note("The plugin's login could not be traced: %s.", err)
 	}
 	return err == nil
 }
@@ -138,9 +138,9 @@ func (q *contextInquiry) pluginRequest() (request.Request, error) {
 	return translation.Request(env)
 }
 
-// standIn asks with kubetoken's own credential, for a plugin that is not installed.
-func (q *contextInquiry) standIn(ctx context.Context) (verdict, error) {
-	q.note("The plugin %s is not installed, so kubectl fails in this context, and kubetoken stood in for it.",
+// askWithoutPlugin asks with kubetoken's own credential, for a plugin that is not installed.
+func (q *contextInquiry) askWithoutPlugin(ctx context.Context) (verdict, error) {
+	q.note("The plugin %s is not installed, so kubectl fails in this context. kubetoken was used instead.",
 		redact.Program(q.plugin.Command))
 	cred, err := q.call.Credential(ctx, time.Time{})
 	if err != nil {
@@ -164,7 +164,7 @@ func (q *contextInquiry) mintQuietly(parent context.Context) {
 	if cred, err := q.call.Credential(ctx, time.Time{}); err == nil {
 		q.cred = cred
 	} else {
-		q.note("The credential behind the proxy could not be got here: %s.", err)
+		q.note("The credential that the proxy uses could not be fetched here: %s.", err)
 	}
 }
 
@@ -186,7 +186,7 @@ func (q *contextInquiry) locate(parent context.Context) error {
 	case q.proxied || kube.SameServer(found.Server, q.Cluster.Server):
 		q.place(ctx, found)
 	default:
-		q.note("By its name, these credentials find a cluster at another address, %s.", found.Server)
+		q.note("A lookup by name with these credentials finds a cluster at another address: %s.", found.Server)
 	}
 	return err
 }

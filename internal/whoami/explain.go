@@ -14,14 +14,14 @@ import (
 
 const anonymous = "system:anonymous"
 
-// judge records the cluster's verdict. A refusal is explained, and is the error.
+// judge records the cluster's verdict. For a 401 or 403, it adds an explanation and returns an error.
 func (q *inquiry) judge(parent context.Context, v verdict) error {
 	q.User, q.Groups = v.user, v.groups
 	switch namespace := cmp.Or(q.namespace, defaultNamespace); {
-	case v.podless:
-		q.note("This user may not list pods in the namespace %s, and has other rights there.", namespace)
+	case v.onlyOtherRights:
+		q.note("This user may not list pods in the namespace %s, but has other rights there.", namespace)
 	case v.refused == 0 && v.user == "":
-		q.note("The cluster takes the credential, and does not say as whom. Kubernetes does from 1.27 on.")
+		q.note("The cluster accepts the credential. Kubernetes before 1.27 does not report the user name.")
 	}
 	if v.refused == 0 {
 		return nil
@@ -31,7 +31,7 @@ func (q *inquiry) judge(parent context.Context, v verdict) error {
 		source.Aside(cmp.Or(q.Principal, q.User)))
 }
 
-// explain puts first what no grant would cure.
+// explain first looks for causes that no grant would fix.
 func (q *inquiry) explain(parent context.Context, v verdict) source.Explanation {
 	switch unknown := v.refused == http.StatusUnauthorized; {
 	case unknown && !q.Expiry.IsZero() && q.Expiry.Before(time.Now()):
@@ -42,10 +42,10 @@ func (q *inquiry) explain(parent context.Context, v verdict) source.Explanation 
 	case unknown && q.Flaw != "":
 		return source.Explanation{Cause: "No grant would help: " + q.Flaw + "."}
 	case v.user == anonymous:
-		return source.Explanation{Cause: "The cluster got no credential that it knows, and took the caller for a " +
-			"stranger. Grant nothing to " + anonymous + ": that would let everyone in."}
+		return source.Explanation{Cause: "The cluster got no credential that it knows, so it treats the caller as " +
+			"anonymous. Grant nothing to " + anonymous + ": that would let everyone in."}
 	case strings.Contains(v.message, "cannot impersonate"):
-		return source.Explanation{Cause: "The kubeconfig has its user act as another, and that user may not."}
+		return source.Explanation{Cause: "The kubeconfig's user impersonates another user, and is not allowed to."}
 	}
 	e := q.askSource(parent, v)
 	if v.refused == http.StatusUnauthorized {
@@ -54,8 +54,11 @@ func (q *inquiry) explain(parent context.Context, v verdict) source.Explanation 
 		return e
 	}
 	if v.user == "" {
-		e.Cause = cmp.Or(e.Cause, "The answer names no user, so a proxy or a firewall before the cluster may have "+
-			"given it. It says: "+cmp.Or(v.message, "nothing"))
+		e.Cause = cmp.Or(
+			e.Cause,
+			"The answer names no user, so a proxy or a firewall in front of the cluster may have "+
+				"sent it. It says: "+cmp.Or(v.message, "nothing"),
+		)
 		return e
 	}
 	namespace := cmp.Or(q.namespace, defaultNamespace)

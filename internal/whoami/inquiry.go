@@ -21,7 +21,7 @@ import (
 // optionalTimeout is for each step that only adds to the answer.
 const optionalTimeout = 15 * time.Second
 
-// inquiry is a Report in the making.
+// inquiry collects a Report.
 type inquiry struct {
 	Report
 	timeout time.Duration
@@ -33,7 +33,7 @@ type inquiry struct {
 	cred credential.Credential
 }
 
-// OfSource inquires with a source's own flags. If they name no cluster, it tells of the identity alone.
+// OfSource reports on a source's flags. If they name no cluster, it reports only the identity.
 func OfSource(parent context.Context, r request.Request, namespace string) (Report, error) {
 	call, err := auth.Open(parent, r)
 	if err != nil {
@@ -97,7 +97,7 @@ func (q *inquiry) identify(parent context.Context) {
 	ctx, cancel := q.optional(parent)
 	defer cancel()
 	identity, err := q.call.Identify(ctx, q.cred)
-	// Without a credential, the failure to get one says it all.
+	// Without a credential, the error from getting one is enough.
 	if err != nil && (q.cred.Token != "" || q.cred.ClientKey != nil) {
 		q.note("Not all of the identity could be read: %s.", err)
 	}
@@ -108,7 +108,7 @@ func (q *inquiry) identify(parent context.Context) {
 // place completes what is known of the cluster with what its lookup found.
 func (q *inquiry) place(ctx context.Context, found source.Found) {
 	q.Cluster.Server = found.Server
-	// Pin fails for what is unfit for a file, which does not matter here.
+	// Pin fails for values that must not be written to a file, which does not matter here.
 	pinned, _, _ := q.call.Pin(ctx)
 	if pinned, err := pinned.With(found.Pins); err == nil {
 		q.setPlace(pinned)

@@ -1,4 +1,4 @@
-// Package whoami follows an identity from its login to what a cluster makes of it, and explains a refusal.
+// Package whoami traces an identity from its login to the user that a cluster sees, and explains a 401 or 403.
 // It only reads, and knows no cloud.
 package whoami
 
@@ -45,7 +45,7 @@ type Refusal struct {
 	source.Explanation
 }
 
-// finish records how the inquiry ended, and masks any secret that a server or a file put among the facts.
+// finish records how the inquiry ended, and masks any secret that came from a server or a file.
 func (r *Report) finish(err error) {
 	r.Failure = mint.NewFailure(err)
 	r.Expiry = r.Expiry.UTC().Truncate(time.Second)
