@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,13 +66,21 @@ func TestLaptopGuideRuns(t *testing.T) {
 	cloud.EnableRegions(aws.Region)
 	delete(s.Env, "AWS_SHARED_CREDENTIALS_FILE")
 	s.Write(".aws/config", "[profile live]\nregion = "+aws.Region+"\n"+cloud.User("alice").INI())
-	blocks := codeBlocks(t, "docs/laptop.md", "sh", 4)
-	s.paste(blocks[0]).Exit(0, "ACTIVE", "eks-"+aws.Account+"-"+aws.Region+"-prod")
-	s.paste(blocks[1]).Exit(0, "in shop namespace", "kube-system")
-	s.With("AWS_CA_BUNDLE", s.Env["SSL_CERT_FILE"]).
-		Run("aws", "eks", "update-kubeconfig", "--name", clusterName, "--profile", "live", "--alias", "old").OK()
-	s.paste(blocks[2]).Exit(0, "Converted 1 user")
-	s.paste(blocks[3]).Exit(0, "live", "alice")
+	const steps = 7
+	outputs := codeBlocks(t, "docs/laptop.md", "text", steps)
+	for i, commands := range codeBlocks(t, "docs/laptop.md", "sh", steps) {
+		if strings.HasPrefix(commands, "kubetoken convert") {
+			s.With("AWS_CA_BUNDLE", s.Env["SSL_CERT_FILE"]).
+				Run("aws", "eks", "update-kubeconfig", "--name", clusterName, "--profile", "live", "--alias", "old").
+				OK()
+		}
+		got := strings.ReplaceAll(s.paste("exec 2>&1\n"+commands).Stdout, s.Home, "/home/alice")
+		// In the guide, an ellipsis stands for any text.
+		want := strings.NewReplacer("…\n", ".*", "…", ".*").Replace(regexp.QuoteMeta(outputs[i]))
+		if !regexp.MustCompile("(?s)^" + want).MatchString(got) {
+			t.Errorf("%s printed\n%s\nand the guide shows\n%s", commands, got, outputs[i])
+		}
+	}
 }
 
 func TestCIGuideRuns(t *testing.T) {
