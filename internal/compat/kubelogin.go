@@ -99,7 +99,7 @@ func kubeloginSettings(flags values, getenv func(string) string) values {
 }
 
 // kubeloginNames makes errors name the variables that count with these flags, whichever family aks speaks of.
-func kubeloginNames(flags values) map[string]string {
+func kubeloginNames(flags values, getenv func(string) string) map[string]string {
 	names := map[string]string{"--timeout": "--timeout"}
 	for flag, variable := range map[string]string{
 		"client-id": "CLIENT_ID", "tenant-id": "TENANT_ID", "client-secret": "CLIENT_SECRET",
@@ -109,10 +109,24 @@ func kubeloginNames(flags values) map[string]string {
 			own = "--" + flag
 		} else if flags.on("use-azurerm-env-vars") {
 			own = "ARM_" + variable
+		} else if unread := unreadARMVariable(variable, getenv); unread != "" {
+			own += " (or add --use-azurerm-env-vars, without which " + unread + " is ignored)"
 		}
 		names["ARM_"+variable], names["AZURE_"+variable] = own, own
 	}
 	return names
+}
+
+// unreadARMVariable returns the ARM_ variable that is set in place of a missing AZURE_ one, or "".
+func unreadARMVariable(suffix string, getenv func(string) string) string {
+	switch {
+	case getenv("AZURE_"+suffix) != "":
+	case getenv("ARM_"+suffix) != "":
+		return "ARM_" + suffix
+	case suffix == "CLIENT_SECRET" && getenv("ARM_CLIENT_CERTIFICATE_PATH") != "":
+		return "ARM_CLIENT_CERTIFICATE_PATH"
+	}
+	return ""
 }
 
 func translateKubelogin(flags values, getenv func(string) string) (Translation, error) {
@@ -121,7 +135,7 @@ func translateKubelogin(flags values, getenv func(string) string) (Translation, 
 	if err := checkTokenKind(login, settings); err != nil {
 		return Translation{}, err
 	}
-	t := Translation{Args: []string{"aks"}, KeepArgs: flags.on("use-azurerm-env-vars"), Names: kubeloginNames(flags)}
+	t := Translation{Args: []string{"aks"}, KeepArgs: flags.on("use-azurerm-env-vars"), Names: kubeloginNames(flags, getenv)}
 	// For aks, as for az, a trailing slash is part of the audience. kubelogin drops it.
 	t.add("login", login, "server-id", strings.TrimRight(settings["server-id"], "/"))
 	pass := func(names ...string) {

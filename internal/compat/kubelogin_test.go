@@ -130,11 +130,15 @@ func TestHintsNameWhatKubeloginReads(t *testing.T) {
 		"-l spn":                                          {"set AZURE_CLIENT_SECRET", "ARM_"},
 		"-l spn --use-azurerm-env-vars":                   {"set ARM_CLIENT_SECRET", "AZURE_"},
 		"-l spn --disable-environment-override":           {"set --client-secret", "_CLIENT_"},
-		"-l spn --client-secret s --client-id c":          {"set AZURE_TENANT_ID", "ARM_"},
+		"-l spn --client-secret s --client-id c":          {"--use-azurerm-env-vars, without which ARM_TENANT_ID", "set ARM_"},
 		"-l spn --client-secret s --use-azurerm-env-vars": {"set ARM_CLIENT_ID", "AZURE_"},
 		"-l azurepipelines":                               {"AZURESUBSCRIPTION_SERVICE_CONNECTION_ID", "ARM_"},
 	} {
 		s.Kubetoken(strings.Fields("get-token "+args)...).Exit(10, c.names).Hides(c.hides)
+	}
+	for _, variable := range []string{"ARM_CLIENT_SECRET", "ARM_CLIENT_CERTIFICATE_PATH"} {
+		s.With(variable, "hunter2").Kubetoken("get-token", "--login", "spn").
+			Exit(10, "add --use-azurerm-env-vars", variable).Hides("hunter2")
 	}
 }
 
