@@ -135,7 +135,11 @@ func translateKubelogin(flags values, getenv func(string) string) (Translation, 
 	if err := checkTokenKind(login, settings); err != nil {
 		return Translation{}, err
 	}
-	t := Translation{Args: []string{"aks"}, KeepArgs: flags.on("use-azurerm-env-vars"), Names: kubeloginNames(flags, getenv)}
+	t := Translation{
+		Args:     []string{"aks"},
+		KeepArgs: flags.on("use-azurerm-env-vars"),
+		Names:    kubeloginNames(flags, getenv),
+	}
 	// For aks, as for az, a trailing slash is part of the audience. kubelogin drops it.
 	t.add("login", login, "server-id", strings.TrimRight(settings["server-id"], "/"))
 	pass := func(names ...string) {

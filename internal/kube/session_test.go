@@ -9,6 +9,8 @@ import (
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/secret"
@@ -76,7 +78,7 @@ func FuzzPluginOutput(f *testing.F) {
 		if kind := credential.KindOf(stderr.failure("plugin", 13)); kind != credential.NoCredentials {
 			t.Fatalf("a plugin's exit 13 became %d", kind)
 		}
-		if name := (Status{Message: output}).user(); name != "the user" &&
+		if name := describeUser(metav1.Status{Message: output}); name != "the user" &&
 			!strings.Contains(output, strings.TrimPrefix(name, "user ")) {
 			t.Fatalf("a refusal's user became %s", name)
 		}
@@ -91,7 +93,7 @@ func TestRefusalNamesItsUser(t *testing.T) {
 		`User "` + strings.Repeat("a", 257) + `"`: "the user",
 		"forbidden":                               "the user",
 	} {
-		if got := (Status{Message: message}).user(); got != want {
+		if got := describeUser(metav1.Status{Message: message}); got != want {
 			t.Errorf("%s: got %s", message, got)
 		}
 	}
