@@ -34,6 +34,7 @@ func (b *Backend) Describe(ctx context.Context) (Description, error) {
 // Find looks the cluster up.
 func (b *Backend) Find(ctx context.Context) (source.Found, kube.Target, error) {
 	a, err := b.ask(ctx, question{Kind: askCluster})
+	a.Target.Dial = b.Via().Dial
 	return a.Found, a.Target, err
 }
 

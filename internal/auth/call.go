@@ -105,6 +105,7 @@ func (c *Call) Credential(ctx context.Context, rejected time.Time) (credential.C
 // Find looks the cluster up. The target says how the request's environment reaches it.
 func (c *Call) Find(ctx context.Context) (source.Found, kube.Target, error) {
 	a, err := c.ask(ctx, question{Kind: askCluster})
+	a.Target.Dial = dialerFor(c.Request, Worker{}, nil)
 	return a.Found, a.Target, err
 }
 

@@ -8,11 +8,13 @@ import (
 	"maps"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/awsconfig"
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -51,6 +53,13 @@ func (l *local) ask(ctx context.Context, q question) (answer, error) {
 			if a.Found, err = source.Find(ctx, l.src); err == nil {
 				a.Found.ProxyURL = cmp.Or(l.request.ClusterProxy, a.Found.ProxyURL)
 				a.Target, err = kube.Resolve(a.Found.Cluster)
+				a.Target.PrivateEndpoint = a.Found.PrivateEndpoint
+				err = cmp.Or(err, tunnel.CheckTrust(l.request.SSHHostKey, a.Found.Cluster))
+			}
+		case askAWS:
+			if a.AWS, _ = l.src.(awsconfig.Provider); a.AWS == nil {
+				env := sourceEnv(l.request)
+				a.AWS = awsconfig.Default(env.Cache, env.Logger)
 			}
 		case askIdentity:
 			if identifier, ok := l.src.(source.Identifier); ok {

@@ -71,6 +71,9 @@ func pin(r request.Request, pins source.Pins) (_ request.Request, err error) {
 	if r, err = r.WithDefaults(pins.Flags); err != nil {
 		return r, err
 	}
+	if r, err = r.WithAbsoluteKeyFile(); err != nil {
+		return r, err
+	}
 	replaced := map[string]string{}
 	maps.Copy(replaced, pins.Resolved)
 	for _, option := range r.Options() {

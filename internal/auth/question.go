@@ -3,6 +3,7 @@ package auth
 import (
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/awsconfig"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -20,6 +21,9 @@ const (
 	askCluster     questionKind = "cluster"
 	askIdentity    questionKind = "identity"
 	askExplanation questionKind = "explanation"
+	// askAWS is for a tunnel in the same process. askConnection is answered by the tunnel, not by the source.
+	askAWS        questionKind = "aws"
+	askConnection questionKind = "connection"
 )
 
 // question is one thing to ask of a source. Each field is for one kind of question, apart from Defaults.
@@ -33,6 +37,7 @@ type question struct {
 	RejectionSeen bool
 	Credential    credential.Credential
 	Refusal       source.Refusal
+	Address       string
 }
 
 // answer has the field that the question asked for.
@@ -48,4 +53,5 @@ type answer struct {
 	Target      kube.Target
 	Identity    source.Identity
 	Explanation source.Explanation
+	AWS         awsconfig.Provider `json:"-"`
 }

@@ -1,11 +1,13 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/internal/worker"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -87,9 +90,13 @@ func (r remote) open(ctx context.Context, q question) (*worker.Stream, error) {
 		return nil, err
 	}
 	key := sha256.Sum256(fmt.Appendf(encoded[:len(encoded):len(encoded)], "%q %q", r.Program, r.Dir))
-	stream, err := r.Pool.Open(ctx, worker.Command{
+	command := worker.Command{
 		Key: string(key[:]), Program: r.Program, Dir: r.Dir, Env: r.request.Env(), Stderr: r.Stderr, Idle: workerIdle,
-	})
+	}
+	if q.Kind == askConnection {
+		command.Key, command.Idle = cmp.Or(r.tunnelKey(q), command.Key), tunnel.IdleLimit
+	}
+	stream, err := r.Pool.Open(ctx, command)
 	if err != nil {
 		return nil, err
 	}
@@ -116,14 +123,7 @@ func (r remote) exchange(ctx context.Context, q question) (reply, error) {
 		return reply{}, err
 	}
 	defer stream.Close()
-	// Closing the stream cancels the worker's work.
-	defer context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
-			_ = stream.SetReadDeadline(time.Now().Add(answerGrace))
-		} else {
-			_ = stream.Close()
-		}
-	})()
+	defer interruptWhenDone(ctx, stream)()
 	terminal, replies := credential.TerminalFrom(ctx), json.NewDecoder(stream)
 	for {
 		var next reply
@@ -148,31 +148,55 @@ func (r remote) exchange(ctx context.Context, q question) (reply, error) {
 	}
 }
 
+// interruptWhenDone ends a wait for the worker's reply when ctx ends. Closing the stream cancels the worker's work.
+func interruptWhenDone(ctx context.Context, stream net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+			_ = stream.SetReadDeadline(time.Now().Add(answerGrace))
+		} else {
+			_ = stream.Close()
+		}
+	})
+}
+
 // ServeWorker answers the parent's questions until the parent exits or lets this worker go.
 func ServeWorker(ctx context.Context) error {
 	// Under --no-cache, the questions of one command at a terminal share one login.
 	interactive := callctx.WithMemory(ctx)
+	var held heldTunnel
+	defer held.close()
 	return worker.Serve(ctx, func(life context.Context, stream net.Conn) {
-		a, err := answerParent(life, interactive, stream)
+		var a answer
+		messages := json.NewDecoder(stream)
+		e, r, err := readEnvelope(messages)
+		if err == nil && e.Question.Kind == askConnection {
+			held.serve(life, r, e, io.MultiReader(messages.Buffered(), stream), stream)
+			return
+		} else if err == nil {
+			a, err = answerParent(life, interactive, r, e, messages, stream)
+		}
 		_ = json.NewEncoder(stream).Encode(reply{Answer: a, Failure: failure.Encode(err)})
 	})
 }
 
-func answerParent(life, interactive context.Context, stream net.Conn) (answer, error) {
-	var e envelope
-	var r request.Request
-	messages := json.NewDecoder(stream)
+func readEnvelope(messages *json.Decoder) (e envelope, r request.Request, _ error) {
 	if messages.Decode(&e) != nil || e.Protocol != Protocol {
-		return answer{}, credential.Errorf(failure.BrokerDown, "kubetoken was replaced by another version while it ran").
+		return e, r, credential.Errorf(failure.BrokerDown, "kubetoken was replaced by another version while it ran").
 			WithHint("run `kubetoken broker stop`, and try again")
 	}
 	if err := json.Unmarshal(e.Request, &r); err != nil {
-		return answer{}, err
+		return e, r, err
 	}
 	// A CI job may have deleted its folder, and the next job made it anew, since this worker started.
 	if len(e.Dir) > 0 {
 		_ = os.Chdir(string(e.Dir))
 	}
+	return e, r, nil
+}
+
+func answerParent(
+	life, interactive context.Context, r request.Request, e envelope, messages *json.Decoder, stream net.Conn,
+) (answer, error) {
 	parent := life
 	if e.Terminal {
 		parent = interactive

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -61,6 +62,19 @@ func (b *backend) Principal(ctx context.Context) string {
 		return auth.NamedIn(*b.request().Credential)
 	}
 	return b.inWorker().Principal(ctx)
+}
+
+// via dials as the latest call would. The tunnel's worker is outside the broker's pool, where a long watch
+// would hold one of the limited places, and it outlives the registration.
+func (b *backend) via(call Call) (via kube.Target) {
+	if call.Request.HasTunnel() && !b.foreign {
+		via.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			latest := b.inWorker()
+			latest.Worker.Pool = nil
+			return latest.Via().Dial(ctx, network, address)
+		}
+	}
+	return via
 }
 
 // inWorker outlives the caller's folder and its binary, which a finished job or an upgrade may have deleted.

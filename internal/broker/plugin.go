@@ -73,6 +73,11 @@ func (p *plugin) register(ctx context.Context) (registerResponse, error) {
 	if err != nil || !response.NeedsTarget {
 		return response, err
 	}
+	if p.HasTunnel() && p.isForeign(response) {
+		return registerResponse{}, credential.Errorf(credential.Usage,
+			"%s: the broker cannot open a tunnel for a caller in another container, whose files it cannot see",
+			p.Label()).WithHint("set --broker-addr to start a broker in this container, or %s", runHint)
+	}
 	p.request.MayLocate = false
 	if p.failure == nil {
 		err = p.find(ctx, func(ctx context.Context) error {
@@ -147,8 +152,8 @@ func (p *plugin) identify(ctx context.Context) error {
 // settings returns all that steers the call beside its credentials: its options, its pins, and the variables that
 // the source or the network code reads. It may hold secrets.
 func (p *plugin) settings(description auth.Description) []string {
-	all := slices.Concat([]string{p.Label(), fmt.Sprint(p.NoCache, description.Pins.Env), p.ClusterProxy},
-		description.Defaults)
+	all := slices.Concat([]string{p.Label(), fmt.Sprint(p.NoCache, description.Pins.Env)},
+		[]string{p.ClusterProxy, p.SSHKeyFile, p.SSHHostKey}, description.Defaults)
 	for _, option := range p.Options() {
 		all = append(all, fmt.Sprintf("%s=%q", option.Name, p.Given(option.Name)))
 		// The same relative path is another file in another folder.

@@ -131,6 +131,7 @@ func (r *registry) add(id registrationID, call Call, foreign bool) *entry {
 		LocateToMint:   len(call.Request.Definition.Variables) == 0,
 		LastAddress:    last,
 		OnFailure:      r.onFailure,
+		Via:            e.backend.via(call),
 	})
 	r.entries[id] = e
 	return e

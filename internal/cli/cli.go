@@ -38,6 +38,7 @@ func Main(args []string) int {
 		return int(credential.KindOf(auth.ServeWorker(context.Background())))
 	}
 	host.EndChildrenOnSignal(true)
+	defer auth.CloseTunnels()
 	cmd, err := execute(args)
 	if err != nil && !errors.Is(err, errReported) {
 		report(cmd, err)

@@ -121,7 +121,8 @@ func (k *kubeconfigCommand) run(cmd *cobra.Command, r request.Request) (err erro
 		}
 	}
 	k.generator.ForTerraform = k.output != "kubeconfig"
-	if r.Broker {
+	// Only the broker can hold a tunnel for a client.
+	if r.Broker || r.HasTunnel() {
 		k.generator.BrokerAddr = r.BrokerAddr
 	}
 	if k.merge != "" {

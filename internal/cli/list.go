@@ -40,8 +40,9 @@ exit code is the first failure's.`,
 		}
 		c := newSourceCommand(definition, fleet.DefaultTimeout)
 		c.declareListing()
+		c.hideRouteFlags()
 		c.Flags().VisitAll(func(flag *pflag.Flag) {
-			flag.Hidden = flag.Hidden || cmdline.OptionOf(flag).Has(source.OneCluster) || flag.Name == "cluster-proxy"
+			flag.Hidden = flag.Hidden || cmdline.OptionOf(flag).Has(source.OneCluster)
 		})
 		var output string
 		choiceFlag(c.Command, &output, "output", "o", "output format", "table", "json")

@@ -24,14 +24,14 @@ func newPluginCommand(definition source.Definition) *cobra.Command {
 
 func runPlugin(ctx context.Context, r request.Request) error {
 	version, versionErr := source.ExecVersion(r.APIVersion, r.Client)
+	withoutBroker := "set the client's own proxy: proxy-url in a kubeconfig, proxy_url in Terraform"
+	if r.HasTunnel() {
+		withoutBroker = "use `kubetoken run`; `kubetoken kubeconfig` with the same flags writes an entry for the broker"
+	}
 	if err := cmp.Or(
 		versionErr,
 		requireBroker(r, "if-missing", "leave it out"),
-		requireBroker(
-			r,
-			"cluster-proxy",
-			"set the client's own proxy: proxy-url in a kubeconfig, proxy_url in Terraform",
-		),
+		requireBroker(r, "cluster-proxy", withoutBroker),
 	); err != nil {
 		return err
 	}

@@ -28,9 +28,17 @@ func newSourceCommand(definition source.Definition, timeout time.Duration, share
 	}}
 	c.Flags().SortFlags = false
 	c.declare(slices.DeleteFunc(definition.Options(), isForListing))
-	c.declare(request.SharedOptions(append([]string{"no-cache", "timeout", "debug", "cluster-proxy"}, shared...)...))
+	c.declare(request.SharedOptions(
+		slices.Concat([]string{"no-cache", "timeout", "debug"}, request.RouteOptions(), shared)...))
 	c.Flags().Lookup("timeout").DefValue = timeout.String()
 	return c
+}
+
+// hideRouteFlags is for a command that does not connect to a source's cluster.
+func (c sourceCommand) hideRouteFlags() {
+	for _, name := range request.RouteOptions() {
+		c.Flags().Lookup(name).Hidden = true
+	}
 }
 
 func isForListing(option source.Option) bool { return option.Has(source.Listing) }

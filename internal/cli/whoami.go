@@ -67,7 +67,7 @@ cause and the least command that would grant access. Nothing is granted or chang
 		}
 		return nil
 	}
-	cmd.Flags().Lookup("cluster-proxy").Hidden = true
+	cmd.hideRouteFlags()
 	return bindWhoami(cmd, func(ctx context.Context, r request.Request, namespace string) (whoami.Report, error) {
 		if r.ClusterProxy != "" {
 			return whoami.Report{}, usageError(cmd.Command,

@@ -17,6 +17,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -179,7 +180,7 @@ func (e *Generated) setArgs() {
 	if addr := e.generator.BrokerAddr; addr != "" {
 		e.Args = slices.Concat(
 			e.Args,
-			cmdline.SharedFlags(e.Request, "if-missing", "cluster-proxy"),
+			cmdline.SharedFlags(e.Request, append([]string{"if-missing"}, request.RouteOptions()...)...),
 			[]string{"--broker"},
 		)
 		if addr != request.DefaultBrokerAddr {
@@ -227,6 +228,9 @@ func (e *Generated) place() source.Place { return unlabelled(e.Request.Place()) 
 
 // CheckProxy refuses a proxy URL that holds a password, which must not be written to a file.
 func CheckProxy(address string) error {
+	if tunnel.Scheme(address) != "" {
+		return nil
+	}
 	if via, err := url.Parse(address); err != nil || via.User != nil {
 		return credential.Errorf(credential.Usage, "the proxy's URL holds a login, which is never written to a file").
 			WithHint("put it in HTTPS_PROXY instead")

@@ -30,6 +30,9 @@ func (t Target) Status(ctx context.Context, cred credential.Credential, path str
 	}
 	defer transport.CloseIdleConnections()
 	status, err := Probe(ctx, transport, server, path, cred.Token)
+	if err != nil && ctx.Err() != nil {
+		err = t.explainPrivate(err)
+	}
 	return status, ExplainCertificate(err)
 }
 

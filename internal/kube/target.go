@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -31,8 +30,11 @@ type Target struct {
 	OtherAddresses []string `json:",omitempty"`
 	// ExtraRoots join the system's when the cluster has no CA of its own.
 	ExtraRoots []byte
-	// Dial opens every connection to the cluster. If it is nil, web.Dial does.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error) `json:"-"`
+	// PrivateEndpoint says that the cloud reports no public endpoint.
+	PrivateEndpoint bool `json:",omitempty"`
+	// Dial, if set, opens every connection to the cluster, through the tunnel that ProxyURL then names.
+	// Without Dial such a ProxyURL is refused, so a target never goes around its tunnel.
+	Dial DialFunc `json:"-"`
 }
 
 // Resolve applies this process's proxy and certificate variables to cluster.
@@ -102,8 +104,9 @@ func (t Target) Transport(cred credential.Credential) (*http.Transport, error) {
 		return nil, err
 	}
 	base := web.NewTransport(nil)
-	if t.Dial != nil {
-		base.DialContext = t.Dial
+	if base.DialContext = t.dialDirectly; t.Dial != nil {
+		// A command may still be logging in during the handshake. The tunnel has a limit too, and a better message.
+		base.DialContext, base.TLSHandshakeTimeout = t.Dial, 30*time.Second
 	}
 	if config != nil {
 		base.TLSClientConfig = config
@@ -114,7 +117,7 @@ func (t Target) Transport(cred credential.Credential) (*http.Transport, error) {
 	base.DisableCompression, base.ForceAttemptHTTP2, base.MaxIdleConnsPerHost = true, true, 64
 	// Pings find a connection whose peer vanished without a word, as a replaced cluster's does.
 	base.HTTP2 = &http.HTTP2Config{SendPingTimeout: 10 * time.Second, PingTimeout: 10 * time.Second}
-	if base.Proxy = nil; t.ProxyURL != "" {
+	if base.Proxy = nil; t.ProxyURL != "" && t.Dial == nil {
 		proxy, err := ParseProxy(t.ProxyURL)
 		if err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -57,7 +58,13 @@ func (p *Proxy) judgeMissing(notFound error) error {
 			"if the cluster still exists, correct the settings that say where to look; "+deletedHint)
 	}
 	for _, known := range []*kube.Target{p.endpointTarget(), p.Address(), p.config.LastAddress} {
-		if known != nil && !p.isSilent(*known, answerLimit, false) {
+		if known != nil && known.Dial != nil {
+			if err := p.confirmThroughTunnel(*known); err != nil {
+				return credential.Errorf(credential.NotFound, "%w%s, but the cluster is not treated as deleted: %s",
+					notFound, p.askedAs(), err.Error()).WithHint("correct the tunnel and the settings that say where " +
+					"to look; if the cluster was deleted, remove its contents with `terraform state rm ADDRESS`")
+			}
+		} else if known != nil && !p.isSilent(*known, answerLimit, false) {
 			return credential.Errorf(credential.NotFound,
 				"%w%s, but %s still answers, so the cluster is not treated as deleted", notFound, p.askedAs(),
 				known.Server).WithHint("correct the settings that say where to look; if another server now has " +
@@ -65,6 +72,26 @@ func (p *Proxy) judgeMissing(notFound error) error {
 		}
 	}
 	return deleted(notFound)
+}
+
+// confirmThroughTunnel succeeds only if a working bastion reports that it cannot connect to target.
+// A wrong account or region makes both the lookup and the tunnel fail, so the tunnel's own failure proves nothing.
+func (p *Proxy) confirmThroughTunnel(target kube.Target) error {
+	if _, known := p.silent.Load(target.Server); known {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, answerLimit)
+	defer cancel()
+	_, err := target.Status(ctx, credential.Credential{}, "/version")
+	failed, isTunnel := errors.AsType[*tunnel.Error](err)
+	switch {
+	case isTunnel && failed.Unreachable:
+		p.silent.Store(target.Server, true)
+		return nil
+	case err == nil || is[*tls.CertificateVerificationError](err):
+		return fmt.Errorf("%s still answers", target.Server)
+	}
+	return fmt.Errorf("its address could not be checked: %w", err)
 }
 
 func (p *Proxy) askedAs() string {
@@ -114,7 +141,7 @@ func answers(ctx context.Context, target kube.Target) bool {
 		}
 		return err == nil
 	}
-	// A proxy or tunnel may accept a connection that leads nowhere.
+	// A proxy may accept a connection that leads nowhere.
 	_, err = target.Status(ctx, credential.Credential{}, "/version")
 	alert, isNetwork := errors.AsType[*net.OpError](err)
 	return err == nil || is[*tls.CertificateVerificationError](err) || isNetwork && alert.Op == "remote error"

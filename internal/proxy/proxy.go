@@ -53,6 +53,7 @@ type Config struct {
 	// A lookup that finds a cluster without this address fails with ErrWrongCluster.
 	Endpoint string
 	// Via gives the proxy or tunnel through which Endpoint is tried when the lookup finds no cluster.
+	// Its Dial, if set, opens every connection.
 	Via kube.Target
 	// Inline says that the address comes from the configuration, so no cloud API can report the cluster as deleted.
 	Inline bool
@@ -103,6 +104,9 @@ func New(ctx context.Context, config Config) *Proxy {
 	p := &Proxy{config: config, answers: answers}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	p.connect = func(target kube.Target, cred credential.Credential) (*upstream, error) {
+		if config.Via.Dial != nil {
+			target.Dial = config.Via.Dial
+		}
 		return newUpstream(p.ctx, target, cred, config.Timeout)
 	}
 	return p

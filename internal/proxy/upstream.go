@@ -57,6 +57,9 @@ func newUpstream(
 		}
 		return boundConn{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
 	}
+	if target.Dial != nil {
+		u.pooled = &sharedDial{next: pooled}
+	}
 	u.upgrades = &http.Transport{
 		Proxy: pooled.Proxy, DialContext: pooled.DialContext, TLSClientConfig: pooled.TLSClientConfig.Clone(),
 		TLSHandshakeTimeout: pooled.TLSHandshakeTimeout, DisableKeepAlives: true, DisableCompression: true,

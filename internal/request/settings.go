@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -23,7 +22,9 @@ const (
 type Settings struct {
 	NoCache, Debug bool
 	Timeout        time.Duration
-	ClusterProxy   string
+	// ClusterProxy is an HTTP or SOCKS proxy, or a tunnel. SSHKey is a private key's text, which only the provider takes.
+	ClusterProxy                   string
+	SSHKeyFile, SSHKey, SSHHostKey string
 	// IfMissing is "error" or "empty".
 	IfMissing string
 
@@ -37,8 +38,15 @@ func (s *Settings) declare(set *source.OptionSet) {
 	set.Bool(&s.NoCache, "no-cache", "do not read or store cached credentials [KUBETOKEN_NO_CACHE]")
 	set.Duration(&s.Timeout, "timeout", "timeout, not counting an interactive login [KUBETOKEN_TIMEOUT]")
 	set.Bool(&s.Debug, "debug", "log each step to stderr, without secrets [KUBETOKEN_DEBUG]")
-	set.String(&s.ClusterProxy, "cluster-proxy",
-		"`URL` of an HTTP or SOCKS proxy for the cluster; the cloud API does not use it")
+	set.String(
+		&s.ClusterProxy,
+		"cluster-proxy",
+		"tunnel or proxy to the cluster: a `URL` (ssm://INSTANCE, ssh://USER@HOST, http://, socks5://) or command:PROGRAM",
+	)
+	set.String(&s.SSHKeyFile, "ssh-key", "private key `file` for an ssh:// tunnel (default: ssh-agent)", source.Path)
+	set.String(&s.SSHKey, "ssh-key-text", "", source.Secret, source.Hidden)
+	set.String(&s.SSHHostKey, "ssh-host-key",
+		"the bastion's SHA256: `fingerprint` for an ssh:// tunnel, or any (default: known_hosts)")
 	set.Bool(&s.Broker, "broker", "connect through the local broker, with a ticket as the token [KUBETOKEN_BROKER]")
 	set.String(&s.BrokerAddr, "broker-addr", "the broker's loopback `address` [KUBETOKEN_BROKER_ADDR]")
 	set.Choice(&s.IfMissing, "if-missing",
@@ -95,17 +103,13 @@ func readSettings(given source.Values, env host.Environment) (Settings, error) {
 		return s, source.About("timeout",
 			credential.Errorf(credential.Usage, "--timeout must be above zero and at most 24h"))
 	}
-	if s.Broker {
+	if s.Broker || s.HasTunnel() {
 		var err error
 		if s.BrokerAddr, err = ParseBrokerAddr(s.BrokerAddr); err != nil {
 			return s, err
 		}
 	}
-	if s.ClusterProxy != "" {
-		_, err := kube.ParseProxy(s.ClusterProxy)
-		return s, source.About("cluster-proxy", err)
-	}
-	return s, nil
+	return s, s.checkRoute()
 }
 
 // ParseBrokerAddr accepts a loopback IP address, or localhost, with a port.

@@ -7,6 +7,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -46,6 +47,8 @@ func CheckValue(option source.Option, value string) error {
 	var err error
 	switch kind, other := redact.Document(value), redact.JoinedFlag(value); {
 	case option.Has(source.Secret):
+	case option.Name == "cluster-proxy" && tunnel.Scheme(value) == tunnel.Command:
+		// A command line has flags of its own, and may have line breaks.
 	case option.Has(source.Path):
 		if err = host.CheckPath(value); err != nil {
 			err = fmt.Errorf("--%s: %w", option.Name, err)

@@ -3,6 +3,7 @@ package tunnel
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -115,10 +116,13 @@ func (p *process) Read(data []byte) (int, error) {
 	}
 	<-p.ended
 	outcome := "the command ended before the cluster answered"
-	if p.err != nil {
-		outcome = "the command failed (" + p.err.Error() + ")"
-	} else if p.answered {
+	switch {
+	case p.answered && p.err == nil:
 		return n, io.EOF
+	case p.answered:
+		return n, lost(fmt.Errorf("the command ended (%w)%s", p.err, p.stderr.String()))
+	case p.err != nil:
+		outcome = "the command failed (" + p.err.Error() + ")"
 	}
 	return n, credential.Errorf(credential.Unavailable, "%s%s", outcome, p.stderr.String()).
 		WithHint("run the command by hand, and make it work without a prompt")

@@ -58,6 +58,10 @@ func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.C
 			}
 			if errors.Is(err, io.EOF) && !answered.Load() {
 				err = cannotConnect(address, "the connection was closed before any answer")
+				// This is how the SSM agent reports a failed connection. sshd has its own way, and a command has none.
+				if t.connector.perAddress() {
+					err = unreachableError{err}
+				}
 			}
 			if err != nil {
 				c.end(err)
@@ -81,6 +85,11 @@ func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.C
 	}()
 	return c
 }
+
+// unreachableError marks the bastion's own report that it cannot connect.
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
 
 func cannotConnect(address, reason string) error {
 	return credential.Errorf(credential.Unavailable, "cannot connect to %s: %s", address, reason).WithHint(reachHint)

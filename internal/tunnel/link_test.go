@@ -47,9 +47,9 @@ func TestUnusedSessionIsClosedAndReopened(t *testing.T) {
 		tunnel := New(route, Options{})
 		defer tunnel.Close()
 		conn, _ := tunnel.Dial(t.Context(), "tcp", "answers:1")
-		time.Sleep(3 * idleLimit)
+		time.Sleep(3 * IdleLimit)
 		_ = conn.Close()
-		if time.Sleep(idleLimit - time.Minute); route.closed.Load() != 0 {
+		if time.Sleep(IdleLimit - time.Minute); route.closed.Load() != 0 {
 			t.Fatal("the session was closed too early")
 		}
 		if time.Sleep(2 * time.Minute); route.closed.Load() != 1 {

@@ -21,29 +21,34 @@ type Route interface {
 	connector(Options) connector
 }
 
-var parsers = map[string]func(rest string) (Route, error){"ssm": parseSSM, "ssh": parseSSH, "command": parseCommand}
+// The schemes of a route.
+const (
+	SSM     = "ssm"
+	SSH     = "ssh"
+	Command = "command"
+)
 
-func parserOf(value string) (parse func(string) (Route, error), rest string) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(value), ":")
-	if !found {
-		return nil, ""
+// Scheme returns "" unless value is meant as a tunnel, and not as an HTTP or SOCKS proxy. Parse may still refuse it.
+func Scheme(value string) string {
+	scheme, _, found := strings.Cut(strings.TrimSpace(value), ":")
+	if scheme = strings.ToLower(scheme); found && (scheme == SSM || scheme == SSH || scheme == Command) {
+		return scheme
 	}
-	return parsers[strings.ToLower(scheme)], rest
-}
-
-// IsRoute reports whether value is meant as a tunnel, and not as an HTTP or SOCKS proxy. Parse may still refuse it.
-func IsRoute(value string) bool {
-	parse, _ := parserOf(value)
-	return parse != nil
+	return ""
 }
 
 // Parse does no I/O. Its errors never quote value.
 func Parse(value string) (Route, error) {
-	parse, rest := parserOf(value)
-	if parse == nil {
-		return nil, invalid("a tunnel must start with ssm://, ssh:// or command:")
+	_, rest, _ := strings.Cut(strings.TrimSpace(value), ":")
+	switch Scheme(value) {
+	case SSM:
+		return parseSSM(rest)
+	case SSH:
+		return parseSSH(rest)
+	case Command:
+		return parseCommand(rest)
 	}
-	return parse(rest)
+	return nil, invalid("a tunnel must start with ssm://, ssh:// or command:")
 }
 
 func invalid(problem string) *credential.Error {

@@ -24,7 +24,7 @@ func TestParse(t *testing.T) {
 		"command:ssh -W %h:%p jump":           commandRoute{"ssh", "-W", "%h:%p", "jump"},
 		`command: ssh -o "A=b c" $HOME;`:      commandRoute{"ssh", "-o", "A=b c", "$HOME;"},
 	} {
-		if got, err := Parse(value); err != nil || !reflect.DeepEqual(got, want) || !IsRoute(value) {
+		if got, err := Parse(value); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %#v, %v", value, got, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestParseRefusesWithoutQuoting(t *testing.T) {
 
 func TestProxiesAreNotRoutes(t *testing.T) {
 	for _, value := range []string{"", "ssh", "http://proxy:3128", "socks5://ssh:1080", "proxy:3128"} {
-		if IsRoute(value) {
+		if Scheme(value) != "" {
 			t.Errorf("%q is taken for a tunnel", value)
 		}
 	}
@@ -93,7 +93,7 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		if route, err := Parse(value); err == nil && (!IsRoute(value) || route.String() == "") {
+		if route, err := Parse(value); err == nil && (Scheme(value) == "" || route.String() == "") {
 			t.Errorf("%q parses, but is no route", value)
 		}
 	})

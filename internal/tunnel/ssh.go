@@ -164,8 +164,8 @@ func (s *sshSession) open(ctx context.Context, address string) (io.ReadWriteClos
 	case refused && refusal.Reason == ssh.Prohibited:
 		return nil, credential.Errorf(credential.Denied, "the bastion does not allow forwarding to %s", address).
 			WithHint("check AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
-	case refused:
-		return nil, cannotConnect(address, redact.Excerpt(refusal.Message))
+	case refused && refusal.Reason == ssh.ConnectionFailed:
+		return nil, unreachableError{cannotConnect(address, redact.Excerpt(refusal.Message))}
 	case ctx.Err() != nil:
 		return nil, cannotConnect(address, "no answer in time")
 	}

@@ -103,7 +103,7 @@ func (c *dataChannel) serve(socket *websocket.Conn) (worked bool, _ error) {
 	ctx, cancel := context.WithCancel(c.ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	defer cancel()
 	// A failed write closes the socket, which ends the read below.
 	send := func(data []byte) {

@@ -25,13 +25,13 @@ import (
 const (
 	// AnswerTimeout is how long the cluster may take to send the first byte of a connection.
 	AnswerTimeout = 20 * time.Second
+	// IdleLimit is how long a session without connections stays open. The next connection opens a new session.
+	IdleLimit = 15 * time.Minute
 
 	loginTimeout = 30 * time.Second
 	// A session sends a keep-alive this often, and is dead when it has received nothing for silenceLimit.
 	keepAliveInterval = 10 * time.Second
 	silenceLimit      = 25 * time.Second
-	// A session without connections is closed after this long. The next connection opens a new session.
-	idleLimit = 15 * time.Minute
 	// The pause between sessions that carry no data doubles, to spare the bastion and the SSM API.
 	firstPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 )
@@ -54,11 +54,20 @@ type Options struct {
 }
 
 // Error is in the chain of every failure of a tunnel. Such a failure says nothing about whether the cluster exists.
-type Error struct{ Err error }
+type Error struct {
+	Err error
+	// Unreachable means that the tunnel itself works, and the bastion reports that it cannot connect to the address.
+	Unreachable bool
+}
 
 func (e *Error) Error() string { return e.Err.Error() }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+// Failure returns err with the type Error in its chain. The kind stays outermost, where web.Unreachable keeps it.
+func Failure(err error, unreachable bool) error {
+	return &credential.Error{Kind: credential.KindOf(err), Err: &Error{err, unreachable}}
+}
 
 // connector opens the sessions of one kind of route.
 type connector interface {
@@ -151,7 +160,8 @@ func (t *Tunnel) explain(err error) error {
 	if kind == credential.Unexpected || kind == credential.NotFound {
 		kind = credential.Unavailable
 	}
-	return &Error{credential.Errorf(kind, "the tunnel through %s: %w", t.route, err)}
+	_, unreachable := errors.AsType[unreachableError](err)
+	return Failure(credential.Errorf(kind, "the tunnel through %s: %w", t.route, err), unreachable)
 }
 
 func (t *Tunnel) acquire(address string) (*link, error) {
@@ -183,7 +193,7 @@ func (t *Tunnel) release(l *link, failure error) {
 	if l.users--; l.users == 0 && l.failure != nil {
 		l.end(l.failure)
 	} else if l.users == 0 {
-		l.idle.Reset(idleLimit)
+		l.idle.Reset(IdleLimit)
 	}
 }
 
@@ -203,7 +213,7 @@ func (t *Tunnel) startLink(address string, previous *link) *link {
 		l.previousFailure, l.pause = previous.failure, min(max(2*previous.pause, firstPause), longestPause)
 		wait = l.pause - time.Since(previous.failedAt)
 	}
-	l.idle = time.AfterFunc(idleLimit, func() {
+	l.idle = time.AfterFunc(IdleLimit, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if l.users == 0 {

@@ -163,7 +163,8 @@ func (s *SSM) authorize(r *http.Request, body []byte, service, action string) (I
 	if failed != nil {
 		return Identity{}, &fault{http.StatusBadRequest, map[string]string{
 			"InvalidClientTokenId": "UnrecognizedClientException", "SignatureDoesNotMatch": "InvalidSignatureException",
-			"ExpiredToken": "ExpiredTokenException", "MissingAuthenticationToken": "MissingAuthenticationTokenException",
+			"ExpiredToken":               "ExpiredTokenException",
+			"MissingAuthenticationToken": "MissingAuthenticationTokenException",
 		}[failed.code], failed.message}
 	}
 	if c.denies(caller, action, regionOf(r)) {
@@ -327,7 +328,7 @@ func (s *SSM) serveSocket(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	var greeting struct{ MessageSchemaVersion, RequestID, ClientID, TokenValue string }
 	kind, data, err := socket.Read(a.ctx)
 	if err != nil {

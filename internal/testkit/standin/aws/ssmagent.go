@@ -271,14 +271,14 @@ func (a *agent) process(f agentFrame) {
 		_ = json.Unmarshal(f.payload, &response)
 		var version [3]int
 		_, _ = fmt.Sscanf(response.ClientVersion, "%d.%d.%d", &version[0], &version[1], &version[2])
-		// Older clients get another protocol, which this agent does not have.
-		if slices.Compare(version[:], []int{1, 2, 331}) <= 0 ||
+		// Older clients get a protocol without multiplexing, which this agent does not have.
+		if slices.Compare(version[:], []int{1, 1, 70}) < 0 ||
 			fmt.Sprint(response.ProcessedClientActions) != "[{SessionType 1}]" {
 			a.service.t.Errorf("the handshake's answer is not valid: %s", f.payload)
 			return
 		}
 		a.send(handshakeComplete, []byte(`{"HandshakeTimeToComplete":1000000,"CustomerMessage":""}`))
-		go a.forward()
+		go a.forward(slices.Compare(version[:], []int{1, 2, 331}) <= 0)
 		go a.pump()
 	}
 }
@@ -306,9 +306,9 @@ func (a *agent) pump() {
 }
 
 // forward connects one stream at a time.
-func (a *agent) forward() {
+func (a *agent) forward(keepAlive bool) {
 	config := smux.DefaultConfig()
-	config.KeepAliveDisabled = true
+	config.KeepAliveDisabled = !keepAlive
 	mux, _ := smux.Server(a.fromMux, config)
 	defer mux.Close()
 	for {
