@@ -35,7 +35,7 @@ func paste(t *testing.T, s *testkit.Sandbox, commands string, programs ...string
 	s.With("PATH", path).Run("/bin/sh", "-ec", commands).OK()
 }
 
-func TestWhoamiAgreesWithKubectlThroughEveryDoor(t *testing.T) {
+func TestWhoamiAgreesWithKubectlThroughEveryFrontEnd(t *testing.T) {
 	eachSource(t, func(t *testing.T, s *scene) {
 		options := s.cloud.ClusterOptions(clusterName)
 		options.RBAC = true
@@ -58,15 +58,15 @@ func TestWhoamiAgreesWithKubectlThroughEveryDoor(t *testing.T) {
 			own.Cluster.Server != cluster.URL || own.Cluster.Name == "" || own.Cluster.Account == "" {
 			t.Errorf("got %+v", own)
 		}
-		for door, result := range map[string]testkit.Result{
+		for frontEnd, result := range map[string]testkit.Result{
 			"direct": s.Kubetoken("whoami", "--kubeconfig", direct, "-o", "json"),
 			"broker": s.Kubetoken("whoami", "--kubeconfig", brokered, "-o", "json"),
 			"run":    s.tool("run", "--", "kubetoken", "whoami", "-o", "json"),
 		} {
 			got := decode[whoami.Report](t, result.OK().Hides(s.cloud.Secrets()...))
 			if got.User != user || got.Principal != own.Principal || got.Cluster != own.Cluster || got.Origin == "" ||
-				got.Context == "" || door != "direct" && !strings.Contains(got.Via, door) {
-				t.Errorf("through the door %s:\n got %+v\nwant %+v", door, got, own)
+				got.Context == "" || frontEnd != "direct" && !strings.Contains(got.Via, frontEnd) {
+				t.Errorf("through %s:\n got %+v\nwant %+v", frontEnd, got, own)
 			}
 		}
 
@@ -77,7 +77,7 @@ func TestWhoamiAgreesWithKubectlThroughEveryDoor(t *testing.T) {
 	})
 }
 
-func TestEveryDoorNamesARefusedPrincipal(t *testing.T) {
+func TestEveryFrontEndNamesARefusedPrincipal(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "eks")
 	cloud := s.cloud.(*aws.Cloud)

@@ -24,8 +24,8 @@ func Declare(set *source.OptionSet, role string, kubeconfig, context, server *st
 	set.String(kubeconfig, "kubeconfig",
 		"the "+role+"'s kubeconfig (default: KUBECONFIG, else ~/.kube/config)", source.Path, source.ImpliesAccount)
 	set.String(context, "context", "the "+role+"'s context (default: the current one)", source.ImpliesAccount)
-	set.String(server, ServerFlag, "refuse a "+role+" that is not at this `URL`")
-	set.Bool(inCluster, "in-cluster", "this pod runs in the "+role+": use its service account")
+	set.String(server, ServerFlag, "fail unless the "+role+"'s server is this `URL`")
+	set.Bool(inCluster, "in-cluster", "reach the "+role+" with this pod's service account")
 }
 
 // Check refuses options that contradict each other.

@@ -97,7 +97,7 @@ func CheckExpiry(what string, expiry time.Time) error {
 		WithHint("renew it where it was issued, or correct this machine's clock")
 }
 
-// pemBlocks returns the blocks whose type ends in suffix, encoded afresh.
+// pemBlocks returns the blocks whose type ends in suffix, encoded again.
 func pemBlocks(data []byte, suffix string) []byte {
 	var kept []byte
 	for block, rest := pem.Decode(host.CleanText(data)); block != nil; block, rest = pem.Decode(rest) {

@@ -37,7 +37,7 @@ type Entry struct {
 	InteractiveMode string
 }
 
-// These give the order of keys that generated files have, which client-go would sort.
+// These types fix the order of keys in generated files. client-go would sort the keys.
 type document struct {
 	APIVersion     string      `yaml:"apiVersion"`
 	Kind           string      `yaml:"kind"`
@@ -85,7 +85,7 @@ func (c Entry) CA() []byte {
 	return c.Cluster.CertificateAuthority
 }
 
-// Proxy is the cluster's, spelt as client-go takes it.
+// Proxy returns the cluster's proxy URL in the form that client-go accepts.
 func (c Entry) Proxy() string { return PortableProxy(c.Cluster.ProxyURL) }
 
 // Kubeconfig returns a whole kubeconfig, in YAML, that client-go has loaded and found usable.

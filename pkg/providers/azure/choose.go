@@ -31,7 +31,7 @@ func loginModes() []string {
 // An error means that it is configured and broken, which is final.
 type candidate func() (*login, error)
 
-// login chooses anew for each call, so that a rotated file or another `az login` is noticed.
+// login chooses again for each call, so that a rotated file or another `az login` is noticed.
 func (a *aks) login() (*login, error) {
 	l, err := a.choose()
 	if err != nil {

@@ -20,8 +20,8 @@ Without --login, the identity is the one that Terraform's azurerm provider would
 use: ARM_* variables in its order, then AZURE_* variables, then the Azure CLI.
 --debug says which was chosen and why.
 
-With --cluster, Resource Manager says where the cluster is, and lists the
-credential of one that does not use Entra ID. Without it, a token needs Entra alone.`,
+--cluster is needed only to look up the cluster's address, or to get the local
+credential of a cluster that does not use Entra ID.`,
 		Example: `  kubetoken aks
   kubetoken aks --login devicecode --tenant-id example.onmicrosoft.com
   kubetoken aks --cluster prod --resource-group platform --subscription 00000000-0000-0000-0000-000000000000`,
@@ -36,35 +36,39 @@ func declare(set *source.OptionSet) source.Binding {
 	var o Options
 	set.String(&o.Login, "login",
 		"`mode`: "+strings.Join(loginModes(), ", ")+" (default: chosen from the variables)").Short = "l"
-	set.String(&o.TenantID, "tenant-id", "Entra tenant [ARM_TENANT_ID, AZURE_TENANT_ID]")
-	set.String(&o.ClientID, "client-id", "application or managed identity [ARM_CLIENT_ID, AZURE_CLIENT_ID]")
+	set.String(&o.TenantID, "tenant-id", "Entra tenant ID [ARM_TENANT_ID, AZURE_TENANT_ID]")
+	set.String(
+		&o.ClientID,
+		"client-id",
+		"client ID of an application or managed identity [ARM_CLIENT_ID, AZURE_CLIENT_ID]",
+	)
 	set.String(&o.ServerID, "server-id", "the token's audience (default: AKS's)")
 	set.String(&o.Environment, "environment", "`cloud`: public, usgovernment or china [ARM_ENVIRONMENT]")
 	set.String(&o.Cluster, "cluster", "cluster's name or resource ID", source.NamesCluster, source.OneCluster)
 	set.String(&o.ResourceGroup, "resource-group", "cluster's resource group")
 	set.String(&o.Subscription, "subscription",
-		"cluster's subscription; also picks the Azure CLI's account [ARM_SUBSCRIPTION_ID]")
+		"cluster's subscription; also selects the Azure CLI's account [ARM_SUBSCRIPTION_ID]")
 	set.String(&o.ClusterTenantID, "cluster-tenant-id",
-		"tenant whose tokens the cluster must take (default: the one that Resource Manager names)", source.OneCluster)
+		"fail unless the cluster trusts this Entra tenant", source.OneCluster)
 	set.Bool(&o.Admin, "admin", "use the cluster's local administrator, not Entra ID")
-	set.String(&o.Endpoint, "endpoint", "which name of a private cluster to use: public or private")
+	set.String(&o.Endpoint, "endpoint", "host name of a private cluster to use: public or private")
 	set.String(&o.ClientSecret, "client-secret",
 		"client secret; other users can see arguments, so prefer ARM_CLIENT_SECRET", source.Secret)
 	set.String(&o.ClientCertificate, "client-certificate",
 		"PEM or PKCS#12 `file` with a certificate and its key [ARM_CLIENT_CERTIFICATE_PATH]", source.Path)
 	set.String(&o.ClientCertificatePassword, "client-certificate-password",
-		"its password; prefer ARM_CLIENT_CERTIFICATE_PASSWORD", source.Secret)
+		"password of --client-certificate; prefer ARM_CLIENT_CERTIFICATE_PASSWORD", source.Secret)
 	set.String(&o.FederatedTokenFile, "federated-token-file",
 		"`file` with an OIDC token [ARM_OIDC_TOKEN_FILE_PATH, AZURE_FEDERATED_TOKEN_FILE]", source.Path)
-	set.String(&o.IdentityResourceID, "identity-resource-id", "managed identity, by resource ID")
+	set.String(&o.IdentityResourceID, "identity-resource-id", "resource ID of a managed identity")
 	set.String(&o.ServiceConnectionID, "azure-pipelines-service-connection-id",
-		"service connection [ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID]")
+		"ID of the service connection [ARM_ADO_PIPELINE_SERVICE_CONNECTION_ID]")
 	set.String(&o.LoginHint, "login-hint", "`account` that a person must log in with")
-	set.Bool(&o.AnyAccount, "any-account", "only suggest --login-hint, as kubelogin does")
+	set.Bool(&o.AnyAccount, "any-account", "allow a login as another account than --login-hint")
 	set.String(&o.RedirectURL, "redirect-url", "where the browser login listens, as http://localhost:PORT")
 	set.String(&o.AuthorityHost, "authority-host", "Entra's `URL` [AZURE_AUTHORITY_HOST]")
 	set.Bool(&o.DisableInstanceDiscovery, "disable-instance-discovery",
-		"trust --authority-host without asking the public cloud about it")
+		"trust --authority-host without verifying it with the public cloud")
 	set.String(&o.ARMEndpoint, "arm-endpoint", "Resource Manager's `URL`")
 	unsupported := declareUnsupported(set)
 	var subscriptions []string
@@ -98,7 +102,7 @@ func declare(set *source.OptionSet) source.Binding {
 		},
 		Pin: func() (source.Pins, error) {
 			pinned, err := pins(o)
-			// A subscription's name can mean another one in another login, so even a flag gives way to the ID.
+			// Subscription names are not unique across logins, so the ID replaces even a name that a flag gave.
 			if id := pinned.Flags["subscription"]; id != "" && o.Subscription != "" {
 				pinned.Resolved = map[string]string{"subscription": id}
 			}

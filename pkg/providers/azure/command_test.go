@@ -24,7 +24,7 @@ func (s scene) byName() []string {
 	return []string{"--cluster", "prod", "--resource-group", standin.ResourceGroup, "--arm-endpoint", s.cloud.ARM.URL}
 }
 
-func TestFindTellsTheClusterFromItsNamesakes(t *testing.T) {
+func TestFindPinsTheCluster(t *testing.T) {
 	s, _ := withCluster(t, standin.Cluster{PublicURL: "https://127.0.0.1:2", Tenant: standin.OtherTenant})
 	s.set("ARM_SUBSCRIPTION_ID", standin.Subscription)
 	s.Enter()

@@ -16,9 +16,9 @@ func init() {
 		Short: "A client certificate for a Gardener shoot",
 		Long: `Ask a garden for a short-lived client certificate for one of its shoots.
 
-The certificate is kept for most of its life, apart for each identity that asks.
-Flags are enough to name the shoot. Under provideClusterInfo, what they leave out
-is taken from gardenlogin's cluster extension.`,
+The certificate is cached, separately for each identity, until shortly before it
+expires. With provideClusterInfo, any setting that the flags leave out is taken
+from gardenlogin's cluster extension.`,
 		Example: `  kubetoken gardener --shoot prod --project shop --kubeconfig robot.yaml
   kubetoken gardener --shoot prod --namespace garden-shop --garden landscape-live --access viewer
   kubetoken kubeconfig gardener --shoot prod --project shop --context garden --merge ~/.kube/config`,
@@ -34,9 +34,9 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(&o.Project, "project", "the shoot's project, whose namespace is looked up")
 	set.String(&o.Namespace, "namespace",
 		"the shoot's namespace, in place of --project (default: the context's)").Short = "n"
-	set.String(&o.Access, "access", "admin, viewer, or auto for viewer where admin is forbidden")
+	set.String(&o.Access, "access", "admin, viewer, or auto, which uses viewer if admin is forbidden")
 	set.Duration(&o.Duration, "duration",
-		"the certificate's life, at least 10m; the garden may shorten it")
+		"the certificate's lifetime, at least 10m; the garden may shorten it")
 	set.String(&o.Address, "address",
 		"the advertised address to use: external (default), internal, wildcard-tls-seed-bound or unmanaged")
 	kube.Declare(set, "garden", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
@@ -45,7 +45,7 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(
 		&o.GardenConfig,
 		"garden-config",
-		"that configuration (default: ~/.garden/gardenlogin.yaml, else gardenctl-v2.yaml)",
+		"configuration file for --garden (default: ~/.garden/gardenlogin.yaml, else gardenctl-v2.yaml)",
 		source.Path,
 		source.ImpliesAccount,
 	)
@@ -114,7 +114,7 @@ func (o *Options) pin() (source.Pins, error) {
 	if o.Project == "" {
 		pins.Flags["namespace"] = namespace
 	}
-	// The list of gardens goes on saying where the kubeconfig is.
+	// Pin gardenlogin's configuration, not the kubeconfig that it names now.
 	if located.GardenConfig != "" {
 		pins.Flags["garden-config"], pins.Flags["kubeconfig"] = located.GardenConfig, ""
 	}

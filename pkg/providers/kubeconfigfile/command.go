@@ -17,10 +17,11 @@ func init() {
 		Name:  "file",
 		Title: "Any kubeconfig of your own",
 		Short: "The credential of any kubeconfig of your own",
-		Long: `Take a cluster's credential and address from a kubeconfig, its exec plugin included.
+		Long: `Take a cluster's credential and address from a kubeconfig, running its exec plugin
+if it has one.
 
-This gives run, wait, the broker and the Terraform provider to any cluster. The
-file is read anew on each use, and one that is not there yet is "not ready".`,
+With this source, run, wait, the broker and the Terraform provider work with any
+cluster. The file is read on every call. A missing file counts as "not ready".`,
 		Example: `  kubetoken run file --path /etc/rancher/k3s/k3s.yaml -- helm list
   kubetoken wait file --path ./talos.kubeconfig
   kubetoken kubeconfig file --path ~/.kube/config --context oke --broker -o terraform`,
@@ -31,8 +32,8 @@ file is read anew on each use, and one that is not there yet is "not ready".`,
 func declare(set *source.OptionSet) source.Binding {
 	var o Options
 	set.String(&o.Path, "path", "the kubeconfig `file`", source.NamesCluster, source.Path)
-	set.String(&o.Context, "context", "its context (default: the current one)")
-	set.String(&o.ContextServer, kube.ServerFlag, "refuse a cluster that is not at this `URL`")
+	set.String(&o.Context, "context", "the context to use (default: the current one)")
+	set.String(&o.ContextServer, kube.ServerFlag, "fail unless the context's server is this `URL`")
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Logger = env.Logger

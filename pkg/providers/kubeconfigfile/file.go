@@ -1,7 +1,7 @@
 // Package kubeconfigfile takes a cluster's credential and address from a kubeconfig of the user's own.
 //
 // The file is trusted: its exec plugin is run, and the files that it names are read. All are
-// read anew on every call. What is not there yet is NotReady, and never NotFound, since a
+// read again on every call. What is not there yet is NotReady, and never NotFound, since a
 // missing file does not say that the cluster is gone.
 package kubeconfigfile
 

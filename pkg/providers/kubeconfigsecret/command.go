@@ -13,10 +13,9 @@ func init() {
 		Short: "A credential from a kubeconfig kept in a Secret",
 		Long: `Read a cluster's token or client certificate from a Secret in a management cluster.
 
-The Secret is read on every call, so a rotation shows at once, and is never stored.
-Its kubeconfig is found by content, as Cluster API, Crossplane, vcluster, Kamaji,
-Rancher and Argo CD write it; a service account's token works too. Only inline
-credentials are taken: a Secret cannot run a program or name a file.
+The Secret is read on every call, and is never stored. It may come from Cluster API,
+Crossplane, vcluster, Kamaji, Rancher or Argo CD, or hold a service account's
+token. Only inline credentials are used: a Secret cannot run a program or name a file.
 
 The only permission needed is get on that one Secret.`,
 		Example: `  kubetoken secret --name prod-kubeconfig --namespace clusters --context management
@@ -36,14 +35,14 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(&o.SecretContext, "secret-context",
 		"the context of the kubeconfig in the Secret (default: its current or only one)", source.OneCluster)
 	kube.Declare(set, "management cluster", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
-	set.String(&o.Server, "server", "the target cluster's URL, in place of the Secret's", source.OneCluster)
+	set.String(&o.Server, "server", "the target cluster's URL; overrides the Secret", source.OneCluster)
 	set.String(&o.TLSServerName, "tls-server-name", "the name to verify in the target cluster's certificate")
 	set.String(&o.CertificateAuthority, "certificate-authority",
-		"a `file` with the target cluster's CA, in place of the Secret's", source.Path)
-	set.Bool(&o.SystemRoots, "system-roots", "trust the system's CAs in place of the Secret's")
-	set.Bool(&o.AllowProxyURL, "allow-proxy-url", "follow the Secret's proxy-url")
+		"a `file` with the target cluster's CA; overrides the Secret", source.Path)
+	set.Bool(&o.SystemRoots, "system-roots", "trust the system's CAs instead of the CA in the Secret")
+	set.Bool(&o.AllowProxyURL, "allow-proxy-url", "allow proxy-url in the Secret")
 	set.Bool(&o.AllowInsecureSkipTLSVerify, "allow-insecure-skip-tls-verify",
-		"follow the Secret's insecure-skip-tls-verify")
+		"allow insecure-skip-tls-verify in the Secret")
 	return source.Binding{
 		New: func(env source.Env) (credential.Source, error) {
 			o.Logger = env.Logger

@@ -288,7 +288,7 @@ func TestPinsSurviveAnotherEnvironment(t *testing.T) {
 	s.generate("--broker", "--kubeconfig", "later.yaml", "--context-server", server).Exit(0, s.Path("later.yaml"))
 }
 
-func TestAPinnedEntryRefusesANamesakeOfItsManagementCluster(t *testing.T) {
+func TestAPinnedEntryRefusesAnotherManagementClusterOfTheSameName(t *testing.T) {
 	t.Parallel()
 	s, namesake := published(t), secret.New(t)
 	namesake.Publish("prod", server, s.ca)

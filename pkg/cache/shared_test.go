@@ -76,7 +76,7 @@ func sameError(a, b error) bool {
 		(a == nil || a.Error() == b.Error())
 }
 
-func TestHerd(t *testing.T) {
+func TestConcurrentCallersShareOneFetch(t *testing.T) {
 	shortLived := func(ctx context.Context) (Entry, error) {
 		entry, err := after(20*time.Second, "ok", nil)(ctx)
 		entry.Expiry = time.Now().Add(time.Minute)
