@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,10 +112,11 @@ func TestRunDoesNotEndAsASuccessAfterAFailure(t *testing.T) {
 	s, _ := lightScene(t)
 	s.cloud.SetState(clusterName, testkit.Absent)
 	const forgiving = "kubectl get --raw /api || true"
-	s.runScript(forgiving, "--no-check").Exit(13, "exited with 0", "gke prod")
-	s.runScript(forgiving+"; exit 7", "--no-check").Exit(7).Hides("exited with 0")
+	s.runScript(forgiving, "--no-check").Exit(13, "exited with 0", "gke prod", s.user, "IF_MISSING=empty")
+	s.runScript(forgiving+"; exit 7", "--no-check").Exit(7, "one of the command's requests failed").
+		Hides("exited with 0")
 	// Here "not found" is the answer that was asked for.
-	s.with("KUBETOKEN_IF_MISSING", "empty").runScript(forgiving).Exit(0, "NotFound")
+	s.with("KUBETOKEN_IF_MISSING", "empty").runScript(forgiving).Exit(0, "NotFound", "state rm")
 
 	// A client that gives up before the proxy does has met the fault too.
 	s.cloud.Publish(clusterName, nowhere, testkit.NewCA())
@@ -261,6 +263,61 @@ func TestRunLeavesNoLookupBehind(t *testing.T) {
 	testkit.Must(t, err)
 	if syscall.Kill(pid, 0) == nil {
 		t.Error("credential_process outlived the run")
+	}
+}
+
+func TestRunRefusesAShellWhoseStartUpFilesChangeTheCluster(t *testing.T) {
+	s, _ := lightScene(t)
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		testkit.Skip(t, "needs bash")
+	}
+	script := fmt.Sprintf("%q get --raw /api", testkit.Tool(t, "kubectl"))
+	s = s.with("SHELL", bash)
+	// The first has a terminal and no command, so it is interactive.
+	shell := func() testkit.Result {
+		session := s.StartInTerminal("kubetoken", append([]string{"run"}, s.args...)...)
+		session.Type(script + "; exit")
+		return session.Wait()
+	}
+	for line, says := range map[string]string{
+		"export KUBECONFIG=~/other":                      "change KUBECONFIG",
+		"export KUBECONFIG=~/other:$KUBECONFIG":          "change KUBECONFIG",
+		"unset KUBECONFIG":                               "change KUBECONFIG",
+		"export HELM_KUBEAPISERVER=" + nowhere:           "change HELM_KUBEAPISERVER",
+		"exec /bin/sh":                                   "start another program",
+		"export KUBECONFIG=$KUBECONFIG:~/other":          "",
+		"export KUBE_EDITOR=ed; echo -n hello":           "",
+		`[ -n "$KUBETOKEN_RUN" ] || export KUBECONFIG=x`: "",
+	} {
+		t.Log(line)
+		s.Write(".bashrc", line)
+		s.Write(".bash_profile", line)
+		for _, result := range []testkit.Result{
+			shell(), s.tool("run", "--", bash, "-euo", "pipefail", "-lc", script),
+			s.with("BASH_ENV", s.Path(".bashrc")).tool("run", "--", bash, "-c", script),
+		} {
+			if says == "" {
+				result.Exit(0, "alice")
+			} else {
+				result.Exit(2, says, "KUBETOKEN_RUN").Hides("alice")
+			}
+		}
+		s.tool("run", "--", bash, "--noprofile", "-lc", script).Exit(0, "alice")
+	}
+}
+
+// With no kubeconfig, kubectl tries the cluster of the pod that it runs in, and then localhost:8080.
+func TestRunLeavesNoOtherClusterToAChildThatOutlivesIt(t *testing.T) {
+	s, _ := lightScene(t)
+	s = s.with("KUBERNETES_SERVICE_HOST", "127.0.0.1", "KUBERNETES_SERVICE_PORT", "1")
+	server := s.runScript(`kubectl config view -o 'jsonpath={.clusters[0].cluster.server}'
+		(while [ -e "$KUBECONFIG" ]; do sleep 0.1; done
+		 echo "pod=[$KUBERNETES_SERVICE_HOST]"; kubectl get --raw /api; touch done) >log 2>&1 &`).OK().Stdout
+	testkit.Eventually(t, "the child", func() bool { _, err := os.Stat(s.Path("done")); return err == nil })
+	if log := s.Read("log"); !strings.Contains(log, "pod=[]") ||
+		!strings.Contains(log, strings.TrimPrefix(server, "https://")+" was refused") {
+		t.Errorf("run served %s, and then the child printed %s", server, log)
 	}
 }
 

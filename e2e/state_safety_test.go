@@ -21,6 +21,36 @@ func TestStateSafety(t *testing.T) {
 	}
 }
 
+// A plugin that fails, or a ticket that a restarted broker does not know, must not look like a missing release.
+func TestBrokerKeepsAReleaseWithoutAWorkingTicket(t *testing.T) {
+	t.Parallel()
+	newSite(t, 1).eachEngine(t, "helm3", "eks", func(t *testing.T, f *folder) {
+		f.create(clusterName, "only").publish()
+		f.Kubetoken("broker", "init").OK()
+		connect := func(credential string) {
+			f.write("providers.tf", fmt.Sprintf(`provider "helm" {
+  kubernetes = { host = %q, cluster_ca_certificate = file(%q), %s }
+}`, f.brokerURL(), f.Path(homeDir+"/ca.crt"), credential))
+		}
+		plugin := func(args ...string) string {
+			return fmt.Sprintf(`exec = { api_version = "client.authentication.k8s.io/v1", command = %q, args = %s }`,
+				testkit.Binary(t), testkit.JSON(append(args, "--broker")))
+		}
+		connect(plugin(f.args...))
+		f.writeRelease("")
+		f.run("apply").OK()
+
+		for says, credential := range map[string]string{
+			"--role-arn":           plugin(append(f.args, "--role-arn", "not-an-arn")...),
+			"--cluster":            plugin("eks"),
+			"needs a valid ticket": `token = "outdated"`,
+		} {
+			connect(credential)
+			f.keeps(func() { f.briefly("refresh").Exit(1, "kubetoken: ", says) })
+		}
+	})
+}
+
 const connectionSettings = `
   host                   = ephemeral.kubetoken_connection.prod.host
   cluster_ca_certificate = ephemeral.kubetoken_connection.prod.cluster_ca_certificate
@@ -71,7 +101,8 @@ provider "helm" {
 	c.destroy()
 	f.run("destroy").Exit(1, "kubernetes_manifest.other", "terraform state rm")
 	f.run("state", "rm", "kubernetes_manifest.other").OK()
-	f.run("destroy").Exit(0, "treated as deleted")
+	f.write("manifest.tf", "")
+	f.run("destroy").OK()
 	f.run("state", "list").OK().Hides("helm_release", "kubernetes_config_map", "kubectl_manifest")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -32,7 +33,35 @@ type plugin struct {
 //
 // It mints here, which shows who is calling, and locates here where the broker cannot. Most failures are left for
 // the broker to meet again, since its messages reach Terraform's user and a plugin's do not.
-func Ticket(ctx context.Context, call *auth.Call) (credential.Credential, error) {
+func Ticket(ctx context.Context, r request.Request) (credential.Credential, error) {
+	ticket, err := workingTicket(ctx, r)
+	// A plugin that fails sends no request, and the helm provider then removes its releases from the state.
+	if err == nil || credential.KindOf(err) == failure.BrokerDown || r.Env().Get(providerVariable) == "" {
+		return ticket, err
+	}
+	home, homeErr := Home()
+	if homeErr != nil {
+		return ticket, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	response, registerErr := register(ctx, home, r.BrokerAddr, registerRequest{
+		Call: Call{Label: r.Label(), Request: r, View: thisView(), Failure: failure.Encode(err)},
+	})
+	if registerErr != nil {
+		return ticket, err
+	}
+	return credential.Credential{Token: response.Ticket, Expiry: response.Expiry}, nil
+}
+
+// providerVariable is set by Terraform and OpenTofu for a provider, whose exec plugin inherits it.
+const providerVariable = "TF_PLUGIN_MAGIC_COOKIE"
+
+func workingTicket(ctx context.Context, r request.Request) (credential.Credential, error) {
+	call, err := auth.Open(ctx, r)
+	if err != nil {
+		return credential.Credential{}, err
+	}
 	p := &plugin{Call: call}
 	if err := p.describe(); err != nil {
 		return credential.Credential{}, err

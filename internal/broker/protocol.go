@@ -58,13 +58,15 @@ type Call struct {
 	Defaults request.RawStrings `json:"defaults,omitempty"`
 	// Pinned says that Settings tell the cluster from others with the same name, whoever calls.
 	Pinned bool `json:"pinned,omitempty"`
+	// Failure, if set, is why the plugin call failed. Every request gets this error.
+	Failure *failure.JSON `json:"failure,omitempty"`
 }
 
 // Findings are what a plugin call learned itself: it can prompt and the broker cannot, and it sees the caller's files.
 type Findings struct {
 	Credential *credential.Credential `json:"credential,omitempty"`
 	Target     *kube.Target           `json:"target,omitempty"`
-	// Outage is a passing fault that the call has already waited out its timeout for.
+	// Outage is a transient error that the call has already retried for its whole timeout.
 	Outage *failure.JSON `json:"outage,omitempty"`
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/worker"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 const (
@@ -78,7 +79,7 @@ func (r *registry) register(request registerRequest) (registerResponse, error) {
 	if err != nil {
 		return registerResponse{}, err
 	}
-	foreign := request.Call.View != r.view
+	foreign := request.Call.View != r.view && request.Call.Failure == nil
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -123,9 +124,14 @@ func (r *registry) add(id registrationID, call Call, foreign bool) *entry {
 	if call.Pinned {
 		last = r.lastAddress(e.row)
 	}
+	var backend proxy.Backend = e.backend
+	if call.Failure != nil {
+		// With this kind the error is not retried, and never stands for a missing cluster.
+		backend = proxy.Failing{Err: &credential.Error{Kind: credential.Unexpected, Err: call.Failure.Err()}}
+	}
 	e.proxy = proxy.New(context.Background(), proxy.Config{
 		Label:          call.Label,
-		Backend:        e.backend,
+		Backend:        backend,
 		Timeout:        call.Request.Timeout,
 		EmptyIfMissing: call.Request.EmptyIfMissing(),
 		LocateToMint:   len(call.Request.Definition.Variables) == 0,
@@ -151,8 +157,8 @@ func (r *registry) lastAddress(row string) (address *kube.Target) {
 	return address
 }
 
-// makeRoom forgets the registration that was used longest ago, and one whose client is
-// still connected only if it must. A forgotten ticket gets 401, and so a new plugin call.
+// makeRoom removes the registration that was used longest ago, and one whose client is
+// still connected only if it must. Its ticket gets 401, and so a new plugin call.
 func (r *registry) makeRoom() bool {
 	held := map[registrationID]bool{}
 	for _, t := range r.connected {
@@ -167,12 +173,12 @@ func (r *registry) makeRoom() bool {
 		}
 	}
 	if oldest != nil {
-		r.forget(oldestID)
+		r.remove(oldestID)
 	}
 	return oldest != nil
 }
 
-func (r *registry) forget(id registrationID) {
+func (r *registry) remove(id registrationID) {
 	r.closing.Go(r.entries[id].proxy.Close)
 	delete(r.entries, id)
 }
@@ -206,7 +212,7 @@ func (r *registry) disconnected(conn net.Conn) {
 	delete(r.connected, conn)
 }
 
-// sweep forgets registrations that have no valid ticket and no open request. If none has been
+// sweep removes registrations that have no valid ticket and no open request. If none has been
 // left for idle, or it is draining and has no client, it closes the registry and reports true.
 // One lock covers both, so no ticket is issued by a broker that has decided to exit.
 func (r *registry) sweep(idle time.Duration) bool {
@@ -216,7 +222,7 @@ func (r *registry) sweep(idle time.Duration) bool {
 	for id, e := range r.entries {
 		r.lastBusy = now
 		if open += e.open; e.open == 0 && now.After(e.validUntil) {
-			r.forget(id)
+			r.remove(id)
 		}
 	}
 	maps.DeleteFunc(r.connected, func(_ net.Conn, t ticket) bool { return !t.isLive() })
@@ -245,7 +251,7 @@ func (r *registry) close() {
 	r.mu.Lock()
 	r.closed = true
 	for id := range r.entries {
-		r.forget(id)
+		r.remove(id)
 	}
 	r.mu.Unlock()
 	r.closing.Wait()

@@ -35,11 +35,7 @@ func runPlugin(ctx context.Context, r request.Request) error {
 	); err != nil {
 		return err
 	}
-	call, err := auth.Open(ctx, r)
-	if err != nil {
-		return err
-	}
-	cred, err := pluginCredential(ctx, call)
+	cred, err := pluginCredential(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -50,16 +46,20 @@ func runPlugin(ctx context.Context, r request.Request) error {
 		}
 	} else if cred.Token == "" {
 		return credential.Errorf(credential.Usage,
-			"%s: the credential is a client certificate, so there is no token to print", call.Label()).
+			"%s: the credential is a client certificate, so there is no token to print", r.Label()).
 			WithHint("leave out -o token, or add --broker to get a token that stands for the certificate")
 	}
 	_, err = os.Stdout.Write(out)
 	return err
 }
 
-func pluginCredential(ctx context.Context, call *auth.Call) (credential.Credential, error) {
-	if call.Broker {
-		return broker.Ticket(ctx, call)
+func pluginCredential(ctx context.Context, r request.Request) (credential.Credential, error) {
+	if r.Broker {
+		return broker.Ticket(ctx, r)
+	}
+	call, err := auth.Open(ctx, r)
+	if err != nil {
+		return credential.Credential{}, err
 	}
 	ctx, cancel := call.Start(ctx, call.Timeout)
 	defer cancel()

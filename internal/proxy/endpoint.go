@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -55,8 +56,12 @@ func (p *Proxy) checkEndpoint(found kube.Target) error {
 	if expected == "" || isExpected(found.Server) || slices.ContainsFunc(found.OtherAddresses, isExpected) {
 		return nil
 	}
+	identity := source.Aside(p.principalOf(credential.Credential{}))
+	if identity != "" {
+		identity = ", as found by this identity" + identity
+	}
 	return credential.Errorf(credential.Denied, "%s, at %s%s, %w, %s", p.config.Label,
-		strings.TrimPrefix(found.Server, "https://"), p.askedAs(), ErrWrongCluster,
+		strings.TrimPrefix(found.Server, "https://"), identity, ErrWrongCluster,
 		strings.TrimPrefix(expected, "https://")).
 		WithHint("no request was sent to it. Give kubetoken the account, region and role of the " +
 			"cloud's own provider block, which kubetoken cannot see")

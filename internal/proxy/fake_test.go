@@ -63,9 +63,11 @@ func inWorld(t *testing.T, config Config, test func(*testing.T, *world)) {
 				target: target, server: &url.URL{Scheme: "https", Host: target.Server}, pooled: w, closeIdle: func() {},
 			}, nil
 		}
-		w.answers = func(_ context.Context, target kube.Target) bool {
-			down := w.now().down
-			return down == "" || !strings.Contains(target.Server, down)
+		w.checkSilent = func(_ context.Context, target kube.Target) error {
+			if down := w.now().down; down == "" || !strings.Contains(target.Server, down) {
+				return errors.New("it still answers")
+			}
+			return nil
 		}
 		// The bubble fails the test if a goroutine outlives this.
 		defer w.Close()

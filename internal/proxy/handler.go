@@ -101,7 +101,7 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 		panic(http.ErrAbortHandler)
 	}
 	p.report(err)
-	message := withNextStep(p.explain(err))
+	message := WithNextStep(p.explain(err))
 	// Discovery throws a Status's message away. kubectl prints warnings, and the providers the text of a 502.
 	w.Header().Set("Warning", "299 - "+strconv.Quote("kubetoken: "+redact.Line(message)))
 	switch {
@@ -116,7 +116,8 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
-func withNextStep(err error) string {
+// WithNextStep returns err's text followed by its hint.
+func WithNextStep(err error) string {
 	if hint := credential.HintOf(err); hint != "" {
 		return err.Error() + "; " + hint
 	}

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
-	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -22,7 +23,8 @@ var ErrDeleted = errors.New("KUBETOKEN_IF_MISSING is empty, so the cluster is tr
 
 const (
 	deletedHint = "if the cluster was deleted, set KUBETOKEN_IF_MISSING=empty to remove its contents from the state"
-	stateRmHint = "remove a resource that still fails, such as a kubernetes_manifest, with `terraform state rm ADDRESS`"
+	stateRmHint = "if a resource such as a kubernetes_manifest still fails, run `terraform state rm ADDRESS` " +
+		"and comment out its block"
 	// A known address gets this long to contradict the cloud API.
 	answerLimit = 10 * time.Second
 )
@@ -45,106 +47,88 @@ func (p *Proxy) lookUp() (kube.Target, error) {
 		return kube.Target{}, err
 	}
 	if p.config.Inline && p.config.EmptyIfMissing && target.IsDirect() && p.Address() == nil &&
-		p.isSilent(target, p.config.Timeout, true) {
+		p.requireSilent(target, p.config.Timeout, true) == nil {
 		return kube.Target{}, missingError{deleted(fmt.Errorf("%s accepts no connection", p.config.Label))}
 	}
 	return target, nil
 }
 
-// judgeMissing decides what the cloud API's NotFound means. A wrong account or region gives the same answer.
+// judgeMissing decides what the cloud API's NotFound means. A wrong account or region gives the same answer,
+// so the source's error says where it looked and as whom.
 func (p *Proxy) judgeMissing(notFound error) error {
 	if !p.config.EmptyIfMissing {
-		return withHint(fmt.Errorf("%w%s", notFound, p.askedAs()),
+		return WithHint(notFound,
 			"if the cluster still exists, correct the settings that say where to look; "+deletedHint)
 	}
 	for _, known := range []*kube.Target{p.endpointTarget(), p.Address(), p.config.LastAddress} {
-		if known != nil && known.Dial != nil {
-			if err := p.confirmThroughTunnel(*known); err != nil {
-				return credential.Errorf(credential.NotFound, "%w%s, but the cluster is not treated as deleted: %s",
-					notFound, p.askedAs(), err.Error()).WithHint("correct the tunnel and the settings that say where " +
-					"to look; if the cluster was deleted, remove its contents with `terraform state rm ADDRESS`")
-			}
-		} else if known != nil && !p.isSilent(*known, answerLimit, false) {
-			return credential.Errorf(credential.NotFound,
-				"%w%s, but %s still answers, so the cluster is not treated as deleted", notFound, p.askedAs(),
-				known.Server).WithHint("correct the settings that say where to look; if another server now has " +
-				"that address, remove the cluster's contents with `terraform state rm ADDRESS`")
+		if known == nil {
+			continue
+		}
+		if err := p.requireSilent(*known, answerLimit, false); err != nil {
+			return credential.Errorf(credential.NotFound, "%w; but the cluster is not treated as deleted: %s", notFound,
+				err.Error()).WithHint("correct the settings that say where to look, and any proxy or tunnel; " +
+				"if the cluster was deleted, remove its contents with `terraform state rm ADDRESS`")
 		}
 	}
 	return deleted(notFound)
-}
-
-// confirmThroughTunnel succeeds only if a working bastion reports that it cannot connect to target.
-// A wrong account or region makes both the lookup and the tunnel fail, so the tunnel's own failure proves nothing.
-func (p *Proxy) confirmThroughTunnel(target kube.Target) error {
-	if _, known := p.silent.Load(target.Server); known {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(p.ctx, answerLimit)
-	defer cancel()
-	_, err := target.Status(ctx, credential.Credential{}, "/version")
-	failed, isTunnel := errors.AsType[*tunnel.Error](err)
-	switch {
-	case isTunnel && failed.Unreachable:
-		p.silent.Store(target.Server, true)
-		return nil
-	case err == nil || is[*tls.CertificateVerificationError](err):
-		return fmt.Errorf("%s still answers", target.Server)
-	}
-	return fmt.Errorf("its address could not be checked: %w", err)
-}
-
-func (p *Proxy) askedAs() string {
-	if name := p.principalOf(credential.Credential{}); name != "" {
-		return ", for the identity" + source.Aside(name)
-	}
-	return ""
 }
 
 func deleted(cause error) error {
 	return credential.Errorf(credential.NotFound, "%w; %w", cause, ErrDeleted).WithHint(stateRmHint)
 }
 
-// isSilent tries target for up to limit: once, or with insist again and again.
-func (p *Proxy) isSilent(target kube.Target, limit time.Duration, insist bool) bool {
+// requireSilent tries target for up to limit: once, or with insist again and again.
+func (p *Proxy) requireSilent(target kube.Target, limit time.Duration, insist bool) error {
 	if _, known := p.silent.Load(target.Server); known {
-		return true
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(p.ctx, limit)
 	defer cancel()
-	for retry := (web.Retry{Longest: time.Second}); !p.answers(ctx, target); {
+	for retry := (web.Retry{Longest: time.Second}); ; {
+		if err := cmp.Or(p.checkSilent(ctx, target), p.ctx.Err()); err != nil {
+			return err
+		}
 		if !insist || !retry.Wait(ctx) {
-			if p.ctx.Err() == nil {
-				p.silent.Store(target.Server, true)
-			}
-			return p.ctx.Err() == nil
+			p.silent.Store(target.Server, true)
+			return p.ctx.Err()
 		}
 	}
-	return false
 }
 
-// answers sends no credential. Any sign of a server counts, even a certificate that does not verify.
-func answers(ctx context.Context, target kube.Target) bool {
+// checkSilent returns nil only if no server is at target. It sends no credential, and any sign of a server counts,
+// even a certificate that does not verify. A proxy or tunnel must itself work, and report that it cannot connect.
+func checkSilent(ctx context.Context, target kube.Target) error {
 	server, urlErr := target.URL()
 	transport, err := target.Transport(credential.Credential{})
-	if urlErr != nil || err != nil {
-		return true
+	if err := cmp.Or(urlErr, err); err != nil {
+		return err
 	}
+	defer transport.CloseIdleConnections()
+	answers := fmt.Errorf("%s still answers", target.Server)
 	if target.IsDirect() {
-		conn, err := transport.DialContext(
-			ctx,
-			"tcp",
-			net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")),
-		)
-		if err == nil {
+		address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
+		if conn, err := transport.DialContext(ctx, "tcp", address); err == nil {
 			_ = conn.Close()
+			return answers
 		}
-		return err == nil
+		return nil
 	}
-	// A proxy may accept a connection that leads nowhere.
-	_, err = target.Status(ctx, credential.Credential{}, "/version")
-	alert, isNetwork := errors.AsType[*net.OpError](err)
-	return err == nil || is[*tls.CertificateVerificationError](err) || isNetwork && alert.Op == "remote error"
+	var proxyStatus atomic.Int64
+	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, r *http.Response) error {
+		proxyStatus.Store(int64(r.StatusCode))
+		return nil
+	}
+	_, err = kube.Probe(ctx, transport, server, "/version", "")
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	tunnelErr, isTunnel := errors.AsType[*tunnel.Error](err)
+	switch {
+	case err == nil || is[*tls.CertificateVerificationError](err) || isNetwork && network.Op == "remote error":
+		return answers
+	case isTunnel && tunnelErr.Unreachable, proxyStatus.Load() >= http.StatusInternalServerError,
+		isNetwork && network.Op == "socks connect":
+		return nil
+	}
+	return fmt.Errorf("its address could not be checked: %w", err)
 }
 
 // emptyDiscovery lets the providers get as far as finding that an object is gone.
@@ -165,7 +149,7 @@ func answerEmpty(req *http.Request, deleted error) (*http.Response, error) {
 	case isLookup:
 		return recordList(wanted, ""), nil
 	case !fromTerraform(req) || parsePath(req.URL.Path).resource != "":
-		return statusAnswer(http.StatusNotFound, deleted.Error()), nil
+		return statusAnswer(http.StatusNotFound, WithNextStep(deleted)), nil
 	case isDocument && (fromKubectlProvider(req) || fromHelmProvider(req)):
 		return jsonAnswer(http.StatusOK, []byte(document)), nil
 	}

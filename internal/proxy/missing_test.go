@@ -19,7 +19,7 @@ func missing(s *state) { s.locateErr = failure(credential.NotFound) }
 func TestMissingClusterIsAnErrorWithBothNextSteps(t *testing.T) {
 	inWorld(t, Config{}, func(_ *testing.T, w *world) {
 		w.set(missing)
-		for _, says := range []string{"for the identity (alice)", "correct the settings", "KUBETOKEN_IF_MISSING=empty"} {
+		for _, says := range []string{"the cloud says 13", "correct the settings", "KUBETOKEN_IF_MISSING=empty"} {
 			w.expect(http.MethodDelete, configMap, 502, says)
 			w.client(kubectlProvider).expect(http.MethodGet, "/api", 502, says)
 		}
@@ -92,25 +92,29 @@ func TestDeletedClusterLooksEmpty(t *testing.T) {
 	})
 }
 
-func TestAnyServerCountsAsAnAnswer(t *testing.T) {
+func TestOnlyAnAddressWithNoServerIsSilent(t *testing.T) {
 	const name = "private.cluster.test"
 	server, closed := testkit.NewServer(t, http.NotFoundHandler()), testkit.NewServer(t, http.NotFoundHandler())
 	closed.Close()
-	leadingTo := func(s *testkit.Server) credential.Cluster {
-		proxy := testkit.ConnectProxy(t, name+":443", strings.TrimPrefix(s.URL, "https://"))
-		return credential.Cluster{Server: "https://" + name, ProxyURL: proxy}
-	}
+	via := func(proxy string) credential.Cluster { return credential.Cluster{Server: "https://" + name, ProxyURL: proxy} }
+	live, dead := strings.TrimPrefix(server.URL, "https://"), strings.TrimPrefix(closed.URL, "https://")
+	proxySaying := func(status int) string { return testkit.NewPlainServer(t, reply(status, "")).URL }
 	for what, c := range map[string]struct {
 		credential.Cluster
-		want bool
+		says string
 	}{
-		"an unknown CA":             {credential.Cluster{Server: server.URL}, true},
-		"a closed port":             {credential.Cluster{Server: closed.URL}, false},
-		"a server behind a proxy":   {leadingTo(server), true},
-		"a proxy that finds no one": {leadingTo(closed), false},
+		"an unknown CA":              {credential.Cluster{Server: server.URL}, "still answers"},
+		"a closed port":              {credential.Cluster{Server: closed.URL}, ""},
+		"a server behind a proxy":    {via(testkit.ConnectProxy(t, name+":443", live)), "still answers"},
+		"a proxy that finds no one":  {via(proxySaying(http.StatusBadGateway)), ""},
+		"the same over SOCKS":        {via(testkit.SOCKSProxy(t, name+":443", dead)), ""},
+		"a proxy that wants a login": {via(proxySaying(http.StatusProxyAuthRequired)), "could not be checked"},
+		"a proxy that is down":       {via("http://" + dead), "could not be checked"},
+		"a SOCKS proxy that is down": {via("socks5://" + dead), "could not be checked"},
 	} {
-		if got := answers(t.Context(), kube.Target{Cluster: c.Cluster}); got != c.want {
-			t.Errorf("%s: got %t", what, got)
+		err := checkSilent(t.Context(), kube.Target{Cluster: c.Cluster})
+		if (err == nil) != (c.says == "") || err != nil && !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%s: got %v", what, err)
 		}
 	}
 }

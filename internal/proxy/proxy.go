@@ -82,7 +82,7 @@ type Config struct {
 type Proxy struct {
 	config  Config
 	connect func(kube.Target, credential.Credential) (*upstream, error)
-	answers func(context.Context, kube.Target) bool
+	checkSilent func(context.Context, kube.Target) error
 
 	// ctx ends at Close, and with it the backend's work and every connection to the cluster.
 	ctx     context.Context
@@ -101,7 +101,7 @@ type Proxy struct {
 
 // New asks the backend nothing until the first request. The backend's contexts carry ctx's values.
 func New(ctx context.Context, config Config) *Proxy {
-	p := &Proxy{config: config, answers: answers}
+	p := &Proxy{config: config, checkSilent: checkSilent}
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	p.connect = func(target kube.Target, cred credential.Credential) (*upstream, error) {
 		if config.Via.Dial != nil {
@@ -143,8 +143,8 @@ func is[T error](err error) bool {
 	return ok
 }
 
-// withHint adds a next step after those that err has.
-func withHint(err error, hint string) error {
+// WithHint adds a next step after those that err has.
+func WithHint(err error, hint string) error {
 	if own := credential.HintOf(err); own != "" {
 		hint = own + "; " + hint
 	}

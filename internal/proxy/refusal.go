@@ -54,7 +54,7 @@ func (p *Proxy) explainForbidden(resp *http.Response, used *route) {
 	note := credential.Errorf(credential.Denied, "%s: the cluster answers with HTTP 403 to this identity%s",
 		p.config.Label, source.Aside(p.principalOf(used.cred))).
 		WithHint("if the identity lacks a grant, %s", source.WhoamiHint)
-	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + ownMessage(withNextStep(p.explain(note))) + ")"
+	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + ownMessage(WithNextStep(p.explain(note))) + ")"
 	resp.Header.Set("Content-Type", "application/json")
 	resp.Header.Del("Content-Encoding")
 	setBody(resp, encodeStatus(resp.StatusCode, message))

@@ -133,7 +133,7 @@ func (x *exchange) connectionFailed(cause error, connected bool) error {
 		return fmt.Errorf("%w; the cluster may have acted on the request, so it was not repeated", err)
 	// The failure of a proxy or tunnel says nothing about the cluster.
 	case x.config.Inline && !x.config.EmptyIfMissing && x.via.target.IsDirect() && isNetwork && dial.Op == "dial":
-		return withHint(err, deletedHint)
+		return WithHint(err, deletedHint)
 	}
 	return err
 }

@@ -5,12 +5,16 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 )
 
 var heldSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 // Shell returns the user's own.
 func Shell() string { return cmp.Or(os.Getenv("COMSPEC"), "cmd.exe") }
+
+// checkStartUpFiles checks nothing: cmd.exe has none.
+func checkStartUpFiles(*exec.Cmd, time.Duration) error { return nil }
 
 // relay has nothing to pass on: Windows sends Ctrl-C, and a console's closing, to every process on it.
 type relay struct{}

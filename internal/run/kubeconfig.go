@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
@@ -19,17 +17,6 @@ import (
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 )
-
-// overriding are the variables with which Terraform's providers, Helm or kubectl would
-// pass over the kubeconfig, or mix another cluster's settings into it.
-var overriding = []string{
-	"KUBE_CONFIG", "KUBE_CONFIG_PATHS", "KUBE_LOAD_CONFIG_FILE", "KUBE_IN_CLUSTER_CONFIG",
-	"KUBE_CTX", "KUBE_CTX_AUTH_INFO", "KUBE_CTX_CLUSTER",
-	"KUBE_HOST", "KUBE_INSECURE", "KUBE_TLS_SERVER_NAME", "KUBE_CLUSTER_CA_CERT_DATA", "KUBE_PROXY_URL",
-	"KUBE_TOKEN", "KUBE_USER", "KUBE_PASSWORD", "KUBE_CLIENT_CERT_DATA", "KUBE_CLIENT_KEY_DATA",
-	"HELM_KUBEAPISERVER", "HELM_KUBECAFILE", "HELM_KUBECONTEXT", "HELM_KUBETOKEN",
-	"HELM_KUBEINSECURE_SKIP_TLS_VERIFY", "HELM_KUBETLS_SERVER_NAME", "KUBERNETES_MASTER",
-}
 
 // withKubeconfig runs cmd with a kubeconfig that exists only meanwhile.
 func withKubeconfig(cmd *exec.Cmd, call *auth.Call, private *proxy.Private) (ending, error) {
@@ -48,18 +35,17 @@ func withKubeconfig(cmd *exec.Cmd, call *auth.Call, private *proxy.Private) (end
 	if err := writeKubeconfig(path, call, private); err != nil {
 		return ending{}, fmt.Errorf("cannot write the kubeconfig: %w", err)
 	}
-	environ := slices.DeleteFunc(call.Env().List(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(overriding, strings.ToUpper(name))
-	})
-	// kubectl caches discovery by port, so each run would leave a folder in HOME. Of equal names, the last counts.
-	cmd.Env = slices.Concat([]string{"KUBECACHEDIR=" + filepath.Join(dir, "cache")}, environ,
-		[]string{"KUBECONFIG=" + path, "KUBE_CONFIG_PATH=" + path})
+	cmd.Env = commandEnvironment(call.Env(), path, contextName(call), private.URL)
+	if err := checkStartUpFiles(cmd, call.Timeout); err != nil {
+		return ending{}, err
+	}
 	return supervise(cmd, signals)
 }
 
+func contextName(call *auth.Call) string { return call.Definition.Name + "-" + call.Cluster }
+
 func writeKubeconfig(path string, call *auth.Call, private *proxy.Private) error {
-	name := call.Definition.Name + "-" + call.Cluster
+	name := contextName(call)
 	config := api.Config{
 		CurrentContext: name,
 		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: call.Namespace()}},

@@ -5,6 +5,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -28,7 +30,7 @@ type Options struct {
 }
 
 // Command returns the command's exit code. The error says why it did not start,
-// or that it claimed success although a request of its had to be failed.
+// or that it exited with 0 although one of its requests failed.
 func Command(ctx context.Context, o Options) (code int, err error) {
 	cmd, err := prepare(o.Command)
 	if err != nil {
@@ -65,11 +67,18 @@ func Command(ctx context.Context, o Options) (code int, err error) {
 	if ended.interrupted && os.Getpid() != 1 {
 		host.EndBy(os.Interrupt)
 	}
-	if failure := firstFailure.Load(); failure != nil && ended.code == 0 && err == nil {
-		return 0, fmt.Errorf("the command exited with 0, but a request of its had failed: %w", *failure)
+	switch failure := firstFailure.Load(); {
+	case failure == nil || err != nil:
+	case ended.code == 0:
+		return 0, fmt.Errorf("the command exited with 0, but one of its requests failed: %w", *failure)
+	default:
+		// The command may have hidden the cause, as the helm provider does in an install.
+		warn(fmt.Errorf("one of the command's requests failed: %w", *failure))
 	}
 	return ended.code, err
 }
+
+func warn(err error) { fmt.Fprintln(os.Stderr, "kubetoken:", redact.Line(proxy.WithNextStep(err))) }
 
 // connect has a person log in while the terminal is still free, and checks the cluster.
 func (o Options) connect(parent context.Context, call *auth.Call, p *proxy.Proxy) error {
@@ -84,21 +93,20 @@ func (o Options) connect(parent context.Context, call *auth.Call, p *proxy.Proxy
 		if cred, err = call.Credential(ctx, time.Time{}); err == nil {
 			p.Renew(proxy.Findings{Target: &target, Credential: &cred})
 		}
-	} else if credential.KindOf(err) == credential.NotFound && call.EmptyIfMissing() {
-		return nil
 	}
 	switch {
 	case o.NoCheck && !call.NeedsPerson(ctx, err):
 		return nil
-	case err == nil:
+	// Only the proxy decides whether a missing cluster was deleted.
+	case err == nil || credential.KindOf(err) == credential.NotFound:
 		err = p.Check(parent)
 	}
+	if errors.Is(err, proxy.ErrDeleted) {
+		warn(err)
+		return nil
+	}
 	if kind := credential.KindOf(err); kind == credential.NotFound || kind == credential.NotReady {
-		hint := "--no-check starts a command that creates the cluster"
-		if own := credential.HintOf(err); own != "" {
-			hint = own + "; " + hint
-		}
-		return credential.Errorf(kind, "%w", err).WithHint("%s", hint)
+		return proxy.WithHint(err, "--no-check starts a command that creates the cluster")
 	}
 	return err
 }
