@@ -31,7 +31,7 @@ func ticketFor(t *testing.T, r *registry, n int) string {
 	return response.Ticket
 }
 
-func TestFullRegistryForgetsWhatIsLeastMissed(t *testing.T) {
+func TestFullRegistryRemovesTheLeastRecentlyUsed(t *testing.T) {
 	withRegistry(t, func(t *testing.T, r *registry) {
 		busy, connected, left := ticketFor(t, r, -1), ticketFor(t, r, -2), ticketFor(t, r, -3)
 		r.enter(busy, nil)

@@ -16,7 +16,8 @@ func withBrokenAPI(apis, changed string) http.HandlerFunc {
 			fmt.Fprint(w, apis)
 		case path.resource == "apiservices":
 			fmt.Fprintf(w, `{"metadata":{"name":%q,"creationTimestamp":"2026-01-01T10:00:00Z"},"status":{"conditions":`+
-				`[{"type":"Available","status":"False","lastTransitionTime":"2026-01-01T%s:00Z"}]}}`, path.name, changed)
+				`[{"type":"Available","status":"False","lastTransitionTime":"2026-01-01T%s:00Z"}]}}`,
+				path.name, changed)
 		default:
 			reply(503, "unavailable")(w, r)
 		}

@@ -28,7 +28,9 @@ func TestMissingClusterIsAnErrorWithBothNextSteps(t *testing.T) {
 
 func TestKnownAddressThatAnswersIsNotDeleted(t *testing.T) {
 	last := &kube.Target{Cluster: credential.Cluster{Server: "first"}}
-	for name, config := range map[string]Config{"endpoint": {Endpoint: "first"}, "last": {LastAddress: last}, "own": {}} {
+	for name, config := range map[string]Config{
+		"endpoint": {Endpoint: "first"}, "last": {LastAddress: last}, "own": {},
+	} {
 		t.Run(name, func(t *testing.T) {
 			config.EmptyIfMissing = true
 			inWorld(t, config, func(_ *testing.T, w *world) {
