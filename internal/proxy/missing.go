@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -125,10 +127,16 @@ func checkSilent(ctx context.Context, target kube.Target) error {
 	case err == nil || is[*tls.CertificateVerificationError](err) || isNetwork && network.Op == "remote error":
 		return answers
 	case isTunnel && tunnelErr.Unreachable, proxyStatus.Load() >= http.StatusInternalServerError,
-		isNetwork && network.Op == "socks connect":
+		isNetwork && network.Op == "socks connect" && isSOCKSUnreachable(network.Err):
 		return nil
 	}
 	return fmt.Errorf("its address could not be checked: %w", err)
+}
+
+// isSOCKSUnreachable leaves out a failed login and a forbidden address. net/http gives the reply only as text.
+func isSOCKSUnreachable(reply error) bool {
+	return slices.ContainsFunc([]string{"unreachable", "connection refused", "TTL expired", "general SOCKS"},
+		func(text string) bool { return strings.Contains(reply.Error(), text) })
 }
 
 // emptyDiscovery lets the providers get as far as finding that an object is gone.

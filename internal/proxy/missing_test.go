@@ -98,9 +98,11 @@ func TestOnlyAnAddressWithNoServerIsSilent(t *testing.T) {
 	const name = "private.cluster.test"
 	server, closed := testkit.NewServer(t, http.NotFoundHandler()), testkit.NewServer(t, http.NotFoundHandler())
 	closed.Close()
-	via := func(proxy string) credential.Cluster { return credential.Cluster{Server: "https://" + name, ProxyURL: proxy} }
+	via := func(proxy string) credential.Cluster {
+		return credential.Cluster{Server: "https://" + name, ProxyURL: proxy}
+	}
 	live, dead := strings.TrimPrefix(server.URL, "https://"), strings.TrimPrefix(closed.URL, "https://")
-	proxySaying := func(status int) string { return testkit.NewPlainServer(t, reply(status, "")).URL }
+	wantsLogin := testkit.NewPlainServer(t, reply(http.StatusProxyAuthRequired, "")).URL
 	for what, c := range map[string]struct {
 		credential.Cluster
 		says string
@@ -108,9 +110,9 @@ func TestOnlyAnAddressWithNoServerIsSilent(t *testing.T) {
 		"an unknown CA":              {credential.Cluster{Server: server.URL}, "still answers"},
 		"a closed port":              {credential.Cluster{Server: closed.URL}, ""},
 		"a server behind a proxy":    {via(testkit.ConnectProxy(t, name+":443", live)), "still answers"},
-		"a proxy that finds no one":  {via(proxySaying(http.StatusBadGateway)), ""},
+		"a proxy that finds no one":  {via(testkit.ConnectProxy(t, name+":443", dead)), ""},
 		"the same over SOCKS":        {via(testkit.SOCKSProxy(t, name+":443", dead)), ""},
-		"a proxy that wants a login": {via(proxySaying(http.StatusProxyAuthRequired)), "could not be checked"},
+		"a proxy that wants a login": {via(wantsLogin), "could not be checked"},
 		"a proxy that is down":       {via("http://" + dead), "could not be checked"},
 		"a SOCKS proxy that is down": {via("socks5://" + dead), "could not be checked"},
 	} {

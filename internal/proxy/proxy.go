@@ -80,8 +80,8 @@ type Config struct {
 
 // Proxy is an http.Handler for requests that Guard has let in.
 type Proxy struct {
-	config  Config
-	connect func(kube.Target, credential.Credential) (*upstream, error)
+	config      Config
+	connect     func(kube.Target, credential.Credential) (*upstream, error)
 	checkSilent func(context.Context, kube.Target) error
 
 	// ctx ends at Close, and with it the backend's work and every connection to the cluster.

@@ -17,7 +17,7 @@ func ConnectProxy(t testing.TB, private, address string) string {
 	return NewPlainServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		client, _, err := http.NewResponseController(w).Hijack()
 		if err == nil {
-			tunnel(t, client, r.Host == private, address, "HTTP/1.1 200 OK\r\n\r\n")
+			tunnel(t, client, r.Host == private, address, "HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.1 502 Bad Gateway\r\n\r\n")
 		}
 	})).URL
 }
@@ -34,7 +34,7 @@ func SOCKSProxy(t testing.TB, private, address string) string {
 			}
 			go func() {
 				tunnel(t, client, socksDestination(client) == private, address,
-					"\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00")
+					"\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00", "\x05\x04\x00\x01\x00\x00\x00\x00\x00\x00")
 			}()
 		}
 	}()
@@ -54,7 +54,7 @@ func socksDestination(client net.Conn) string {
 	return fmt.Sprintf("%s:%d", name, binary.BigEndian.Uint16(read(2)))
 }
 
-func tunnel(t testing.TB, client net.Conn, allowed bool, address, greeting string) {
+func tunnel(t testing.TB, client net.Conn, allowed bool, address, greeting, unreachable string) {
 	defer client.Close()
 	if !allowed {
 		t.Error("the proxy was asked for another host")
@@ -62,6 +62,7 @@ func tunnel(t testing.TB, client net.Conn, allowed bool, address, greeting strin
 	}
 	server, err := web.Dial(t.Context(), "tcp", address)
 	if err != nil {
+		_, _ = io.WriteString(client, unreachable)
 		return
 	}
 	defer server.Close()
