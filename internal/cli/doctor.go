@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kubetoken/kubetoken/internal/cmdline"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/fix"
 )
@@ -33,7 +35,7 @@ It exits with 1 if the configuration has a fault.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if request.Dir = append(args, ".")[0]; !cmd.Flags().Changed("cure") {
-				request.Cure = ""
+				request.Method = ""
 			}
 			if request.Machine, err = doctor.ThisMachine(flagsOf(cmd.Root())); err != nil {
 				return err
@@ -46,22 +48,23 @@ It exits with 1 if the configuration has a fault.`,
 		},
 	}
 	cmd.Flags().BoolVar(&request.Fix, "fix", false, "apply the complete fixes, and show the diff")
-	choiceFlag(cmd, &request.Cure, "cure", "",
-		"what cures a host that a plan does not know; the broker if required_version rules the provider out",
+	choiceFlag(cmd, &request.Method, "cure", "",
+		"how to fix a host that is unknown during a plan; the default is broker if required_version is below 1.10",
 		fix.Provider, fix.Broker)
 	cmd.Flags().BoolVar(&request.Recursive, "recursive", false, "examine each root module beneath DIR")
 	choiceFlag(cmd, &output, "output", "o", "what to print", "text", "json")
 	return cmd
 }
 
-func flagsOf(root *cobra.Command) func(command string) *pflag.FlagSet {
-	return func(command string) *pflag.FlagSet {
+func flagsOf(root *cobra.Command) func(command string) []source.Option {
+	return func(command string) (options []source.Option) {
 		for _, cmd := range root.Commands() {
 			if cmd.Name() == command {
-				return cmd.Flags()
+				options = []source.Option{{Name: "help", Short: "h", Type: source.Bool}}
+				cmd.Flags().VisitAll(func(flag *pflag.Flag) { options = append(options, cmdline.OptionOf(flag)) })
 			}
 		}
-		return nil
+		return options
 	}
 }
 

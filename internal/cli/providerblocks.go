@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 )
 
-// printProviderBlocks is `kubeconfig -o provider`. It needs neither the network nor the cluster.
+// printProviderBlocks is `kubeconfig -o provider`. The cluster need not exist.
 func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Request, alias string) error {
 	if r.Broker && r.Has("broker") {
 		return usageError(cmd, errors.New("-o provider needs no broker; for the broker's blocks, use -o terraform"))
@@ -35,8 +35,14 @@ func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Requ
 		return err
 	}
 	r = pinned.Request
+	if missing, _ := r.MissingPlace(); len(missing) > 0 && !pinned.FollowsFile {
+		return usageError(cmd, fmt.Errorf("give --%s: the provider needs it to tell this cluster from others "+
+			"with the same name", missing[0]))
+	}
 	connection := block.Connection{
-		Name: block.Identifier(cmp.Or(alias, call.Cluster)), Aliased: alias != "",
+		Comment: "If this configuration creates the cluster, add these two lines:\n" +
+			"cluster_endpoint = THE_CLUSTERS_ENDPOINT\ndepends_on       = [ITS_NODES_AND_ACCESS_GRANTS]",
+		Name:    block.Identifier(cmp.Or(alias, call.Cluster)),
 		Cluster: block.Source(r.Definition.Name, sourceAttributes(r)), Env: map[string]block.Expr{},
 	}
 	for name, value := range pinned.Variables {
@@ -45,16 +51,23 @@ func printProviderBlocks(ctx context.Context, cmd *cobra.Command, r request.Requ
 	if r.Has("no-cache") && r.NoCache {
 		connection.Env["KUBETOKEN_NO_CACHE"] = block.String("true")
 	}
-	if r.Has("timeout") {
-		connection.Timeout = block.String(r.Timeout.String())
+	for _, setting := range [][2]string{
+		{"timeout", r.Value("timeout")}, {"cluster_proxy", r.ClusterProxy}, {"ssh_host_key", r.SSHHostKey},
+	} {
+		if setting[1] != "" {
+			connection.Settings = append(
+				connection.Settings,
+				block.Item{Name: setting[0], Value: block.String(setting[1])},
+			)
+		}
 	}
-	if r.ClusterProxy != "" {
-		connection.ClusterProxy = block.String(r.ClusterProxy)
+	if r.SSHKeyFile != "" {
+		connection.Settings = append(connection.Settings, block.Item{Name: "ssh_key", Value: block.File(r.SSHKeyFile)})
 	}
 	if pinned.FollowsFile {
 		say(cmd.ErrOrStderr(), followsFileNote)
 	}
-	_, err = fmt.Fprint(cmd.OutOrStdout(), connection.Whole())
+	_, err = fmt.Fprint(cmd.OutOrStdout(), connection.Whole(alias))
 	return err
 }
 

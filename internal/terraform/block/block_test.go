@@ -76,39 +76,30 @@ func TestTofuFmtChangesNothing(t *testing.T) {
 	s.Run("tofu", "fmt", "-check", "-diff", s.Write("main.tf", text)).OK()
 }
 
-func TestConnectionBlocks(t *testing.T) {
-	c := Connection{
-		Name: Identifier("1.prod"), ClusterID: "kind_cluster.this.id", Timeout: String("5m"),
-		Cluster: Source("eks", Body{{Name: Attribute("--role-arn"), Value: List("var.role")}}),
-	}
-	got := c.String() + c.Through(Provider{Name: "helm", Syntax: Helm3, Host: "old"}).String() +
-		c.Through(Provider{Name: "helm", Syntax: Helm2, Exec: Exec{Command: "old"}}).String()
+func TestConnectionHasTheOneForm(t *testing.T) {
+	got := Connection{
+		Name: Identifier("1.prod"), Cluster: Source("eks", Body{{Name: Attribute("--role-arn"), Value: "var.role"}}),
+		Endpoint: "module.eks.cluster_endpoint", DependsOn: List("module.eks"),
+		Settings: Body{{Name: "timeout", Value: String("5m")}}, Env: map[string]Expr{"AWS_PROFILE": String("a")},
+	}.String()
 	want := `resource "kubetoken_cluster" "cluster_1_prod" {
-  cluster_id = kind_cluster.this.id
   eks = {
-    role_arn = [var.role]
+    role_arn = var.role
   }
+  cluster_endpoint = module.eks.cluster_endpoint
+  depends_on       = [module.eks]
 }
 
 provider "kubetoken" {
   alias   = "cluster_1_prod"
   cluster = kubetoken_cluster.cluster_1_prod
   timeout = "5m"
-}
-
-ephemeral "kubetoken_connection" "cluster_1_prod" {
-  provider = kubetoken.cluster_1_prod
-}
-provider "helm" {
-  kubernetes = ephemeral.kubetoken_connection.cluster_1_prod
-}
-provider "helm" {
-  kubernetes {
-    host                   = ephemeral.kubetoken_connection.cluster_1_prod.host
-    cluster_ca_certificate = ephemeral.kubetoken_connection.cluster_1_prod.cluster_ca_certificate
-    token                  = ephemeral.kubetoken_connection.cluster_1_prod.token
+  env = {
+    AWS_PROFILE = "a"
   }
 }
+
+ephemeral "kubetoken_connection" "cluster_1_prod" { provider = kubetoken.cluster_1_prod }
 `
 	if got != want {
 		t.Fatalf("got\n%s\nwant\n%s", got, want)

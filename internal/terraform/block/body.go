@@ -19,7 +19,12 @@ type Item struct {
 	Object bool
 	// Keep writes a block even if its Body is empty.
 	Keep bool
+	// Comment is written above the item, and may have several lines.
+	Comment string
 }
+
+// IsEmpty is true of an item with neither Value nor Body.
+func (item Item) IsEmpty() bool { return item.Value == "" && len(item.Body) == 0 }
 
 // String renders the items, each line ended.
 func (body Body) String() string {
@@ -30,6 +35,9 @@ func (body Body) String() string {
 
 func (body Body) write(text *strings.Builder) {
 	for _, item := range body {
+		for line := range strings.Lines(item.Comment) {
+			text.WriteString("# " + strings.TrimSuffix(line, "\n") + "\n")
+		}
 		switch {
 		case item.Value != "":
 			text.WriteString(item.Name + " = " + string(item.Value) + "\n")

@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/spf13/pflag"
 )
 
 // ProviderSource is the kubetoken provider's address in required_providers.
@@ -16,19 +14,20 @@ func Attribute(flag string) string {
 	return strings.ReplaceAll(strings.TrimPrefix(flag, "--"), "-", "_")
 }
 
-// Connection is one cluster's blocks for the kubetoken provider.
+// Connection is one cluster's blocks for the kubetoken provider: a kubetoken_cluster, a provider block with an alias,
+// and a kubetoken_connection.
 type Connection struct {
-	// Name labels the ephemeral resource and, if there is one, the kubetoken_cluster. It must be an identifier.
+	// Name labels both resources, and is the provider's alias. It must be an identifier.
 	Name string
-	// Aliased gives the provider block the alias Name, as each cluster but one needs.
-	Aliased bool
-	// Cluster says which: a Source, or kubeconfig. With ClusterID it may be host, token and so on.
-	Cluster Body
-	// ClusterID moves Cluster into a kubetoken_cluster, which remembers it through a plan that makes it unknown.
-	ClusterID Expr
+	// Cluster is a Source, a kubeconfig, or a host with its credential. It is kept in the state.
+	Cluster                        Body
+	Endpoint, ClusterID, DependsOn Expr
+	// Comment goes at the end of the kubetoken_cluster.
+	Comment string
 
-	Endpoint, Timeout, ClusterProxy Expr
-	Env                             map[string]Expr
+	// Settings, such as timeout, and Env go into the provider block, which is not kept in the state.
+	Settings Body
+	Env      map[string]Expr
 }
 
 // Source is a source's object. Its items are named by Attribute, and a flag that can be repeated takes a list.
@@ -36,83 +35,53 @@ func Source(name string, attributes Body) Body {
 	return Body{{Name: Attribute(name), Body: attributes, Object: true}}
 }
 
-// Attributes returns the flags that were set, for Source.
-func Attributes(flags *pflag.FlagSet) (body Body) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || flag.Hidden {
-			return
-		}
-		value := String(flag.Value.String())
-		if list, ok := flag.Value.(pflag.SliceValue); ok {
-			value = List(Strings(list.GetSlice()...)...)
-		} else if flag.Value.Type() == "bool" {
-			value = Expr(flag.Value.String())
-		}
-		body = append(body, Item{Name: Attribute(flag.Name), Value: value})
-	})
-	return body
+// Resource renders the kubetoken_cluster. It has no provider argument: the aliased block refers to the resource, so
+// selecting that block would be a cycle.
+func (c Connection) Resource() string {
+	return Body{{Name: `resource "kubetoken_cluster" ` + string(String(c.Name)), Body: slices.Concat(c.Cluster, Body{
+		{Name: "cluster_endpoint", Value: c.Endpoint},
+		{Name: "cluster_id", Value: c.ClusterID},
+		{Name: "depends_on", Value: c.DependsOn},
+		{Comment: c.Comment},
+	})}}.String()
 }
 
-// String renders the kubetoken_cluster if there is one, the provider block, and the ephemeral resource.
+// String renders all three blocks.
 func (c Connection) String() string {
-	label, cluster := string(String(c.Name)), c.Cluster
-	var blocks []string
-	if c.ClusterID != "" {
-		// It has no `provider`: an aliased block that refers to it would make a cycle.
-		blocks = append(blocks, Body{{
-			Name: `resource "kubetoken_cluster" ` + label,
-			Body: slices.Concat(Body{{Name: "cluster_id", Value: c.ClusterID}}, c.Cluster),
-		}}.String())
-		cluster = Body{{Name: "cluster", Value: Expr("kubetoken_cluster." + c.Name)}}
-	}
-	var alias, provider Body
-	if c.Aliased || c.ClusterID != "" {
-		alias = Body{{Name: "alias", Value: String(c.Name)}}
-		provider = Body{{Name: "provider", Value: Expr("kubetoken." + c.Name)}}
-	}
-	settings := Body{
-		{Name: "cluster_endpoint", Value: c.Endpoint},
-		{Name: "cluster_proxy", Value: c.ClusterProxy},
-		{Name: "timeout", Value: c.Timeout},
-		envItem(c.Env),
-	}
-	return strings.Join(append(blocks,
-		Body{{Name: `provider "kubetoken"`, Body: slices.Concat(alias, cluster, settings)}}.String(),
-		Body{{Name: `ephemeral "kubetoken_connection" ` + label, Body: provider, Keep: true}}.String(),
-	), "\n")
+	provider := slices.Concat(Body{
+		{Name: "alias", Value: String(c.Name)}, {Name: "cluster", Value: Expr("kubetoken_cluster." + c.Name)},
+	}, c.Settings, Body{Env(c.Env)})
+	return c.Resource() + "\n" + Body{{Name: `provider "kubetoken"`, Body: provider}}.String() + "\n" +
+		`ephemeral "kubetoken_connection" ` + string(String(c.Name)) + " { provider = kubetoken." + c.Name + " }\n"
 }
 
 // Reference is the ephemeral resource's address.
 func (c Connection) Reference() Expr { return Expr("ephemeral.kubetoken_connection." + c.Name) }
 
-// Through returns p, connected through c in place of its own host, CA and plugin.
-func (c Connection) Through(p Provider) Provider {
-	through := Provider{Name: p.Name, Alias: p.Alias, Syntax: p.Syntax, Settings: p.Settings}
-	if p.Syntax == Helm3 && len(p.Connection) == 0 {
-		through.Settings = slices.Concat(p.Settings, Body{{Name: "kubernetes", Value: c.Reference()}})
-		through.Syntax = Flat
-		return through
+// Through returns the settings with which a provider uses a kubetoken_connection.
+func Through(connection Expr) (settings Body) {
+	for _, name := range []string{"host", "cluster_ca_certificate", "token"} {
+		settings = append(settings, Item{Name: name, Value: connection + Expr("."+name)})
 	}
-	through.Host, through.CA = c.Reference()+".host", c.Reference()+".cluster_ca_certificate"
-	through.Connection = slices.Concat(Body{{Name: "token", Value: c.Reference() + ".token"}}, p.Connection)
-	return through
+	return settings
 }
 
-// Whole renders all that a new folder needs: the requirement, c, and the kubernetes and helm providers.
-func (c Connection) Whole() string {
-	var alias string
-	if c.Aliased {
-		alias = c.Name
-	}
-	requirement := Body{{Name: "terraform", Body: Body{{Name: "required_providers", Body: Body{
+// Requirement is a terraform block that requires the kubetoken provider.
+func Requirement() Item {
+	return Item{Name: "terraform", Body: Body{{Name: "required_providers", Body: Body{
 		{Name: "kubetoken", Value: "{ source = " + String(ProviderSource) + " }"},
-	}}}}}
+	}}}}
+}
+
+// Whole renders all that a new folder needs: the requirement, c, and the kubernetes and helm 3 providers.
+// Those two providers get an alias unless it is empty.
+func (c Connection) Whole(alias string) string {
 	return strings.Join([]string{
 		"# A module has one required_providers block. If yours has one already, move this entry there.\n" +
-			requirement.String(),
+			Body{Requirement()}.String(),
 		c.String(),
-		c.Through(Provider{Name: "kubernetes", Alias: alias}).String(),
-		c.Through(Provider{Name: "helm", Alias: alias, Syntax: Helm3}).String(),
+		Provider{Name: "kubernetes", Alias: alias, Settings: Through(c.Reference())}.String(),
+		Provider{Name: "helm", Alias: alias, Settings: Body{{Name: "kubernetes", Value: c.Reference()}}}.String(),
 	}, "\n")
 }
 
@@ -130,7 +99,8 @@ func Identifier(name string) string {
 	return name
 }
 
-func envItem(variables map[string]Expr) Item {
+// Env is an env attribute, with the variables in order.
+func Env(variables map[string]Expr) Item {
 	env := Item{Name: "env", Object: true}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		env.Body = append(env.Body, Item{Name: Key(name), Value: variables[name]})

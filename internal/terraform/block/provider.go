@@ -78,5 +78,5 @@ func (e Exec) Body() Body {
 	if len(e.Args) > 0 {
 		body = append(body, Item{Name: "args", Value: List(e.Args...)})
 	}
-	return append(body, envItem(e.Env))
+	return append(body, Env(e.Env))
 }

@@ -1,7 +1,7 @@
 // Package config reads a Terraform or OpenTofu configuration without running anything: its
 // files and modules, the values that the files alone decide, and where the others come from.
 //
-// What cannot be told is unknown, never guessed. Where a limit cuts the work short, a note says so.
+// A value that the files do not determine is unknown, and is never guessed. Config.Skipped lists what was left out.
 package config
 
 import (
@@ -25,10 +25,16 @@ type Config struct {
 	Modules []*Module
 	// Files counts the configuration files.
 	Files int
-	// Broken lists the files that do not parse. The rest of the Config then misleads.
-	Broken []SyntaxError
-	// Notes say what could not be read or followed. Following values adds to them.
-	Notes []string
+	// Broken lists the files that do not parse, and Unreadable is the error of the first that cannot be read.
+	Broken     []SyntaxError
+	Unreadable error
+	// Incomplete is true if such a file is a configuration file. A block that seems to be missing may be in it.
+	Incomplete bool
+	// Unit is nil unless Terragrunt runs this configuration.
+	Unit *Unit
+	// Skipped names what could not be read or followed. Notes give the reasons, and other advice.
+	// Evaluating and tracing values can add to both.
+	Skipped, Notes []string
 
 	reader  *Reader
 	getenv  func(string) string
@@ -46,6 +52,7 @@ type Config struct {
 }
 
 // Load reads the configuration in dir, as a Terraform with this environment would.
+// For a Terragrunt unit, it reads the working copy if there is one.
 func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 	dir = filepath.Clean(dir)
 	if err := requireFolder(dir); err != nil {
@@ -55,6 +62,7 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 		reader: r, getenv: getenv,
 		folders: map[string]*folder{}, noted: map[string]bool{}, deferrals: map[Term]Deferral{},
 	}
+	c.Unit, dir = r.findUnit(dir)
 	root, err := c.readFolder(dir)
 	if err != nil {
 		return nil, err
@@ -65,9 +73,7 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 	if lock, _ := r.read(c.Path(".terraform.lock.hcl")); lock != nil {
 		c.locks = lock.Nodes
 	}
-	if err := c.readInputs(); err != nil {
-		return nil, err
-	}
+	c.readInputs()
 	return c, c.loadCalls(c.Root)
 }
 
@@ -86,6 +92,14 @@ func (c *Config) Note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !c.noted[note] {
 		c.noted[note] = true
 		c.Notes = append(c.Notes, note)
+	}
+}
+
+// Skip records something that is not checked. reason completes the word "because".
+func (c *Config) Skip(what, reason string) {
+	count := len(c.Notes)
+	if c.Note("Did not check %s, because %s.", what, reason); len(c.Notes) > count {
+		c.Skipped = append(c.Skipped, what)
 	}
 }
 
@@ -120,7 +134,7 @@ func (c *Config) RunsRemotely() bool {
 	return false
 }
 
-// readInstalled takes a manifest that it cannot read for none: the modules are then noted as not installed.
+// readInstalled ignores a manifest that it cannot read. The modules then count as not installed.
 func (c *Config) readInstalled() {
 	var manifest struct{ Modules []struct{ Key, Dir string } }
 	content, _ := ReadRegular(filepath.Join(c.DataDir(), "modules", "modules.json"))
@@ -152,14 +166,13 @@ func (c *Config) loadCalls(m *Module) error {
 			dir, child.Downloaded = c.installed[child.key], true
 		}
 		info, err := os.Stat(dir)
-		switch {
+		switch what := call.Title() + " (" + Place(call.Whole) + ")"; {
 		case (err != nil || !info.IsDir()) && child.Downloaded:
-			c.Note("%s (%s) is not installed, so it was not read. Run `terraform init` or `tofu init` first.",
-				call.Title(), Place(call.Whole))
+			c.Skip(what, "it is not installed. Run `terraform init` or `tofu init` first")
 		case err != nil || !info.IsDir():
-			c.Note("%s (%s) names a folder that does not exist.", call.Title(), Place(call.Whole))
+			c.Skip(what, "its folder does not exist")
 		case m.isWithin(info):
-			c.Note("%s (%s) calls itself, so it was not followed.", call.Title(), Place(call.Whole))
+			c.Skip(what, "it calls itself")
 		default:
 			if child.folder, err = c.readFolder(dir); err != nil {
 				return err
@@ -173,7 +186,7 @@ func (c *Config) loadCalls(m *Module) error {
 	return nil
 }
 
-// localSource takes ".." as the OS does, which differs from the path's own reading beneath a symbolic link.
+// localSource resolves ".." as the OS does. Beneath a symbolic link, that differs from cleaning the path.
 func localSource(from, source string) (dir string, local bool) {
 	source = strings.ReplaceAll(source, `\`, "/")
 	if !strings.HasPrefix(source, "./") && !strings.HasPrefix(source, "../") {

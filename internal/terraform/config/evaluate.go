@@ -11,7 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// Evaluate returns what the files alone say of a value. Resources, and many functions, are unknown.
+// Evaluate returns the value as far as the files determine it. Resources, and many functions, are unknown.
 func (t Term) Evaluate() cty.Value {
 	if t.Absent() {
 		return cty.NullVal(cty.DynamicPseudoType)
@@ -19,7 +19,7 @@ func (t Term) Evaluate() cty.Value {
 	if t.Expr == nil {
 		return cty.DynamicVal
 	}
-	var cost survey
+	var cost exprCost
 	_ = hclsyntax.Walk(t.Expr, &cost)
 	scope := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: map[string]function.Function{}}
 	for _, name := range cost.functions {
@@ -37,7 +37,7 @@ func (t Term) Evaluate() cty.Value {
 		}
 	}
 	if cost.tooCostly() || size > 64*largestValue {
-		t.gaveUp()
+		t.skipTooComplex()
 		return cty.DynamicVal
 	}
 	for kind, values := range named {
@@ -47,7 +47,7 @@ func (t Term) Evaluate() cty.Value {
 	if diags.HasErrors() {
 		return cty.DynamicVal
 	} else if oversized(value) || cost.hasHugeOperand(scope) {
-		t.gaveUp()
+		t.skipTooComplex()
 		return cty.DynamicVal
 	}
 	return value
@@ -74,7 +74,7 @@ func (m *Module) value(kind, name string) cty.Value {
 		value = m.path(name)
 	case definition.Absent():
 	case m.config.depth >= longestChain:
-		definition.gaveUp()
+		definition.skipTooComplex()
 	default:
 		m.config.depth++
 		value = definition.Evaluate()
@@ -122,7 +122,7 @@ func (t Term) constraint() (cty.Type, *typeexpr.Defaults) {
 	if written.Absent() || written.Expr == nil {
 		return cty.DynamicPseudoType, nil
 	}
-	var cost survey
+	var cost exprCost
 	if _ = hclsyntax.Walk(written.Expr, &cost); cost.loops > 0 || cost.hugeNumber {
 		return cty.DynamicPseudoType, nil
 	}
@@ -207,33 +207,4 @@ func (t Term) MayBeMany() bool {
 	}
 	most, _ := count.Range().NumberUpperBound()
 	return !most.IsKnown() || most.GreaterThan(cty.NumberIntVal(1)).True()
-}
-
-// MayBeNull is true of a value that some run's variables could make null, as far as the files show.
-func (t Term) MayBeNull() bool { return t.mayBeNull(map[*Node]bool{}) }
-
-func (t Term) mayBeNull(seen map[*Node]bool) bool {
-	if t.Absent() || seen[t.Node] || len(seen) > longestChain {
-		return false
-	}
-	seen[t.Node] = true
-	switch expr := t.Expr.(type) {
-	case *hclsyntax.LiteralValueExpr:
-		return expr.Val.IsNull()
-	case *hclsyntax.ParenthesesExpr:
-		return t.Sub(expr.Expression).mayBeNull(seen)
-	case *hclsyntax.TemplateWrapExpr:
-		return t.Sub(expr.Wrapped).mayBeNull(seen)
-	case *hclsyntax.ConditionalExpr:
-		return t.Sub(expr.TrueResult).mayBeNull(seen) || t.Sub(expr.FalseResult).mayBeNull(seen)
-	case *hclsyntax.FunctionCallExpr:
-		last := len(expr.Args) - 1
-		return expr.Name == "one" ||
-			((expr.Name == "try" || expr.Name == "lookup") && last >= 0 && t.Sub(expr.Args[last]).mayBeNull(seen))
-	case *hclsyntax.ScopeTraversalExpr:
-		if path := Steps(expr.Traversal); len(path) == 2 && t.In.Definition(path[0], path[1]).mayBeNull(seen) {
-			return true
-		}
-	}
-	return t.Evaluate().IsNull()
 }

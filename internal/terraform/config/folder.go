@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 )
@@ -19,6 +20,8 @@ const (
 type folder struct {
 	Dir   string
 	Files []*File
+	// HasHiddenFiles is true if an x.tofu hides an x.tf, so that Terraform and OpenTofu read different files.
+	HasHiddenFiles bool
 	// kinds holds the blocks of each kind, in the files' order.
 	kinds map[string][]*Node
 	index map[string]int
@@ -42,16 +45,14 @@ func (c *Config) readFolder(dir string) (*folder, error) {
 	if known := c.folders[dir]; known != nil {
 		return known, nil
 	}
-	names, err := c.reader.list(dir)
+	names, hidden, err := c.reader.list(dir)
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{Dir: dir, kinds: map[string][]*Node{}, index: map[string]int{}}
+	f := &folder{Dir: dir, HasHiddenFiles: hidden, kinds: map[string][]*Node{}, index: map[string]int{}}
 	for _, name := range names {
-		file, err := c.readFile(filepath.Join(dir, name))
-		if err != nil {
-			return nil, err
-		} else if file == nil {
+		file, ok := c.readFile(filepath.Join(dir, name))
+		if c.Incomplete = c.Incomplete || !ok; file == nil {
 			continue
 		}
 		f.Files = append(f.Files, file)
@@ -64,12 +65,20 @@ func (c *Config) readFolder(dir string) (*folder, error) {
 	return f, nil
 }
 
-func (c *Config) readFile(path string) (*File, error) {
+// readFile records why a file cannot be read or parsed, and then reports false. The file is nil if it was not read.
+func (c *Config) readFile(path string) (file *File, ok bool) {
 	file, err := c.reader.read(path)
-	if file != nil && file.broken != nil {
+	switch {
+	case err != nil:
+		c.Unreadable = cmp.Or(c.Unreadable, err)
+		c.Skip(path, "it cannot be read")
+	case file != nil && file.broken != nil:
 		c.Broken = append(c.Broken, *file.broken)
+		c.Skip(path, "it cannot be parsed")
+	default:
+		return file, true
 	}
-	return file, err
+	return file, false
 }
 
 func (f *folder) add(n *Node) {

@@ -2,12 +2,14 @@ package config
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 )
 
 // vertex is a block of a module. Terraform starts a module before all of its blocks and
-// finishes it after them, so a module that was read has two more.
+// finishes it after them, so a module that was read has two more. A module that was not read has one vertex for
+// its outputs and one for its end.
 type vertex struct {
 	block *Node
 	in    *Module
@@ -18,7 +20,7 @@ func (t Term) vertex() vertex {
 	if child := t.Child(); child != nil {
 		return vertex{in: child, end: true}
 	}
-	return vertex{block: t.Node, in: t.In}
+	return vertex{block: t.Node, in: t.In, end: t.Name == ModuleCall}
 }
 
 // graph is the order in which Terraform works.
@@ -55,6 +57,10 @@ func (g *graph) addModule(m *Module) {
 		g.link(end, v)
 		switch {
 		case block.Child() != nil:
+		case block.Name == ModuleCall:
+			outputs := vertex{block: block.Node, in: m}
+			g.link(v, outputs)
+			g.link(outputs, append(block.needs(), start)...)
 		case block.Name == "variable":
 			g.link(v, m.Caller().Get(block.Labels[0]).needs()...)
 		default:
@@ -81,6 +87,9 @@ func (t Term) needs() []vertex {
 			block = t.In.Find(Local, path[1])
 		case !block.Absent() && block.Child() != nil && len(rest) > 0:
 			block = block.Child().Find("output", rest[0])
+		case !block.Absent() && block.Name == ModuleCall && len(rest) > 0:
+			needed = append(needed, vertex{block: block.Node, in: block.In})
+			continue
 		}
 		if !block.Absent() && block.Node != t.Node {
 			needed = append(needed, block.vertex())
@@ -108,11 +117,12 @@ func (n *Node) references() []hcl.Traversal {
 	return found
 }
 
-// Dependants returns a test for whether Terraform puts a block after this one, by any way that does not
+// Dependents returns a test for whether Terraform puts a block after this one, by any way that does not
 // lead through the block without, which may be absent.
-func (t Term) Dependants(without Term) func(Term) bool {
+func (t Term) Dependents(without Term) func(Term) bool {
 	g, after := t.In.config.order(), map[vertex]bool{}
-	for pending := []vertex{t.vertex()}; len(pending) > 0; pending = pending[1:] {
+	// Without the module's files, a reference to any of its outputs counts.
+	for pending := []vertex{t.vertex(), {block: t.Node, in: t.In}}; len(pending) > 0; pending = pending[1:] {
 		for _, v := range g.neededBy[pending[0]] {
 			if !after[v] && (without.Absent() || v != without.vertex()) {
 				after[v], pending = true, append(pending, v)
@@ -120,6 +130,49 @@ func (t Term) Dependants(without Term) func(Term) bool {
 		}
 	}
 	return func(block Term) bool { return after[block.vertex()] }
+}
+
+// Dependencies is a set of blocks, with everything that Terraform puts before them.
+type Dependencies struct{ vertices map[vertex]bool }
+
+// Dependencies starts from blocks, and from the blocks that expressions refer to.
+func (m *Module) Dependencies(terms ...Term) Dependencies {
+	g, found, pending := m.config.order(), map[vertex]bool{}, []vertex{{in: m}}
+	for _, t := range terms {
+		if !t.Absent() && t.Expr == nil {
+			pending = append(pending, t.vertex())
+		}
+		pending = append(pending, t.needs()...)
+	}
+	for ; len(pending) > 0; pending = pending[1:] {
+		if v := pending[0]; !found[v] {
+			found[v], pending = true, append(pending, g.needs[v]...)
+		}
+	}
+	return Dependencies{found}
+}
+
+// Has reports whether the set holds the block. A module call counts only if all of the module is in the set.
+func (d Dependencies) Has(block Term) bool { return d.vertices[block.vertex()] }
+
+// HasOutputOf reports whether the set holds an output of a module that was not read.
+func (d Dependencies) HasOutputOf(call Term) bool {
+	return d.vertices[vertex{block: call.Node, in: call.In}]
+}
+
+// Without returns the managed resources and module calls that are in d and not in other, ordered by address.
+func (d Dependencies) Without(other Dependencies) (blocks []Term) {
+	for v := range d.vertices {
+		switch {
+		case other.vertices[v]:
+		case v.block == nil && v.end:
+			blocks = append(blocks, v.in.Caller())
+		case v.block != nil && (v.block.Name == Managed || v.block.Name == ModuleCall) && !(Term{v.block, v.in}).IsRead():
+			blocks = append(blocks, Term{v.block, v.in})
+		}
+	}
+	slices.SortFunc(blocks, func(a, b Term) int { return strings.Compare(a.Title(), b.Title()) })
+	return slices.Compact(blocks)
 }
 
 // nearestManaged returns a managed resource that Terraform puts before this block, by any way, else an absent one.

@@ -8,8 +8,17 @@ import (
 )
 
 // readInputs sets the root's variables in Terraform's order, in which the last one wins.
-func (c *Config) readInputs() error {
+func (c *Config) readInputs() {
 	inputs := map[string]cty.Value{}
+	// A source of values that cannot be read may set any variable.
+	makeUnknown := func() {
+		for _, variable := range c.Root.Blocks("variable") {
+			inputs[variable.Labels[0]] = cty.DynamicVal
+		}
+	}
+	if c.Unit != nil {
+		makeUnknown()
+	}
 	for _, variable := range c.Root.Blocks("variable") {
 		if value := c.getenv("TF_VAR_" + variable.Labels[0]); value != "" {
 			inputs[variable.Labels[0]] = cty.StringVal(value)
@@ -19,10 +28,11 @@ func (c *Config) readInputs() error {
 		}
 	}
 	for _, name := range c.InputFiles() {
-		file, err := c.readFile(c.Path(name))
-		if err != nil {
-			return err
-		} else if file == nil {
+		file, ok := c.readFile(c.Path(name))
+		if !ok {
+			makeUnknown()
+		}
+		if file == nil {
 			continue
 		}
 		for _, n := range file.Nodes {
@@ -30,7 +40,6 @@ func (c *Config) readInputs() error {
 		}
 	}
 	c.Root.inputs = inputs
-	return nil
 }
 
 func (t Term) literalValue() cty.Value {
@@ -40,7 +49,7 @@ func (t Term) literalValue() cty.Value {
 	return t.Evaluate()
 }
 
-// InputFiles names the files of variables that Terraform reads unasked.
+// InputFiles names the files of variables that Terraform reads without -var-file.
 func (c *Config) InputFiles() []string {
 	var usual, automatic []string
 	entries, _ := os.ReadDir(c.Root.Dir)

@@ -25,7 +25,7 @@ const (
 	longestExponent = 4
 )
 
-// countTokens counts words, signs and line ends, which is never fewer than the lexer finds in valid text.
+// countTokens estimates the number of tokens without lexing. For valid text it is never too low.
 func countTokens(data []byte) int {
 	count, inWord := 0, false
 	for _, b := range data {
@@ -103,8 +103,8 @@ func hugeNumber(tokens hclsyntax.Tokens) (offset int, huge bool) {
 	return 0, false
 }
 
-// survey is what must be known of an expression before it is evaluated.
-type survey struct {
+// exprCost is what must be known of an expression before it is evaluated.
+type exprCost struct {
 	functions []string
 	// loops is how deep its for expressions nest, and items how many its lists and objects spell out.
 	loops, items int
@@ -116,7 +116,7 @@ type survey struct {
 }
 
 // Enter also bounds arithmetic, which can make a huge number of a string.
-func (s *survey) Enter(n hclsyntax.Node) hcl.Diagnostics {
+func (s *exprCost) Enter(n hclsyntax.Node) hcl.Diagnostics {
 	switch n := n.(type) {
 	case *hclsyntax.ForExpr:
 		s.depth++
@@ -137,7 +137,7 @@ func (s *survey) Enter(n hclsyntax.Node) hcl.Diagnostics {
 	return nil
 }
 
-func (s *survey) bound(op *hclsyntax.Operation, operands ...hclsyntax.Expression) *hclsyntax.Operation {
+func (s *exprCost) bound(op *hclsyntax.Operation, operands ...hclsyntax.Expression) *hclsyntax.Operation {
 	for _, operand := range operands {
 		if _, isReference := operand.(*hclsyntax.ScopeTraversalExpr); isReference && op.Type == cty.Number {
 			s.operands = append(s.operands, operand)
@@ -146,7 +146,7 @@ func (s *survey) bound(op *hclsyntax.Operation, operands ...hclsyntax.Expression
 	return boundedOperation(op)
 }
 
-func (s *survey) hasHugeOperand(scope *hcl.EvalContext) bool {
+func (s *exprCost) hasHugeOperand(scope *hcl.EvalContext) bool {
 	return slices.ContainsFunc(s.operands, func(operand hclsyntax.Expression) bool {
 		value, _ := operand.Value(scope)
 		number, err := convert.Convert(value, cty.Number)
@@ -154,14 +154,14 @@ func (s *survey) hasHugeOperand(scope *hcl.EvalContext) bool {
 	})
 }
 
-func (s *survey) Exit(n hclsyntax.Node) hcl.Diagnostics {
+func (s *exprCost) Exit(n hclsyntax.Node) hcl.Diagnostics {
 	if _, ok := n.(*hclsyntax.ForExpr); ok {
 		s.depth--
 	}
 	return nil
 }
 
-func (s *survey) tooCostly() bool {
+func (s *exprCost) tooCostly() bool {
 	iterations := 1
 	for range s.loops {
 		if iterations *= s.items; iterations > mostIterations {
@@ -193,9 +193,8 @@ func measure(value cty.Value) (size, parts int) {
 	return size, parts
 }
 
-func (t Term) gaveUp() {
+func (t Term) skipTooComplex() {
 	if t.In.config != nil && t.File.Path != "" {
-		t.In.config.Note("A value in %s is too large or involved to follow to its end, so what depends on it is "+
-			"not checked.", t.File.Path)
+		t.In.config.Skip("a value in "+t.File.Path, "it is too large or too complex to follow")
 	}
 }

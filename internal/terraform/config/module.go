@@ -106,7 +106,7 @@ func (m *Module) Instance(path []string) (Term, []string) {
 	return block, rest
 }
 
-// managesAnything takes it that a module which was not read does.
+// managesAnything assumes that a module which was not read has managed resources.
 func (m *Module) managesAnything() bool {
 	return m == nil || len(m.kinds[Managed]) > 0 || slices.ContainsFunc(m.Blocks(ModuleCall), func(call Term) bool {
 		return call.Child().managesAnything()

@@ -23,8 +23,8 @@ type Node struct {
 	// Expr is nil for a block. Its ranges index source, which for JSON is not the file.
 	Expr   hclsyntax.Expression
 	source []byte
-	// layers are the blocks that override files merged into this one.
-	layers []*Node
+	// Overridden is true of a block that was merged from several, as with an override file.
+	Overridden bool
 }
 
 func blockNode(f *File, block *hclsyntax.Block) *Node {
@@ -82,16 +82,16 @@ func keyName(key hclsyntax.Expression) string {
 func (n *Node) part(expr hclsyntax.Expression) *Node {
 	part := exprNode(n.File, n.source, expr)
 	if n.File.IsJSON() {
-		part.moveTo(n.Whole)
+		part.MoveTo(n.Whole)
 	}
 	return part
 }
 
-// moveTo places a piece of a JSON string, which has no range of its own in the file.
-func (n *Node) moveTo(whole hcl.Range) {
+// MoveTo sets the position of a value that has none of its own, such as a piece of a JSON string.
+func (n *Node) MoveTo(whole hcl.Range) {
 	n.Whole, n.Value = whole, hcl.Range{}
 	for _, child := range slices.Concat(n.Fields, n.Items) {
-		child.moveTo(whole)
+		child.MoveTo(whole)
 	}
 }
 
@@ -208,20 +208,12 @@ func Steps(traversal hcl.Traversal) []string {
 // override merges as Terraform does: each name in n replaces all of that name in base.
 func (n *Node) override(base *Node) *Node {
 	merged := *n
-	merged.layers = append(slices.Clone(base.Layers()), n)
+	merged.Overridden = true
 	merged.Fields = slices.DeleteFunc(slices.Clone(base.Fields), func(old *Node) bool {
 		return slices.ContainsFunc(n.Fields, func(field *Node) bool { return field.Setting() == old.Setting() })
 	})
 	merged.Fields = append(merged.Fields, n.Fields...)
 	return &merged
-}
-
-// Layers are the blocks, as the files hold them, that make up this one. Overrides come last.
-func (n *Node) Layers() []*Node {
-	if n.layers == nil {
-		return []*Node{n}
-	}
-	return n.layers
 }
 
 // HasDynamic reports whether a dynamic block makes blocks of that name.

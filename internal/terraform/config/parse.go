@@ -11,7 +11,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// SyntaxError has no detail, since the parser's quotes the file.
+// SyntaxError leaves out the parser's detail text, which can quote a secret from the file.
 type SyntaxError struct {
 	At      hcl.Range
 	Summary string
@@ -20,13 +20,15 @@ type SyntaxError struct {
 // Parse fails only for a file past the limits. Broken syntax leaves the file without nodes.
 func Parse(path string, data []byte) (*File, error) {
 	if countTokens(data) > mostTokens {
-		return nil, credential.Errorf(credential.Malformed, "%s holds more words and signs than the limit of %d",
+		return nil, credential.Errorf(credential.Malformed, "%s has more than %d tokens, which is the limit",
 			path, mostTokens)
 	}
 	f := &File{Path: path, Data: data, CRLF: bytes.Contains(data, []byte("\r\n"))}
 	switch {
 	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte{0xfe, 0xff}):
 		f.broken = &SyntaxError{f.position(0), "The file is UTF-16, and Terraform reads only UTF-8"}
+	case bytes.IndexByte(data[:min(len(data), 64)], 0) >= 0:
+		f.broken = &SyntaxError{f.position(0), "The file is binary. If it is encrypted, as by git-crypt, decrypt it"}
 	case f.IsJSON():
 		f.Nodes, f.broken = parseJSON(f)
 	default:

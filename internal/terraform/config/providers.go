@@ -42,7 +42,7 @@ func (t Term) Provider() Term {
 	return t.In.Provider(ProviderRef{Name: name})
 }
 
-// Passed lists the configurations that a module call hands on by name.
+// Passed lists the configurations that a module call passes by name.
 func (t Term) Passed() []ProviderRef {
 	var refs []ProviderRef
 	for _, passed := range t.Field("providers").Children() {
@@ -105,11 +105,11 @@ func (t Term) configures() bool {
 	return slices.ContainsFunc(t.Children(), func(n *Node) bool { return n.Name != "alias" && n.Name != "version" })
 }
 
-// ConfiguresProviders reports whether the module or one beneath it has a provider block of its own.
-// Terraform refuses depends_on in a call of such a module.
-func (m *Module) ConfiguresProviders() bool {
-	return m != nil && (slices.ContainsFunc(m.Blocks("provider"), Term.configures) ||
-		slices.ContainsFunc(m.Blocks(ModuleCall), func(call Term) bool { return call.Child().ConfiguresProviders() }))
+// AcceptsDependsOn reports whether depends_on can safely be added to the module's call. Terraform refuses it for a
+// module with a provider block, and defers all of a module's data sources because of it.
+func (m *Module) AcceptsDependsOn() bool {
+	return m != nil && len(m.kinds[Data]) == 0 && !slices.ContainsFunc(m.Blocks("provider"), Term.configures) &&
+		!slices.ContainsFunc(m.Blocks(ModuleCall), func(call Term) bool { return !call.Child().AcceptsDependsOn() })
 }
 
 // Aliases lists the aliased configurations of a provider that the module can select.

@@ -34,6 +34,19 @@ func (f *File) IsJSON() bool { return strings.HasSuffix(f.Path, ".json") }
 // IsOverride reports whether the file's blocks are merged into those of the others.
 func (f *File) IsOverride() bool { return isOverride(filepath.Base(f.Path)) }
 
+// BlockAt returns the top-level block that holds the byte at offset, or nil.
+func (f *File) BlockAt(offset int) *Node {
+	i, _ := slices.BinarySearchFunc(
+		f.Nodes,
+		offset,
+		func(n *Node, offset int) int { return n.Whole.End.Byte - 1 - offset },
+	)
+	if i < len(f.Nodes) && f.Nodes[i].Whole.Start.Byte <= offset {
+		return f.Nodes[i]
+	}
+	return nil
+}
+
 // Reader reads files from disk, and parses each once. Its zero value is ready for use.
 type Reader struct {
 	// changed holds, by RealPath, what to read in place of the disk.
@@ -93,7 +106,7 @@ func (r *Reader) read(path string) (*File, error) {
 	return file, err
 }
 
-// ReadRegular never opens a FIFO, which would hang: to it, only regular files exist.
+// ReadRegular treats anything but a regular file as missing, because opening a FIFO would hang.
 func ReadRegular(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
@@ -108,10 +121,10 @@ func unreadable(err error) error {
 }
 
 // list names a folder's configuration files, with overrides last. As in OpenTofu, x.tofu hides x.tf.
-func (r *Reader) list(dir string) ([]string, error) {
+func (r *Reader) list(dir string) (names []string, anyHidden bool, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, false, unreadable(err)
 	}
 	present := map[string]bool{}
 	for _, entry := range entries {
@@ -123,12 +136,12 @@ func (r *Reader) list(dir string) ([]string, error) {
 			present[filepath.Base(path)] = true
 		}
 	}
-	var names, overrides []string
+	var overrides []string
 	for _, name := range slices.Sorted(maps.Keys(present)) {
 		plain := strings.TrimSuffix(name, ".json")
 		extension := filepath.Ext(plain)
 		hidden := extension == ".tf" && present[strings.TrimSuffix(plain, extension)+".tofu"+name[len(plain):]]
-		switch {
+		switch anyHidden = anyHidden || hidden; {
 		case !present[name], hidden, strings.HasPrefix(name, "."), extension != ".tf" && extension != ".tofu":
 		case isOverride(name):
 			overrides = append(overrides, name)
@@ -136,7 +149,7 @@ func (r *Reader) list(dir string) ([]string, error) {
 			names = append(names, name)
 		}
 	}
-	return append(names, overrides...), nil
+	return append(names, overrides...), anyHidden, nil
 }
 
 func isOverride(name string) bool {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// The resource types that hold a cluster or a way into one.
+// The resource types that describe a cluster or give access to one.
 const (
 	EKSCluster   = "aws_eks_cluster"
 	EKSToken     = "aws_eks_cluster_auth"
@@ -16,6 +16,7 @@ const (
 	// GKEAuth stands for the registry's module that wraps GoogleToken and a look-up of the cluster.
 	GKEAuth    = "google_auth_module"
 	Connection = "kubetoken_connection"
+	Cluster    = "kubetoken_cluster"
 )
 
 // Type is that of a resource, or of the cluster that a well-known module makes.
@@ -35,7 +36,7 @@ func (t Term) RegistrySource() string {
 	return strings.TrimPrefix(strings.TrimPrefix(source, "registry.terraform.io/"), "registry.opentofu.org/")
 }
 
-// wellKnownModule spares the commonest modules from being installed.
+// wellKnownModule recognizes the most common modules, so that they need not be installed.
 func wellKnownModule(source string) string {
 	switch name, submodule, _ := strings.Cut(source, "//"); {
 	case source == "terraform-aws-modules/eks/aws":

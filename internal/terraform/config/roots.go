@@ -2,7 +2,6 @@ package config
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,10 +9,10 @@ import (
 
 // Tree is what lies beneath the top of a repository.
 type Tree struct {
-	// Roots are the folders with a configuration that no other folder calls.
+	// Roots are the Terragrunt units, and the folders with a configuration that no other folder calls.
 	Roots []string
-	// Generated are the folders with a terragrunt.hcl alone, whose configuration exists only while Terragrunt runs.
-	Generated []string
+	// HasUnits is true if there is a Terragrunt unit. Any other root may then be a module for units to use.
+	HasUnits bool
 
 	// callers counts, by RealPath, the roots that call a folder, directly or not.
 	callers map[string]int
@@ -29,7 +28,7 @@ func FindRoots(top string) (Tree, error) {
 		return Tree{}, err
 	}
 	tree := Tree{callers: map[string]int{}}
-	calls, called := map[string][]string{}, map[string]bool{}
+	calls, called, withoutFiles := map[string][]string{}, map[string]bool{}, map[string]bool{}
 	// The separator makes the walk enter a top that is itself a link.
 	err := filepath.WalkDir(top+string(filepath.Separator), func(dir string, entry fs.DirEntry, err error) error {
 		dir = filepath.Clean(dir)
@@ -42,9 +41,15 @@ func FindRoots(top string) (Tree, error) {
 			return fs.SkipDir
 		}
 		sources, configured := localCalls(dir)
-		if _, err := os.Stat(filepath.Join(dir, "terragrunt.hcl")); err == nil && !configured {
-			tree.Generated = append(tree.Generated, dir)
-		} else if configured {
+		if isUnit(dir) {
+			// A terragrunt.hcl with units beneath it, and no .tf file beside it, is only there to be included.
+			tree.Roots = slices.DeleteFunc(tree.Roots, func(root string) bool {
+				inside, err := filepath.Rel(root, dir)
+				return withoutFiles[root] && err == nil && filepath.IsLocal(inside)
+			})
+			tree.HasUnits, withoutFiles[dir] = true, !configured
+		}
+		if configured || isUnit(dir) {
 			tree.Roots = append(tree.Roots, dir)
 		}
 		self := RealPath(dir)
@@ -66,9 +71,9 @@ func FindRoots(top string) (Tree, error) {
 	return tree, err
 }
 
-// localCalls takes a folder that it cannot read for a root, whose examination then says why.
+// localCalls reports an unreadable folder as configured, so that examining it shows the error.
 func localCalls(dir string) (sources []string, configured bool) {
-	c := &Config{reader: &Reader{}, folders: map[string]*folder{}}
+	c := &Config{reader: &Reader{}, folders: map[string]*folder{}, noted: map[string]bool{}}
 	f, err := c.readFolder(dir)
 	if err != nil {
 		return nil, true
@@ -78,5 +83,5 @@ func localCalls(dir string) (sources []string, configured bool) {
 			sources = append(sources, RealPath(source))
 		}
 	}
-	return sources, len(f.Files) > 0
+	return sources, len(f.Files) > 0 || c.Incomplete
 }

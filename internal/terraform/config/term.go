@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
@@ -124,7 +123,7 @@ func (t Term) Elements() ([]Term, bool) {
 		call, isCall := list.Expr.(*hclsyntax.FunctionCallExpr)
 		switch {
 		case len(elements) > longestChain, calls > longestChain:
-			t.gaveUp()
+			t.skipTooComplex()
 			return nil, false
 		case list.IsList():
 			for _, item := range list.Items {
@@ -184,28 +183,4 @@ func (t Term) Section(name string) (Term, bool) {
 		return Term{In: t.In}, ok
 	}
 	return sections[0], ok
-}
-
-// FilesRead lists the paths that the value reads with file(), directly or through locals and variables.
-func (t Term) FilesRead() []Term {
-	var paths []Term
-	seen := map[*Node]bool{}
-	for pending := []Term{t}; len(pending) > 0 && len(seen) < longestChain; pending = pending[1:] {
-		next := pending[0]
-		if next.Absent() || next.Expr == nil || seen[next.Node] {
-			continue
-		}
-		seen[next.Node] = true
-		_ = hclsyntax.VisitAll(next.Expr, func(n hclsyntax.Node) hcl.Diagnostics {
-			if call, ok := n.(*hclsyntax.FunctionCallExpr); ok && call.Name == "file" && len(call.Args) == 1 {
-				paths = append(paths, next.Sub(call.Args[0]))
-			}
-			return nil
-		})
-		for _, traversal := range next.Expr.Variables() {
-			path := append(Steps(traversal), "")
-			pending = append(pending, next.In.Definition(path[0], path[1]))
-		}
-	}
-	return paths
 }

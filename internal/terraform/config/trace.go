@@ -36,6 +36,8 @@ const mostSteps = 100_000
 type search struct {
 	match     func(Origin) bool
 	unchanged bool
+	// skipWellKnown treats a well-known module as one resource, even if it is installed.
+	skipWellKnown bool
 
 	followed     map[reference]Origin
 	steps, depth int
@@ -59,7 +61,7 @@ func (s *search) from(t Term) Origin {
 	found := s.find(t, nil)
 	if s.exhausted {
 		clear(s.followed)
-		t.gaveUp()
+		t.skipTooComplex()
 	}
 	return found
 }
@@ -164,7 +166,7 @@ func (s *search) findInside(t Term, path []string) Origin {
 	return Origin{}
 }
 
-// findInChoice gives a condition that it cannot decide the benefit of the doubt: each branch with a value must match.
+// findInChoice follows a conditional. If the condition is unknown, every branch that has a value must match.
 func (s *search) findInChoice(t Term, choice *hclsyntax.ConditionalExpr, path []string) Origin {
 	yes, no := t.Sub(choice.TrueResult), t.Sub(choice.FalseResult)
 	switch condition, known := t.Sub(choice.Condition).Truth(); {
@@ -184,13 +186,13 @@ func (s *search) follow(m *Module, path []string) Origin {
 	if !seen && len(path) > 1 {
 		// This ends a cycle.
 		s.followed[key] = Origin{}
-		found = s.followAnew(m, path)
+		found = s.followUncached(m, path)
 		s.followed[key] = found
 	}
 	return found
 }
 
-func (s *search) followAnew(m *Module, path []string) Origin {
+func (s *search) followUncached(m *Module, path []string) Origin {
 	if path[0] == "var" || path[0] == Local {
 		return s.find(m.Definition(path[0], path[1]), path[2:])
 	}
@@ -198,7 +200,7 @@ func (s *search) followAnew(m *Module, path []string) Origin {
 	if block.Absent() {
 		return Origin{}
 	}
-	if child := block.Child(); child != nil {
+	if child := block.Child(); child != nil && (!s.skipWellKnown || block.Type() == "") {
 		if len(rest) > 0 && rest[0] != AnyKey {
 			return s.find(child.Find("output", rest[0]).Get("value"), rest[1:])
 		}
@@ -213,14 +215,15 @@ func (s *search) followAnew(m *Module, path []string) Origin {
 	if block.Type() != "" && s.match(found) {
 		return found
 	}
-	return s.find(found.carried())
+	return s.find(found.passedThrough())
 }
 
 // Argument returns the expression that sets a resource's attribute, and the rest of the path.
 // Without one, the provider computes the attribute.
 func (o Origin) Argument() (Term, []string) {
 	if o.Name == ModuleCall {
-		if len(o.Path) == 1 && (o.Path[0] == "cluster_name" || o.Path[0] == "name") {
+		// The GKE module cuts its name output from the cluster's id, so that output is unknown at first.
+		if len(o.Path) == 1 && (o.Path[0] == "cluster_name" || o.Path[0] == "aks_name") {
 			return o.ClusterName(), nil
 		}
 		return Term{}, nil
@@ -237,8 +240,8 @@ func (o Origin) Argument() (Term, []string) {
 	return t, path
 }
 
-// carried is Argument, but also sees through the resources that hand on what they are given.
-func (o Origin) carried() (Term, []string) {
+// passedThrough is Argument, but also follows the resources whose output is a copy of their input.
+func (o Origin) passedThrough() (Term, []string) {
 	if len(o.Path) > 0 {
 		switch o.Type() + "." + o.Path[0] {
 		case "terraform_data.output":

@@ -33,6 +33,8 @@ type Deferral struct {
 	Reason string
 	// Cause is the managed resource or module call that is waited for.
 	Cause Term
+	// Fails is true if the first plan does not defer the read, but fails because the cluster does not exist yet.
+	Fails bool
 }
 
 // Cause is the managed resource or module call that an Unknown origin waits for.
@@ -51,7 +53,7 @@ func (t Term) Deferral() Deferral {
 		return found
 	}
 	if c.depth++; c.depth > longestChain {
-		t.gaveUp()
+		t.skipTooComplex()
 	} else {
 		// This ends a cycle.
 		c.deferrals[t] = Deferral{}
@@ -64,11 +66,11 @@ func (t Term) Deferral() Deferral {
 
 func (t Term) findDeferral() Deferral {
 	if on := t.waitsFor(); !on.Absent() {
-		return Deferral{"its depends_on names " + on.Title(), on.Cause()}
+		return Deferral{Reason: "its depends_on names " + on.Title(), Cause: on.Cause()}
 	}
 	for call := t.In.Caller(); !call.Absent(); call = call.In.Caller() {
 		if on := call.waitsFor(); !on.Absent() {
-			return Deferral{"the depends_on of " + call.Title() + " names " + on.Title(), on.Cause()}
+			return Deferral{Reason: "the depends_on of " + call.Title() + " names " + on.Title(), Cause: on.Cause()}
 		}
 	}
 	for _, field := range t.Fields {
@@ -77,25 +79,26 @@ func (t Term) findDeferral() Deferral {
 		}
 		argument := t.Beside(field)
 		if found := argument.Unknown(); !found.Absent() {
-			return Deferral{"its " + field.Name + " comes from " + found.Title(), found.Cause()}
+			return Deferral{Reason: "its " + field.Name + " comes from " + found.Title(), Cause: found.Cause()}
 		}
 		// Terraform treats a direct reference as depends_on, even to an attribute that it knows.
 		for _, traversal := range field.references() {
 			if block, _ := t.In.Instance(Steps(traversal)); !block.Absent() && block.Name == Managed {
-				return Deferral{"its " + field.Name + " refers to " + block.Title(), block}
+				return Deferral{Reason: "its " + field.Name + " refers to " + block.Title(), Cause: block}
 			}
 		}
 		made := argument.Trace(func(o Origin) bool { return o.MakesCluster() && o.Type() == t.Type() })
 		if !made.Absent() {
 			return Deferral{
-				"it looks up the cluster that " + made.Title() + " creates, which at first does not exist", made.Term,
+				Reason: "it looks up the cluster that " + made.Title() + " creates, which at first does not exist",
+				Cause:  made.Term, Fails: true,
 			}
 		}
 	}
 	// A condition makes the block wait for all that comes before it, even by way of its provider.
 	if condition := t.Condition(); !condition.Absent() {
 		if on := t.nearestManaged(); !on.Absent() {
-			return Deferral{"its " + condition.Name + " makes it wait for " + on.Title(), on}
+			return Deferral{Reason: "its " + condition.Name + " makes it wait for " + on.Title(), Cause: on}
 		}
 	}
 	return Deferral{}

@@ -68,8 +68,8 @@ func parseVersion(text string) (v Version, parts int) {
 	return v, parts
 }
 
-// EngineVersions are those of Terraform that every module's required_version allows.
-func (c *Config) EngineVersions() Versions {
+// TerraformVersions are those of Terraform that every module's required_version allows.
+func (c *Config) TerraformVersions() Versions {
 	allowed := Versions{Limit: Version{math.MaxInt}}
 	for _, m := range c.Modules {
 		for _, settings := range m.kinds["terraform"] {
@@ -96,6 +96,11 @@ func (c *Config) ProviderVersions(providerType string) Versions {
 		}
 	}
 	return allowed
+}
+
+// ModuleVersions are those that a module call's constraint allows.
+func (t Term) ModuleVersions() Versions {
+	return Versions{Limit: Version{math.MaxInt}}.narrow(t.Field("version").Literal())
 }
 
 // UsesOpenTofu goes by the lock file and the files' names.

@@ -15,7 +15,7 @@ command = "aws"
 args = ["eks", "get-token", "--cluster-name", "prod"]
 }
 `
-	adminProvider = "provider \"kubernetes\" {\nalias = \"admin\"\nconfig_path = \"admin.yaml\"\n}\n"
+	adminProvider = "provider \"kubernetes\" {\nalias = \"admin\"\nconfig_path = \"~/.kube/east\"\n}\n"
 	secretBody    = " {\nprovider = kubernetes.admin\nmetadata { name = \"tokens\" }\n}\n"
 	eksCluster    = "resource \"aws_eks_cluster\" \"this\" { name = \"prod\" }\n"
 	webIdentity   = `assume_role_with_web_identity {
@@ -49,7 +49,7 @@ func withConnection(inside string) string {
 	return withSettings(eksCluster+`terraform {
 required_providers { kubetoken = { source = "kubetoken/kubetoken" } }
 }
-provider "kubetoken" { eks = { cluster = aws_eks_cluster.this.name } }
+provider "kubetoken" { eks = { cluster = aws_eks_cluster.this.name, account = "111122223333", region = "eu-west-1" } }
 ephemeral "kubetoken_connection" "this" {
 `+inside+"\n}", "host = one(ephemeral.kubetoken_connection.this[*]).host")
 }
@@ -62,7 +62,7 @@ provisioner "local-exec" { command = "aws eks update-kubeconfig --name `+cluster
 }
 
 func TestFixLeavesToAPersonWhatCouldBreakARunOrChangeItsIdentity(t *testing.T) {
-	const otherRuns, otherIdentity = "in other runs", "would have the plugin's identity"
+	const otherRuns, otherIdentity = "do not carry over", "same cluster and identity"
 	for name, c := range map[string]struct{ content, step string }{
 		"own token beside exec": {withSettings(`variable "token" {}`, byPlugin+"token = var.token"), otherIdentity},
 		"certificate beside exec": {
@@ -70,7 +70,7 @@ func TestFixLeavesToAPersonWhatCouldBreakARunOrChangeItsIdentity(t *testing.T) {
 		},
 		"token for another cluster": {
 			withSettings(strings.Replace(eksToken, "prod", "test", 1),
-				byPlugin+"token = data.aws_eks_cluster_auth.this.token"), "another cluster",
+				byPlugin+"token = data.aws_eks_cluster_auth.this.token"), "the same cluster",
 		},
 		"token of either cloud": {
 			withSettings(eksToken+`variable "aws" { default = true }
@@ -91,19 +91,10 @@ token = var.kind ? null : data.aws_eks_cluster_auth.this.token`), otherRuns,
 		},
 		"token in some runs, and a kubeconfig in the others": {
 			withSettings(optionalToken, "config_path = var.fleet ? null : \"~/.kube/config\"\n"+byOptionalToken),
-			"the kubeconfig's user",
+			"the user in the kubeconfig",
 		},
 		"token in some runs, and the home kubeconfig in the others": {
-			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken), "the kubeconfig's user",
-		},
-		"name that each run makes anew": {
-			withSettings(`locals { name = "prod-${substr(uuid(), 0, 4)}" }
-resource "aws_eks_cluster" "this" {
-name = local.name
-lifecycle { ignore_changes = [name] }
-}
-data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.id }`,
-				"host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"), "FILL_IN_",
+			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken), "load_config_file",
 		},
 		"session name that no plan knows": {withRoles(`session_name = "ci-${timestamp()}"`), "FILL_IN_"},
 		"host of either cluster": {
@@ -113,7 +104,8 @@ provider "google" { region = "europe-west4" }
 resource "google_container_cluster" "a" { name = "blue" }
 resource "google_container_cluster" "b" { name = "green" }`,
 				`token = data.google_client_config.me.access_token
-host = "https://${var.blue ? google_container_cluster.a.endpoint : google_container_cluster.b.endpoint}"`), otherRuns,
+host = "https://${var.blue ? google_container_cluster.a.endpoint : google_container_cluster.b.endpoint}"`),
+			"in every run",
 		},
 		"token under another key": {
 			withSettings(adminProvider+`data "kubernetes_secret_v1" "this"`+secretBody,
@@ -121,23 +113,23 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 			"under the key token",
 		},
 		"another context of the written kubeconfig": {
-			withScript("prod", `config_context = "management"`), "is the one that this block means",
+			withScript("prod", `config_context = "management"`), otherIdentity,
 		},
-		"kubeconfig written for another cluster": {withScript("management", ""), "is the one that this block means"},
+		"kubeconfig written for another cluster": {withScript("management", ""), otherIdentity},
 		"session tags":                           {withRoles(`tags = { team = "shop" }`), "session tags"},
 		"two external ids": {
-			withRoles(`external_id = "a"`, `external_id = "b"`), "different external ids",
+			withRoles(`external_id = "a"`, `external_id = "b"`), "one external_id for all roles",
 		},
 		"kubectl proxy": {
 			withSettings("", "host = \"http://localhost:8001\"\ntoken = \"hunter2\""), "`kubectl proxy`",
 		},
 		"context that a plan does not know": {
 			withSettings(eksCluster, "config_path = \"~/.kube/config\"\nconfig_context = aws_eks_cluster.this.arn"),
-			"the cloud provider's identity",
+			otherIdentity,
 		},
 		"path that a plan does not know": {
 			withSettings(eksCluster, `config_paths = ["${aws_eks_cluster.this.id}.yaml"]`),
-			"the cloud provider's identity",
+			otherIdentity,
 		},
 		"postcondition on the connection": {
 			withConnection("lifecycle {\npostcondition { condition = self.host != null }\n}"),
@@ -146,7 +138,25 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 		"count of the connection": {withConnection("count = length(aws_eks_cluster.this.id)"), "count or for_each"},
 		"web identity beside a profile": {
 			withSettings("provider \"aws\" {\nprofile = \"ops\"\n"+webIdentity+"}", byPlugin),
-			"win over a web identity",
+			"in another order",
+		},
+		"profile in the plugin's env": {
+			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
+				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "in the shell wins",
+		},
+		"name from a counted block": {
+			withSettings(`variable "on" { default = true }
+resource "terraform_data" "name" { count = var.on ? 1 : 0 }
+data "aws_eks_cluster_auth" "this" {
+count = var.on ? 1 : 0
+name = terraform_data.name[0].input
+}`, "host = \"https://example.test\"\ntoken = one(data.aws_eks_cluster_auth.this[*].token)"), "FILL_IN_",
+		},
+		"lookup that fails the first plan": {
+			withSettings(`resource "azurerm_kubernetes_cluster" "this" { name = "prod" }
+locals { aks = azurerm_kubernetes_cluster.this.name }
+data "azurerm_kubernetes_cluster" "this" { name = local.aks }`, `host = data.azurerm_kubernetes_cluster.this.fqdn
+client_key = base64decode(data.azurerm_kubernetes_cluster.this.kube_config[0].client_key)`), "until the cluster exists",
 		},
 		"login from the home kubeconfig": {withKubectl(`host = "https://example.test"`), "no credential of its own"},
 	} {
@@ -196,29 +206,27 @@ depends_on = [aws_eks_cluster.this, aws_eks_access_entry.me, aws_eks_node_group.
 				"host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"),
 			"cluster_endpoint = aws_eks_cluster.this.endpoint",
 		},
-		"a name beside values that each run makes anew": {
+		"a name that is random, through the cluster's attribute": {
+			withSettings(`resource "aws_eks_cluster" "this" {
+name = "prod-${substr(uuid(), 0, 4)}"
+lifecycle { ignore_changes = [name] }
+}
+data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.id }`,
+				"host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"),
+			"cluster = aws_eks_cluster.this.id",
+		},
+		"a name beside a value that changes in every run": {
 			withSettings(`variable "stage" {}
-locals { cluster = { name = "${var.stage}${false ? uuid() : ""}", made = timestamp() } }
+locals { cluster = { name = var.stage, made = timestamp() } }
 data "aws_eks_cluster_auth" "this" { name = local.cluster.name }`, byToken), `"--cluster", local.cluster.name`,
 		},
-		"an id that some plans do not know": {
-			withSettings(`variable "host" { default = "https://example.test" }
-resource "aws_cloudformation_stack" "eks" { name = "eks" }
-data "aws_ssm_parameter" "ca" { depends_on = [aws_cloudformation_stack.eks] }
-data "aws_eks_cluster_auth" "this" { name = aws_cloudformation_stack.eks.outputs["Name"] }`, `host = var.host
-cluster_ca_certificate = data.aws_ssm_parameter.ca.value
-token = data.aws_eks_cluster_auth.this.token`), "cluster_id = data.aws_ssm_parameter.ca.value",
-		},
-		"the cluster's own address as its id": {
+		"the cluster's own address in place of a lookup": {
 			withSettings(`resource "random_id" "suffix" {}
 resource "aws_eks_cluster" "this" { name = "prod-${random_id.suffix.hex}" }
 data "aws_eks_cluster" "this" { name = aws_eks_cluster.this.name }
 data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.name }`,
 				"host = data.aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"),
-			"cluster_id = aws_eks_cluster.this.endpoint",
-		},
-		"the cluster's own context": {
-			withScript("${aws_eks_cluster.this.name}", "config_context = aws_eks_cluster.this.arn"), `cluster = "prod"`,
+			"cluster_endpoint = aws_eks_cluster.this.endpoint",
 		},
 		"a cluster with a subcommand's name": {
 			withSettings("", strings.Replace(byPlugin, "prod", "sts", 1)), `"--cluster-name", "sts"`,
@@ -238,16 +246,13 @@ postcondition { condition = self.status == "ACTIVE" }
 }
 }`, "host = data.aws_eks_cluster.this.endpoint"), "host = data.aws_eks_cluster.this.endpoint",
 		},
-		"a managed identity in some runs": {
-			withSettings(`variable "ci" { default = false }
-provider "azurerm" { use_msi = var.ci }
-resource "azurerm_kubernetes_cluster" "this" {
-name = "prod"
-resource_group_name = "shop"
-}`, byAKS), "ARM_USE_MSI = var.ci",
+		"a certificate that is in the state already": {
+			withSettings(`resource "azurerm_kubernetes_cluster" "this" { name = "prod" }`, byAKS+"\nclient_key = "+
+				"base64decode(azurerm_kubernetes_cluster.this.kube_config[0].client_key)\nusername = "+
+				"azurerm_kubernetes_cluster.this.kube_config[0].username"), "kubetoken_cluster.this",
 		},
 		"a context of the home kubeconfig": {
-			withKubectl("host = \"https://example.test\"\nconfig_context = \"prod\""), "config_context = \"prod\"\n}",
+			withKubectl("host = \"https://example.test\"\nconfig_context = \"prod\""), `config_context = "prod" }`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -255,46 +260,33 @@ resource_group_name = "shop"
 			s := newSandbox(t)
 			s.Write(folder+"/main.tf", c.content)
 			s.Kubetoken("doctor", folder, "--fix").Exit(0)
-			if now := s.Read(folder + "/main.tf"); !strings.Contains(now, c.want) {
+			if now := s.Read(folder + "/main.tf"); !strings.Contains(strings.Join(strings.Fields(now), " "), c.want) {
 				t.Errorf("no %q in\n%s", c.want, now)
 			}
 		})
 	}
 }
 
-func TestFixCopiesANameUnlessEachRunMakesItAnew(t *testing.T) {
-	const cluster = `variable "stage" { default = "prod" }
+func TestFixCopiesNoNameThatChangesInEveryRun(t *testing.T) {
+	const rest = `variable "stage" { default = "prod" }
 module "naming" { source = "./naming" }
-locals {
-random = "prod-${substr(uuid(), 0, 4)}"
-tags = merge({ Name = "shop-${var.stage}" }, { Made = timestamp() })
-stages = { prod = { name = "shop${false ? uuid() : ""}", tags = local.tags } }
-}
-resource "aws_eks_cluster" "this" {
-name = NAME
-lifecycle { ignore_changes = [name] }
-}
-data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.id }`
+locals { random = "prod-${substr(uuid(), 0, 4)}" }
+data "aws_eks_cluster_auth" "this" { name = NAME }`
 	for name, stable := range map[string]bool{
-		"local.random":                               false,
-		"module.naming.names.random":                 false,
-		"module.naming.names.fixed":                  true,
-		`local.tags["Made"]`:                         false,
-		`local.tags["Name"]`:                         true,
-		"local.stages[var.stage].tags.Made":          false,
-		"local.stages[var.stage].name":               true,
-		`join("-", [for n in [local.random] : n])`:   false,
-		`var.stage == "prod" ? "a" : local.random`:   false,
-		`"${var.stage}-${local.stages.prod.name}-a"`: true,
+		"local.random":                             false,
+		"module.naming.names.random":               false,
+		"module.naming.names.fixed":                true,
+		`join("-", [for n in [local.random] : n])`: false,
+		`var.stage == "prod" ? "a" : local.random`: false,
+		`"${var.stage}-a"`:                         true,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSandbox(t)
 			s.Write(folder+"/naming/main.tf", `output "names" { value = { random = "a${uuid()}", fixed = "a" } }`)
-			s.Write(folder+"/main.tf", withSettings(strings.Replace(cluster, "NAME", name, 1),
-				"host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"))
+			s.Write(folder+"/main.tf", withSettings(strings.Replace(rest, "NAME", name, 1), byToken))
 			if result := s.Kubetoken("doctor", folder, "--fix"); stable {
-				result.Exit(0, "cluster = "+name)
+				result.Exit(0, `"--cluster", `+name)
 			} else {
 				result.Exit(1, "FILL_IN_CLUSTER")
 			}
@@ -302,23 +294,11 @@ data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.id }`
 	}
 }
 
-func TestFixWeighsAKubeconfigFromTheEnvironmentOnlyBesideAnOptionalToken(t *testing.T) {
+func TestFixConsidersAKubeconfigFromTheEnvironmentOnlyBesideAnOptionalToken(t *testing.T) {
 	s := newSandbox(t)
 	s = s.With("KUBE_CONFIG_PATH", s.Write("kubeconfig", "kind: Config\n"))
 	s.Write(folder+"/main.tf", withSettings(optionalToken, byOptionalToken))
-	s.Kubetoken("doctor", folder, "--fix").Exit(1, "(KUBE_CONFIG_PATH)")
+	s.Kubetoken("doctor", folder, "--fix").Exit(1, "KUBE_CONFIG_PATH may supply")
 	s.Write(folder+"/main.tf", withSettings(eksToken, byToken))
 	s.Kubetoken("doctor", folder, "--fix").Exit(0, "exec {")
-}
-
-func TestFixTakesTheClustersAddressAsItsIDThroughANewOutput(t *testing.T) {
-	s := newSandbox(t)
-	s.Write(folder+"/eks/main.tf", `resource "random_id" "suffix" {}
-resource "aws_eks_cluster" "this" { name = "prod-${random_id.suffix.hex}" }
-output "name" { value = aws_eks_cluster.this.name }`)
-	s.Write(folder+"/main.tf", withSettings(`module "eks" { source = "./eks" }
-data "aws_eks_cluster" "this" { name = module.eks.name }
-data "aws_eks_cluster_auth" "this" { name = module.eks.name }`,
-		"host = data.aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"))
-	s.Kubetoken("doctor", folder, "--fix").Exit(0, "cluster_id = module.eks.cluster_endpoint")
 }

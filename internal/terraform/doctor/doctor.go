@@ -1,7 +1,7 @@
-// Package doctor explains why a Terraform folder cannot reach its cluster, and can mend it. It runs nothing.
+// Package doctor explains why a Terraform folder cannot reach its cluster, and can fix it. It runs nothing.
 //
-// Package config reads the folder, check finds the faults, and fix writes their cures.
-// This one puts them together for each root module, saves the result, and words the report.
+// Package config reads the folder, check finds the faults, and fix writes the changes.
+// This package runs them for each root module, saves the result, and writes the report.
 package doctor
 
 import (
@@ -24,8 +24,8 @@ const reportVersion = 1
 type Request struct {
 	Dir     string
 	Machine check.Machine
-	// Cure is fix.Provider, fix.Broker, or empty for the one that suits each root module.
-	Cure           string
+	// Method is fix.Provider, fix.Broker, or empty for the one that suits each root module.
+	Method         string
 	Fix, Recursive bool
 }
 
@@ -33,14 +33,17 @@ type Request struct {
 type Report struct {
 	Version  int       `json:"version"`
 	Findings []Finding `json:"findings"`
-	// Notes say what was not checked, or is worth knowing. They are not faults.
-	Notes []string `json:"notes"`
+	// NotChecked names what could not be read or followed. Notes give the reasons, and other advice.
+	NotChecked []string `json:"not_checked"`
+	Notes      []string `json:"notes"`
 	State
 	// Roots is set by Request.Recursive, and Fixed by Request.Fix.
 	Roots []Root  `json:"roots,omitempty"`
 	Fixed *Repair `json:"fixed,omitempty"`
 
 	files int
+	// unreadable is the error of the first file that could not be read.
+	unreadable error
 }
 
 // Finding is one fault.
@@ -50,7 +53,7 @@ type Finding struct {
 	Line    int        `json:"line"`
 	Column  int        `json:"column"`
 	Message string     `json:"message"`
-	// Fix is nil for broken syntax. Findings that one change cures share it.
+	// Fix is nil for broken syntax. Findings that one change fixes share it.
 	Fix *fix.Fix `json:"fix,omitempty"`
 }
 
@@ -63,12 +66,12 @@ type Root struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Err is the failure to end with after the report is shown: that of a root module which could not be examined.
+// Err is the failure to end with after the report is shown, if a root module or a file could not be read.
 func (r Report) Err() error {
 	if i := slices.IndexFunc(r.Roots, func(root Root) bool { return root.Error != "" }); i >= 0 {
 		return credential.Errorf(credential.Malformed, "%s was not examined: %s", r.Roots[i].Dir, r.Roots[i].Error)
 	}
-	return nil
+	return r.unreadable
 }
 
 // run is one Request under way.
@@ -81,7 +84,7 @@ type run struct {
 
 // Run answers a request. It changes no file without Request.Fix.
 func Run(ctx context.Context, request Request) (Report, error) {
-	report := Report{Version: reportVersion, Findings: []Finding{}, Notes: []string{}}
+	report := Report{Version: reportVersion, Findings: []Finding{}, Notes: []string{}, NotChecked: []string{}}
 	r := &run{Request: request, roots: []string{request.Dir}}
 	if err := host.CheckPath(r.Dir); err != nil {
 		return Report{}, err
@@ -91,12 +94,7 @@ func Run(ctx context.Context, request Request) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		r.roots, r.shared = tree.Roots, tree.Shared
-		if len(tree.Generated) > 0 {
-			report.Notes = append(report.Notes, redact.String(fmt.Sprintf("Terragrunt generates the configuration of "+
-				"%s, such as %s. Examine its copy under .terragrunt-cache, which has the provider blocks.",
-				counted(len(tree.Generated), "folder", "folders"), tree.Generated[0])))
-		}
+		r.roots, r.shared, r.Machine.UsesTerragrunt = tree.Roots, tree.Shared, tree.HasUnits
 	}
 	if r.Fix {
 		var err error
@@ -125,15 +123,11 @@ func (r *run) examine(reader *config.Reader, dir string) (examination, error) {
 	}
 	e := examination{cfg: cfg}
 	for _, broken := range cfg.Broken {
-		e.add(check.Fault{Kind: check.Syntax, At: broken.At, Message: fmt.Sprintf(
-			"%s, at column %d. The other checks wait until every file parses.", broken.Summary, broken.At.Start.Column,
-		)}, nil)
+		message := fmt.Sprintf("%s, at column %d.", broken.Summary, broken.At.Start.Column)
+		e.add(check.Fault{Kind: check.Syntax, At: broken.At, Message: message}, nil)
 	}
-	// The part of a configuration that parses would mislead every check.
-	if len(cfg.Broken) == 0 {
-		e.fixes = fix.Plan(cfg, check.Run(cfg, r.Machine),
-			fix.Options{Machine: r.Machine, Cure: r.Cure, Reader: reader, Shared: r.shared})
-	}
+	e.fixes = fix.Plan(cfg, check.Run(cfg, r.Machine),
+		fix.Options{Machine: r.Machine, Method: r.Method, Reader: reader, Shared: r.shared})
 	for _, f := range e.fixes {
 		for _, fault := range f.Faults {
 			e.add(fault, f)
@@ -187,9 +181,21 @@ func (r *run) describe(report *Report) error {
 			}
 			listed[key], report.Findings = true, append(report.Findings, finding)
 		}
-		if report.files += e.cfg.Files; len(e.cfg.Root.Files) == 0 {
-			e.cfg.Note("%s holds no .tf, .tofu or .tf.json file. If the root modules lie beneath it, use --recursive.",
-				e.cfg.Root.Dir)
+		report.files, report.unreadable = report.files+e.cfg.Files, cmp.Or(report.unreadable, e.cfg.Unreadable)
+		switch isEmpty := len(e.cfg.Root.Files) == 0 && !e.cfg.Incomplete; {
+		case isEmpty && e.cfg.Unit != nil:
+			e.cfg.Skip("the Terragrunt unit "+dir, "it has no working copy in .terragrunt-cache. Run "+
+				"`terragrunt init` in it first, or use --recursive if the units lie beneath it")
+		case isEmpty:
+			e.cfg.Note(
+				"%s has no .tf, .tofu or .tf.json file. If the root modules lie beneath it, use --recursive.",
+				dir,
+			)
+		}
+		for _, what := range e.cfg.Skipped {
+			if what = redact.String(what); !noted[what] {
+				noted[what], report.NotChecked = true, append(report.NotChecked, what)
+			}
 		}
 		for _, note := range e.cfg.Notes {
 			if r.Recursive {

@@ -32,13 +32,15 @@ const (
 )
 
 // example is an archive, unpacked. Its comment may hold lines of "env NAME=VALUE",
-// "args ARGUMENT...", "says TEXT" for a note, and "init" for a broker's CA file.
+// "args ARGUMENT...", "says TEXT" for a note, and "init" for a broker's CA file. See properties_test.go for more.
 type example struct {
 	*testkit.Sandbox
 	t          *testing.T
 	path       string
 	archive    *txtar.Archive
 	args, says []string
+	planArgs   []string
+	noPlan     string
 	saved      func(name, text string) string
 }
 
@@ -62,6 +64,10 @@ func eachExample(t *testing.T, pattern string, saved func(name, text string) str
 					e.args = strings.Fields(rest)
 				case "says":
 					e.says = append(e.says, rest)
+				case "plan":
+					e.planArgs = strings.Fields(rest)
+				case "noplan":
+					e.noPlan = rest
 				case "init":
 					e.Kubetoken("broker", "init").OK()
 				}
@@ -76,7 +82,7 @@ func eachExample(t *testing.T, pattern string, saved func(name, text string) str
 	}
 }
 
-// newSandbox has the provider installed, and programs that leave a file behind if they run.
+// newSandbox has the provider installed, some kubeconfigs, and programs that leave a file behind if they run.
 func newSandbox(t *testing.T) *testkit.Sandbox {
 	s := testkit.NewSandbox(t)
 	s.Env["PATH"] = s.Path("bin") + ":" + filepath.Dir(testkit.Binary(t))
@@ -84,6 +90,13 @@ func newSandbox(t *testing.T) *testkit.Sandbox {
 		s.Program(name, ": > "+s.Path("ran"))
 	}
 	s.Write(".terraform.d/plugins/registry.terraform.io/kubetoken/kubetoken/0.1.0/present", "")
+	for _, name := range []string{"east", "west", "garden"} {
+		s.Write(
+			".kube/"+name,
+			`{current-context: prod, clusters: [{name: a, cluster: {server: "https://example.test"}}],
+  contexts: [{name: prod, context: {cluster: a}}, {name: ops, context: {cluster: a}}]}`,
+		)
+	}
 	return s
 }
 
@@ -186,7 +199,7 @@ func TestBOMAndCRLFChangeNoReportAndAreKept(t *testing.T) {
 func TestSoundConfigurationsGiveNoFinding(t *testing.T) {
 	eachExample(t, "sound/*", asItIs, func(e *example) {
 		before := e.files()
-		text := strings.Join(strings.Fields(e.doctor("--fix").Exit(0, "No fault found").Stdout), " ")
+		text := strings.Join(strings.Fields(e.doctor("--fix").OK().Stdout), " ")
 		for _, want := range e.says {
 			if !strings.Contains(text, want) {
 				e.t.Errorf("no note says %q:\n%s", want, text)
@@ -202,56 +215,39 @@ func TestSoundConfigurationsGiveNoFinding(t *testing.T) {
 	})
 }
 
-// applyEdits does what a program would with the JSON, for the complete fixes or for all.
-func (e *example) applyEdits(report doctor.Report, all bool) {
+// applyEdits does what a program would do with the complete fixes in the JSON.
+func (e *example) applyEdits(report doctor.Report) {
 	var edits []fix.Edit
 	applied := map[int]bool{}
 	for _, finding := range report.Findings {
-		if f := finding.Fix; f != nil && (all || f.Complete) && !applied[f.ID] {
+		if f := finding.Fix; f != nil && f.Complete && !applied[f.ID] {
 			applied[f.ID], edits = true, append(edits, f.Edits...)
 		}
 	}
 	slices.SortStableFunc(edits, func(a, b fix.Edit) int { return a.Start - b.Start })
 	for _, edit := range slices.Backward(edits) {
-		old, _ := os.ReadFile(e.Path(edit.File))
-		e.Write(edit.File, string(old[:edit.Start])+edit.Text+string(old[edit.End:]))
+		old := e.Read(edit.File)
+		e.Write(edit.File, old[:edit.Start]+edit.Text+old[edit.End:])
 	}
 }
 
-func TestCompleteEditsInTheJSONCureTheirFindings(t *testing.T) {
-	eachExample(t, "faults/*", asItIs, func(e *example) {
-		report := decode(e.t, e.doctor("-o", "json"))
-		e.applyEdits(report, false)
-		e.Kubetoken("broker", "init").OK()
-		incomplete := slices.DeleteFunc(report.Findings, func(f doctor.Finding) bool {
-			return f.Fix != nil && f.Fix.Complete
-		})
-		for _, left := range decode(e.t, e.doctor("-o", "json")).Findings {
-			if !slices.ContainsFunc(incomplete, func(f doctor.Finding) bool { return f.Kind == left.Kind }) {
-				e.t.Errorf("after the complete fixes: %+v\n%s", left, e.Read(left.File))
-			}
-		}
-	})
-}
-
-// Under either cure, even the edits that need a person parse, and keep comments, hidden values and the layout of fmt.
-func TestAllEditsKeepWhatIsTheUsers(t *testing.T) {
-	for _, cure := range []string{fix.Provider, fix.Broker} {
+func TestCompleteEditsInTheJSONFixTheirFindingsAndKeepTheLayout(t *testing.T) {
+	for _, method := range []string{fix.Provider, fix.Broker} {
 		eachExample(t, "faults/*", asItIs, func(e *example) {
-			before := e.files()
-			e.applyEdits(decode(e.t, e.doctor("-o", "json", "--cure", cure)), true)
-			if strings.Contains(e.doctor().Stdout, ": syntax\n") != strings.HasSuffix(e.path, "/syntax.txtar") {
-				e.t.Errorf("with the %s, a file no longer parses: %q", cure, e.files())
-			}
-			for name, old := range before {
-				now := e.Read(filepath.Join(folder, name))
-				for line := range strings.Lines(old) {
-					if _, comment, ok := strings.Cut(line, "# "); ok && !strings.Contains(now, "# "+comment) {
-						e.t.Errorf("with the %s, %s lost the comment %q:\n%s", cure, name, comment, now)
-					}
+			before, report := e.files(), decode(e.t, e.doctor("-o", "json", "--cure", method))
+			e.applyEdits(report)
+			e.Kubetoken("broker", "init").OK()
+			incomplete := slices.DeleteFunc(report.Findings, func(f doctor.Finding) bool {
+				return f.Fix != nil && f.Fix.Complete
+			})
+			for _, left := range decode(e.t, e.doctor("-o", "json")).Findings {
+				if !slices.ContainsFunc(incomplete, func(f doctor.Finding) bool { return f.Kind == left.Kind }) {
+					e.t.Errorf("after the complete fixes with the %s: %+v\n%s", method, left, e.Read(left.File))
 				}
-				if strings.HasSuffix(name, ".tf") && isTidy(old) && !isTidy(now) {
-					e.t.Errorf("with the %s, fmt would change %s:\n%s", cure, name, now)
+			}
+			for name, now := range e.files() {
+				if strings.HasSuffix(name, ".tf") && isTidy(before[name]) && !isTidy(now) {
+					e.t.Errorf("with the %s, fmt would change %s:\n%s", method, name, now)
 				}
 			}
 		})

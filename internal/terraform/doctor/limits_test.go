@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
-	"github.com/spf13/pflag"
 
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	_ "github.com/kubetoken/kubetoken/internal/sourcetable"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
@@ -39,7 +39,7 @@ func withHost(locals, host string) string {
 }
 
 func TestBadInput(t *testing.T) {
-	const first, notFollowed = "l0 = aws_eks_cluster.this.endpoint\n", "too large or involved"
+	const first, notFollowed = "l0 = aws_eks_cluster.this.endpoint\n", "too large or too complex"
 	for name, c := range map[string]struct {
 		file, content, argument string
 		code                    int
@@ -48,8 +48,8 @@ func TestBadInput(t *testing.T) {
 		"no folder":     {"main.tf", "", "nowhere", 2, "nowhere"},
 		"a file":        {"main.tf", "", "main.tf", 2, "not a folder"},
 		"too large":     {"main.tf", strings.Repeat("#", 16<<20+1), ".", 16, "larger than the limit"},
-		"long list":     {"main.tf", "a = [" + strings.Repeat("1,", 7<<20) + "]", ".", 16, "more words and signs"},
-		"long choice":   {"main.tf", "a = " + strings.Repeat("true?1:", 1e6) + "1", ".", 16, "more words and signs"},
+		"long list":     {"main.tf", "a = [" + strings.Repeat("1,", 7<<20) + "]", ".", 16, "more than 2000000 tokens"},
+		"long choice":   {"main.tf", "a = " + strings.Repeat("true?1:", 1e6) + "1", ".", 16, "more than 2000000 tokens"},
 		"choices":       {"main.tf", "a = (" + strings.Repeat("true ?\n1 :\n", 2000) + "1)", ".", 1, "1000 operators"},
 		"sum":           {"main.tf", "a = " + strings.Repeat("1+", 2000) + "1", ".", 1, "1000 operators"},
 		"indexes":       {"main.tf", "a = b" + strings.Repeat("[c]", 2000), ".", 1, "1000 operators"},
@@ -100,30 +100,22 @@ func TestBadInput(t *testing.T) {
 }
 
 // plan examines a folder in this process, on a machine that has nothing.
-func plan(t testing.TB, dir, cure string) []*fix.Fix {
+func plan(t testing.TB, dir, method string) []*fix.Fix {
 	machine := check.Machine{
 		Getenv:    func(name string) string { return map[string]string{"HOME": dir}[name] },
 		Finds:     func(command string) bool { return command == "kubetoken" },
 		Kubetoken: "kubetoken", BrokerAddr: "127.0.0.1:20000", BrokerCA: filepath.Join(dir, "ca.crt"),
-		Flags: func(command string) *pflag.FlagSet {
-			definition, ok := source.Lookup(command)
-			if !ok {
-				return nil
+		Flags: func(command string) []source.Option {
+			if definition, ok := source.Lookup(command); ok {
+				return append(definition.Options(), request.SharedOptions()...)
 			}
-			flags := pflag.NewFlagSet(command, pflag.ContinueOnError)
-			definition.Bind(flags)
-			flags.Bool("broker", false, "")
-			flags.String("broker-addr", "", "")
-			return flags
+			return nil
 		},
 	}
 	reader := &config.Reader{}
 	cfg, err := reader.Load(dir, machine.Getenv)
 	testkit.Must(t, err)
-	if len(cfg.Broken) > 0 {
-		return nil
-	}
-	return fix.Plan(cfg, check.Run(cfg, machine), fix.Options{Machine: machine, Cure: cure, Reader: reader})
+	return fix.Plan(cfg, check.Run(cfg, machine), fix.Options{Machine: machine, Method: method, Reader: reader})
 }
 
 // largeFolders are configurations with this many resources, each kind of which gets its own treatment.
@@ -133,7 +125,7 @@ func largeFolders(t testing.TB, resources int) map[string]string {
 	dirs := map[string]string{}
 	for name, text := range map[string]string{
 		"no provider": "provider \"aws\" {}\n",
-		"alias":       "provider \"kubernetes\" {\nalias = \"a\"\nconfig_path = \"a\"\n}\n",
+		"alias":       "provider \"kubernetes\" {\nalias = \"a\"\nhost = \"a\"\n}\n",
 		"depends_on":  cluster + "provider \"kubernetes\" { host = aws_eks_cluster.this.endpoint }\n",
 	} {
 		dirs[name] = t.TempDir()
@@ -172,7 +164,7 @@ func BenchmarkResources(b *testing.B) {
 	}
 }
 
-// Half-written configurations leave out what the checks and cures expect to find.
+// Half-written configurations leave out what the checks and fixes expect to find.
 func TestNoMissingLineUpsetsDoctor(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
@@ -221,8 +213,8 @@ func FuzzFixesParse(f *testing.F) {
 		}
 		path := filepath.Join(t.TempDir(), map[bool]string{false: "main.tf", true: "main.tf.json"}[isJSON])
 		testkit.Must(t, os.WriteFile(path, content, 0o600))
-		cure := map[bool]string{false: fix.Provider, true: fix.Broker}[useBroker]
-		for path, content := range fix.Apply(plan(t, filepath.Dir(path), cure)) {
+		method := map[bool]string{false: fix.Provider, true: fix.Broker}[useBroker]
+		for path, content := range fix.Apply(plan(t, filepath.Dir(path), method)) {
 			if file, err := config.Parse(path, content); err != nil || len(file.Nodes) == 0 {
 				t.Fatalf("the fixed file does not parse:\n%s", content)
 			}

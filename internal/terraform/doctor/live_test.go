@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +36,8 @@ type scene struct {
 }
 
 func cloudProviders() []string {
-	return []string{"aws", "azurerm", "google", "digitalocean", "local", "random"}
+	return []string{"aws", "azurerm", "google", "digitalocean", "local", "random", "civo", "external",
+		"linode", "talos"}
 }
 
 func startScene(t *testing.T) *scene {
@@ -49,8 +51,11 @@ func startScene(t *testing.T) *scene {
 		c.aws.Publish(name, c.URL, c.CA)
 	}
 	c.azure.Put("local", azure.Cluster{URL: c.URL, CA: c.CA, Local: true})
-	c.Kubectl("create", "secret", "generic", "shoot.kubeconfig",
-		"--from-literal=kubeconfig="+c.TokenKubeconfig(c.AdminToken))
+	c.Kubectl("create", "namespace", "garden-shop")
+	for _, namespace := range []string{"default", "garden-shop"} {
+		c.Kubectl("create", "secret", "generic", "prod.kubeconfig", "--namespace", namespace,
+			"--from-literal=kubeconfig="+c.TokenKubeconfig(c.AdminToken))
+	}
 
 	built, err := testkit.Build("test/cloud-provider", "./internal/terraform/doctor/testdata/cloud")
 	testkit.Must(t, err)
@@ -58,6 +63,14 @@ func startScene(t *testing.T) *scene {
 		testkit.Must(t, os.Symlink(built, filepath.Join(c.plugins, "terraform-provider-"+name)))
 	}
 	return c
+}
+
+// kubeconfig has the contexts that the archives name.
+func (c *scene) kubeconfig() string {
+	return fmt.Sprintf(`{current-context: prod, users: [{name: a, user: {token: %q}}],
+  clusters: [{name: a, cluster: {server: %q, certificate-authority-data: %s}}],
+  contexts: [{name: prod, context: {cluster: a, user: a}}, {name: ops, context: {cluster: a, user: a}}]}`,
+		c.AdminToken, c.URL, base64.StdEncoding.EncodeToString(c.CA.PEM))
 }
 
 func (c *scene) review(token string) (string, error) {
@@ -94,13 +107,25 @@ func (c *scene) cloudValues(fresh bool) string {
 		"aws_eks_cluster": object{
 			"id": "prod", "endpoint": c.URL, "certificate_authority": []object{{"data": ca}},
 		},
-		"aws_eks_cluster_auth":       object{"token": token},
-		"azurerm_kubernetes_cluster": object{"id": "1", "fqdn": address, "kube_config": access},
+		"aws_caller_identity":   object{"account_id": aws.Account},
+		"aws_eks_cluster_auth":  object{"token": token},
+		"azurerm_client_config": object{"subscription_id": azure.Subscription},
+		"azurerm_kubernetes_cluster": object{
+			"id": "1", "fqdn": address, "private_fqdn": "", "kube_config": access, "kube_admin_config": access,
+		},
+		"civo_kubernetes_cluster":             object{"id": "1", "kubeconfig": c.TokenKubeconfig(c.AdminToken)},
+		"external":                            object{"result": object{"token": token}},
+		"google_service_account_access_token": object{"access_token": token},
+		"linode_lke_cluster": object{
+			"id": "1", "api_endpoints": []string{c.URL}, "kubeconfig": encode([]byte(c.TokenKubeconfig(c.AdminToken))),
+		},
+		"random_pet":               object{"id": "otter"},
+		"talos_cluster_kubeconfig": object{"kubernetes_client_configuration": access[0]},
 		"digitalocean_kubernetes_cluster": object{
 			"id": "1", "endpoint": c.URL, "kube_config": access, "raw_config": c.TokenKubeconfig(c.AdminToken),
 		},
 		"google_client_config":     object{"access_token": token},
-		"google_container_cluster": object{"endpoint": address, "master_auth": access},
+		"google_container_cluster": object{"id": "clusters/prod", "endpoint": address, "master_auth": access},
 		"local_file":               object{"id": "1"},
 		"random_id":                object{"hex": "1a2b"},
 	})
@@ -121,7 +146,7 @@ func stateServer(t *testing.T) string {
 	})).URL
 }
 
-// liveCase is an archive of testdata/live, for one engine. In its files, a word such as @HOST stands for what
+// liveCase is an archive of testdata/live, for Terraform or for OpenTofu. In its files, a word such as @HOST stands for what
 // unpack gives it, and @OBJECT and @RELEASE for the inside of a resource whose object is looked for afterwards.
 // Each line of its comment starts with one of these words:
 //
@@ -135,38 +160,44 @@ func stateServer(t *testing.T) string {
 //	backend          the state is remote
 type liveCase struct {
 	*testkit.Sandbox
-	t            *testing.T
-	engine, name string
-	says         map[string][]string
-	objects      []string
-	hasModules   bool
+	t             *testing.T
+	program, name string
+	says          map[string][]string
+	objects       []string
+	hasModules    bool
+	words         *strings.Replacer
 }
 
-func (c *scene) unpack(t *testing.T, path, engine string) *liveCase {
+// newSandbox is logged in to every cloud as alice, and has the AWS profile ops. lists name further providers.
+func (c *scene) newSandbox(t *testing.T, freshTokens bool, lists ...string) *testkit.Sandbox {
+	s := testkit.NewSandbox(t)
+	for _, cloud := range c.clouds {
+		cloud.Login(s, "alice", "prod")
+	}
+	s.Write("aws-alice/credentials", s.Read("aws-alice/credentials")+"[ops]\n"+c.aws.User("ops").INI())
+	s.Env["PATH"], s.Env["AWS_REGION"] = filepath.Dir(testkit.Binary(t)), aws.Region
+	s.Env["KUBETOKEN_BROKER_ADDR"], s.Env["CLOUD_VALUES"] = "127.0.0.1:"+testkit.FreePort(t), c.cloudValues(freshTokens)
+	s.Env["KUBETOKEN_TIMEOUT"] = "2m"
+	t.Cleanup(func() { s.Kubetoken("broker", "stop", "--now").OK() })
+	c.offerProviders(s, lists)
+	s.Write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")
+	s.Write("chart/templates/app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"}}`)
+	return s
+}
+
+func (c *scene) unpack(t *testing.T, path, program string) *liveCase {
 	archive, err := txtar.ParseFile(path)
 	testkit.Must(t, err)
-	s := testkit.NewSandbox(t)
 	l := &liveCase{
-		Sandbox: s, t: t, engine: engine, name: strings.TrimSuffix(filepath.Base(path), ".txtar") + "-" + engine,
+		t: t, program: program, name: strings.TrimSuffix(filepath.Base(path), ".txtar") + "-" + program,
 		says: map[string][]string{},
 	}
 	for line := range strings.Lines(string(archive.Comment)) {
 		word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		l.says[word] = append(l.says[word], rest)
 	}
-	for _, cloud := range c.clouds {
-		cloud.Login(s, "alice", "prod")
-	}
-	s.Write("aws-alice/credentials", s.Read("aws-alice/credentials")+"[ops]\n"+c.aws.User("ops").INI())
-	s.Env["PATH"], s.Env["AWS_REGION"] = filepath.Dir(testkit.Binary(t)), aws.Region
-	s.Env["KUBETOKEN_BROKER_ADDR"], s.Env["CLOUD_VALUES"] = "127.0.0.1:"+testkit.FreePort(t),
-		c.cloudValues(l.says["works"] != nil)
-	s.Env["KUBETOKEN_TIMEOUT"] = "2m"
-	t.Cleanup(func() { s.Kubetoken("broker", "stop", "--now").OK() })
-	c.offerProviders(s)
-
-	s.Write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")
-	s.Write("chart/templates/app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"}}`)
+	s := c.newSandbox(t, l.says["works"] != nil)
+	l.Sandbox = s
 	ca := "file(" + testkit.JSON(s.Write("ca.crt", string(c.CA.PEM))) + ")"
 	words := strings.NewReplacer(
 		"@HOST", testkit.JSON(c.URL), "@CA", ca, "@ADDRESS", strings.TrimPrefix(c.URL, "https://"),
@@ -174,26 +205,32 @@ func (c *scene) unpack(t *testing.T, path, engine string) *liveCase {
 		"@KUBECONFIG", s.Write("kubeconfig", c.TokenKubeconfig(c.AdminToken)), "@V1BETA1",
 		"client.authentication.k8s.io/v1beta1",
 		"@SUBSCRIPTION", azure.Subscription, "@GROUP", azure.ResourceGroup, "@LOCATION", gcp.Location,
-		"@PROJECT", gcp.Project,
+		"@PROJECT", gcp.Project, "@ACCOUNT", aws.Account, "@REGION", aws.Region,
+		"@KEY", c.aws.User("ops").ID, "@SECRET", c.aws.User("ops").Secret,
+		"@OTHER_KEY", c.aws.User("mallory").ID, "@OTHER_SECRET", c.aws.User("mallory").Secret,
 	)
+	l.words = words
 	for _, f := range archive.Files {
 		l.hasModules = l.hasModules || strings.Contains(f.Name, "/")
 		s.Write(filepath.Join(folder, f.Name), l.nameObjects(words.Replace(string(f.Data))))
 	}
-	l.setVariables(words, "env")
+	l.setVariables("env")
 	return l
 }
 
-func (c *scene) offerProviders(s *testkit.Sandbox) {
-	s.OfferProvider()
+func (c *scene) offerProviders(s *testkit.Sandbox, lists []string) {
+	s.OfferProvider(lists...)
 	overrides := "dev_overrides {\n"
 	for _, name := range cloudProviders() {
 		for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
 			overrides += fmt.Sprintf("%q = %q\n", registry+"/hashicorp/"+name, c.plugins)
 		}
 	}
-	s.Env["TF_CLI_CONFIG_FILE"] = s.Write("clouds.tfrc",
-		strings.Replace(s.Read(filepath.Base(s.Env["TF_CLI_CONFIG_FILE"])), "dev_overrides {\n", overrides, 1))
+	// The archives do not say where the kubectl provider comes from.
+	settings := regexp.MustCompile(`\w+/kubectl" =`).
+		ReplaceAllString(s.Read(filepath.Base(s.Env["TF_CLI_CONFIG_FILE"])),
+			`hashicorp/kubectl" =`)
+	s.Env["TF_CLI_CONFIG_FILE"] = s.Write("clouds.tfrc", strings.Replace(settings, "dev_overrides {\n", overrides, 1))
 }
 
 func (l *liveCase) nameObjects(text string) string {
@@ -208,16 +245,16 @@ func (l *liveCase) nameObjects(text string) string {
 	return text
 }
 
-func (l *liveCase) setVariables(words *strings.Replacer, word string) {
+func (l *liveCase) setVariables(word string) {
 	for _, assignment := range l.says[word] {
 		name, value, _ := strings.Cut(assignment, "=")
-		l.Env[name] = words.Replace(value)
+		l.Env[name] = l.words.Replace(value)
 	}
 }
 
 func (l *liveCase) run(subcommand string, args ...string) testkit.Result {
 	l.t.Helper()
-	return l.Terraform(l.engine, folder, subcommand, args...)
+	return l.Terraform(l.program, folder, subcommand, args...)
 }
 
 func (l *liveCase) doctor(args ...string) testkit.Result {
@@ -227,13 +264,10 @@ func (l *liveCase) doctor(args ...string) testkit.Result {
 }
 
 // pointAtAzure adds what only the stand-in needs, and no file of a real configuration would tell.
-func (c *scene) pointAtAzure(l *liveCase) {
-	path := filepath.Join(folder, "main.tf")
-	if _, err := os.Stat(l.Path(path)); err == nil {
-		l.Write(path, strings.ReplaceAll(l.Read(path), "aks = {\n", fmt.Sprintf(
-			"aks = {\nauthority_host = %q\narm_endpoint = %q\ndisable_instance_discovery = true\n",
-			c.azure.Entra.URL, c.azure.ARM.URL)))
-	}
+func (c *scene) pointAtAzure(text string) string {
+	return regexp.MustCompile(`aks += \{\n`).ReplaceAllString(text, fmt.Sprintf(
+		"aks = {\nauthority_host = %q\narm_endpoint = %q\ndisable_instance_discovery = true\n",
+		c.azure.Entra.URL, c.azure.ARM.URL))
 }
 
 func (c *scene) breakFixAndApply(l *liveCase) {
@@ -252,8 +286,8 @@ func (c *scene) breakFixAndApply(l *liveCase) {
 		initialised := l.run("init")
 		initialised.Exit(initialised.Code, "Successfully configured the backend")
 	}
-	// One engine is enough to show that the configuration is broken.
-	if l.says["fails"] != nil && l.engine == "tofu" {
+	// One program is enough to show that the configuration is broken.
+	if l.says["fails"] != nil && l.program == "tofu" {
 		result := l.run("apply", "-auto-approve").Exit(1)
 		if text := strings.Join(strings.Fields(result.Stderr), " "); !strings.Contains(text, l.says["fails"][0]) {
 			l.t.Fatalf("the apply does not fail with %q:\n%s", l.says["fails"][0], result.Stderr)
@@ -267,10 +301,10 @@ func (c *scene) breakFixAndApply(l *liveCase) {
 		name, _, _ := strings.Cut(assignment, "=")
 		fixed.Exit(fixed.Code, name)
 	}
-	l.setVariables(strings.NewReplacer(), "then")
+	l.setVariables("then")
 	l.doctor().OK()
-	l.setVariables(strings.NewReplacer(), "later")
-	c.pointAtAzure(l)
+	l.setVariables("later")
+	l.Write(folder+"/main.tf", c.pointAtAzure(l.Read(folder+"/main.tf")))
 
 	applied := l.run("apply", "-auto-approve").Exit(0, "0 changed, 0 destroyed")
 	if l.says["works"] != nil {
@@ -282,19 +316,27 @@ func (c *scene) breakFixAndApply(l *liveCase) {
 			l.t.Errorf("%s was not created: %s", name, body)
 		}
 	}
+	if state, err := os.ReadFile(l.Path(folder + "/terraform.tfstate")); err == nil &&
+		strings.Contains(string(state), c.aws.User("ops").Secret) {
+		l.t.Error("the state holds a secret key")
+	}
 	for _, address := range l.says["replaces"] {
 		l.run("plan", "-replace="+address).Exit(0, "will be replaced, as requested").Hides(" has been deleted")
 	}
 }
 
-func TestBothEnginesApplyEachFix(t *testing.T) {
+func TestTerraformAndOpenTofuApplyEachFix(t *testing.T) {
+	t.Parallel()
 	c := startScene(t)
 	paths, _ := filepath.Glob("testdata/live/*.txtar")
+	if testing.Short() {
+		paths = []string{"testdata/live/keys-and-another-shell.txtar"}
+	}
 	for _, path := range paths {
-		for _, engine := range []string{"tofu", "terraform"} {
-			t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar")+"/"+engine, func(t *testing.T) {
+		for _, program := range []string{"tofu", "terraform"} {
+			t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar")+"/"+program, func(t *testing.T) {
 				t.Parallel()
-				c.breakFixAndApply(c.unpack(t, path, engine))
+				c.breakFixAndApply(c.unpack(t, path, program))
 			})
 		}
 	}

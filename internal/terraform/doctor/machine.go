@@ -7,17 +7,18 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/internal/broker"
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
 // ThisMachine describes where doctor runs. flags gives those of each of kubetoken's commands.
-func ThisMachine(flags func(command string) *pflag.FlagSet) (check.Machine, error) {
-	addr, err := broker.ParseAddr(cmp.Or(os.Getenv(mint.VariableFor("broker-addr")), broker.DefaultAddr))
+func ThisMachine(flags func(command string) []source.Option) (check.Machine, error) {
+	addr, err := request.ParseBrokerAddr(
+		cmp.Or(os.Getenv(request.VariableFor("broker-addr")), request.DefaultBrokerAddr),
+	)
 	machine := check.Machine{
 		Getenv: usableVariable, Flags: flags, Kubetoken: "kubetoken", BrokerAddr: addr,
 		Finds: func(command string) bool {
@@ -36,7 +37,7 @@ func ThisMachine(flags func(command string) *pflag.FlagSet) (check.Machine, erro
 	return machine, err
 }
 
-// usableVariable takes a kubeconfig's variable that holds content for unset: a fix would print it as a path.
+// usableVariable treats a kubeconfig's variable as unset if it holds content, which a fix would print as a path.
 func usableVariable(name string) string {
 	value := os.Getenv(name)
 	if strings.Contains(name, "CONFIG") && host.CheckPath(value) != nil {

@@ -13,7 +13,7 @@ import (
 
 // Repair is what --fix did.
 type Repair struct {
-	// Faults counts those that were cured.
+	// Faults counts those that were fixed.
 	Faults int      `json:"faults"`
 	Files  []string `json:"files"`
 	Diff   string   `json:"diff"`
@@ -77,7 +77,7 @@ func (r *Repair) record(root string, fixes []*fix.Fix) {
 		}
 		r.Faults, r.byRoot[root] = r.Faults+len(f.Faults), r.byRoot[root]+len(f.Faults)
 		r.needsBrokerCA = r.needsBrokerCA || f.NeedsBrokerCA
-		for _, step := range f.Remaining {
+		for _, step := range f.Steps {
 			if !slices.Contains(r.Steps, step) {
 				r.Steps = append(r.Steps, step)
 			}

@@ -35,27 +35,20 @@ func TestFixChangesAllFilesOrNone(t *testing.T) {
 	})
 }
 
-func TestFixKeepsModesAndLinks(t *testing.T) {
+func TestFixKeepsTheModeAndLeavesALinkedFileAlone(t *testing.T) {
 	s := newSandbox(t)
 	target := s.Write("common/providers.tf", strings.TrimSuffix(staleToken, "\n"))
 	s.Write(folder+"/main.tf", "")
 	testkit.Must(t, os.Chmod(target, 0o640))
 	testkit.Must(t, os.Symlink(target, s.Path(folder+"/providers.tf")))
-	s.Kubetoken("doctor", folder, "--fix").Exit(0, "Fixed 1 fault, and changed 1 file. No fault is left.")
+	s.Kubetoken("doctor", folder, "--fix").Exit(1, "symbolic link", "nothing was changed")
+
+	s.Kubetoken("doctor", "common", "--fix").Exit(0, "Fixed 1 fault, and changed 1 file. No fault is left.")
 	info, err := os.Stat(target)
 	testkit.Must(t, err)
-	if link, _ := os.Readlink(s.Path(folder + "/providers.tf")); link != target || info.Mode().Perm() != 0o640 ||
-		!strings.Contains(s.Read("common/providers.tf"), "exec {") {
-		t.Fatalf("link %q, mode %v, content:\n%s", link, info.Mode(), s.Read("common/providers.tf"))
+	if info.Mode().Perm() != 0o640 || !strings.Contains(s.Read("common/providers.tf"), "exec {") {
+		t.Fatalf("mode %v, content:\n%s", info.Mode(), s.Read("common/providers.tf"))
 	}
-}
-
-func TestFixPutsNoValueOfOneFolderIntoALinkedFile(t *testing.T) {
-	s := newSandbox(t)
-	source, rest, _ := strings.Cut(staleToken, "\n")
-	s.Write(folder+"/main.tf", source)
-	testkit.Must(t, os.Symlink(s.Write("common/providers.tf", rest), s.Path(folder+"/providers.tf")))
-	s.Kubetoken("doctor", folder, "--fix").Exit(1, "is a link", "nothing was changed")
 }
 
 func TestFixLeavesInstalledModulesAlone(t *testing.T) {
@@ -103,13 +96,12 @@ module "apps" {
 		"network/main.tf":                    `resource "aws_vpc" "this" {}`,
 		"tools/main.tf":                      staleToken,
 		"tools/.terraform/modules/x/main.tf": staleToken,
-		"live/terragrunt.hcl":                "",
 	} {
 		s.Write("repo/"+name, text)
 	}
 	s.Kubetoken("doctor", "repo").Exit(0, "No configuration found", "--recursive").Hides("No fault found")
 	s.Kubetoken("doctor", "repo", "--recursive").
-		Exit(1, "repo/network    no fault", "repo/tools      1 fault", "Terragrunt", "2 faults in 4 root modules")
+		Exit(1, "repo/network    no fault", "repo/tools      1 fault", "2 faults in 4 root modules")
 
 	// Neither cluster's name may go into the module that both call.
 	shared := s.Read("repo/modules/apps/main.tf")
@@ -123,5 +115,55 @@ module "apps" {
 	}
 
 	s.Write("repo/big/main.tf", strings.Repeat(",", 2_000_001))
-	s.Kubetoken("doctor", "repo", "--recursive").Exit(16, "not examined", "repo/network")
+	s.Kubetoken("doctor", "repo", "--recursive").Exit(16, "Not checked: repo/big/main.tf", "repo/network")
+}
+
+func TestRecursiveExaminesTerragruntUnitsAndNotTheirModules(t *testing.T) {
+	s := newSandbox(t)
+	const module = "provider \"aws\" {}\nresource \"helm_release\" \"app\" {}\n"
+	for name, text := range map[string]string{
+		"live/terragrunt.hcl":                                              "generate \"kubernetes\" {\n  path = \"provider.tf\"\n}\n",
+		"live/dev/terragrunt.hcl":                                          "",
+		"live/prod/terragrunt.hcl":                                         "",
+		"live/prod/.terragrunt-cache/a/b/apps/terragrunt.hcl":              "",
+		"live/prod/.terragrunt-cache/a/b/apps/.terragrunt-module-manifest": "",
+		"live/prod/.terragrunt-cache/a/b/apps/provider.tf":                 staleToken,
+		"stacks/apps/main.tf":                                              module,
+	} {
+		s.Write("repo/"+name, text)
+	}
+	s.Write("repo/.git", "")
+	before := snapshot(t, s.Path("repo"))
+	s.Kubetoken("doctor", "repo", "--recursive", "--fix").Hides("no-provider", "~/.kube/config").
+		Exit(1, "static-token", "repo/live/terragrunt.hcl:1", "Terragrunt unit repo/live/dev", "1 fault in 3 root modules")
+	s.Kubetoken("doctor", "repo/live/prod/.terragrunt-cache/a/b/apps", "--fix").Exit(1, "live/terragrunt.hcl:1")
+	s.Kubetoken("doctor", "repo/live/dev").Exit(0, "terragrunt init", "Not checked").Hides("No fault found")
+	if !maps.Equal(before, snapshot(t, s.Path("repo"))) {
+		t.Error("--fix changed a file that Terragrunt writes")
+	}
+}
+
+func TestAFileThatCannotBeReadIsNamedAndTheOtherChecksRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		content, text string
+		code          int
+	}{
+		"terraform.tfvars": {"\x00GITCRYPT\x00hunter2", "encrypted", 1},
+		"secrets.tf":       {"\x00GITCRYPT\x00hunter2", "another file cannot be read", 1},
+		"a.auto.tfvars":    {strings.Repeat("#", 16<<20+1), "larger than the limit", 16},
+	} {
+		s := newSandbox(t)
+		s.Write("main.tf", staleToken)
+		s.Write(name, c.content)
+		s.Kubetoken("doctor").Exit(c.code, "static-token", "Not checked: "+name, c.text).Hides(secretMark)
+	}
+}
+
+func TestFixOfAModuleThatIsCalledTwiceSuitsBothCallers(t *testing.T) {
+	s := newSandbox(t)
+	s.Write("main.tf", "module \"a\" { source = \"./app\" }\nmodule \"b\" { source = \"./app\" }\n")
+	s.Write("app/main.tf", staleToken)
+	s.Kubetoken("doctor", "--fix").Exit(1, "from its callers", "nothing was changed")
+	s.Write("app/aws.tf", "variable \"profile\" { default = null }\nprovider \"aws\" { profile = var.profile }\n")
+	s.Kubetoken("doctor", "--fix").Exit(0, `"--profile", try(coalesce(var.profile), "")`)
 }

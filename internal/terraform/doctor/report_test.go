@@ -28,7 +28,7 @@ func TestShowsFailuresCacheAndBroker(t *testing.T) {
 	s.Kubetoken(append(args, "--broker")...).OK()
 
 	s.Kubetoken("doctor", folder).Hides("long ago").Hides(cloud.Secrets()...).
-		Exit(0, "kubetoken eks: exit 12, the issuer refused this identity (2 times)", "Cache: 1 entry",
+		Exit(0, "kubetoken eks: exit 12, access was denied for this identity (2 times)", "Cache: 1 entry",
 			"Broker: running at "+addr)
 	report := decode(t, s.Kubetoken("doctor", folder, "-o", "json"))
 	if len(report.Failures) != 1 || report.Failures[0].Code != 12 || report.Cache.Entries != 1 ||
@@ -38,7 +38,7 @@ func TestShowsFailuresCacheAndBroker(t *testing.T) {
 }
 
 func TestFixNamesThisMachinesKubetokenAndHome(t *testing.T) {
-	eachExample(t, "faults/provider-in-module", asItIs, func(e *example) {
+	eachExample(t, "faults/chained-locals", asItIs, func(e *example) {
 		e.With("PATH", e.Path("bin"), "KUBETOKEN_HOME", e.Path("state"), "KUBETOKEN_BROKER_ADDR", "127.0.0.1:20000").
 			Kubetoken("doctor", folder, "--cure", "broker", "--fix").
 			Exit(0, testkit.Binary(e.t), e.Path("state/ca.crt"), "https://127.0.0.1:20000/",

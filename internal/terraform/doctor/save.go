@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -22,7 +21,7 @@ type changeSet map[string]*changedFile
 type changedFile struct {
 	// path is as the report has it.
 	path string
-	// old is what was examined, and nil for a new file.
+	// old is the content that was examined.
 	old, updated []byte
 }
 
@@ -50,7 +49,7 @@ func (s changeSet) contents() map[string][]byte {
 	return contents
 }
 
-// save changes all the files or none. Each keeps its mode, its owner and the symbolic links to it.
+// save changes all the files or none. Each keeps its mode and its owner.
 func (s changeSet) save(ctx context.Context) error {
 	_, release := host.HoldSignals(ctx)
 	defer release()
@@ -61,9 +60,9 @@ func (s changeSet) save(ctx context.Context) error {
 		}
 	}
 	for i, path := range paths {
-		if err := write(path, s[path].old, s[path].updated); err != nil {
+		if err := edit.Replace(path, s[path].updated); err != nil {
 			for _, done := range paths[:i] {
-				if undoErr := write(done, s[done].updated, s[done].old); undoErr != nil {
+				if undoErr := edit.Replace(done, s[done].old); undoErr != nil {
 					return fmt.Errorf("cannot write %s (%w), nor restore %s: %w", s[path].path, err,
 						s[done].path, undoErr)
 				}
@@ -81,7 +80,7 @@ func notSaved(path string, err error) error {
 func (f *changedFile) check(path string) error {
 	now, err := config.ReadRegular(path)
 	switch {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	case err != nil:
 		return err
 	case !bytes.Equal(now, f.old):
 		return errors.New("it changed while doctor ran")
@@ -91,23 +90,4 @@ func (f *changedFile) check(path string) error {
 		return errors.New("it is read-only")
 	}
 	return nil
-}
-
-// write takes a file from one content to another, where nil means that there is no file.
-func write(path string, from, to []byte) error {
-	switch {
-	case to == nil:
-		return os.Remove(path)
-	case from != nil:
-		return edit.Replace(path, to)
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(to)
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(path)
-	}
-	return err
 }

@@ -46,7 +46,8 @@ resource_group_name = "shop"
 
 func TestAContextFromTheEnvironmentIsLookedFor(t *testing.T) {
 	s := newSandbox(t)
-	s.Write(folder+"/kubeconfig", "contexts: [{name: otter, context: {cluster: a}}]")
+	s.Write(folder+"/kubeconfig", `{contexts: [{name: otter, context: {cluster: a}}],
+  clusters: [{name: a, cluster: {server: "https://example.test"}}]}`)
 	s.Write(folder+"/main.tf", withSettings("", `config_path = "kubeconfig"`))
 	s.With("KUBE_CTX", "otter").Kubetoken("doctor", folder).OK()
 	s.With("KUBE_CTX", "beaver").Kubetoken("doctor", folder, "--fix").Exit(1, "Set KUBE_CTX", `"otter"`)
@@ -72,14 +73,14 @@ count = var.on ? 1 : 0
 name = module.eks["a"].name
 }`, `host = var.on ? module.eks["a"].server : ""
 token = var.on ? data.aws_eks_cluster_auth.this[0].token : ""`))
-	s.Kubetoken("doctor", folder, "--fix").Exit(0, `cluster = "otter"`)
+	s.Kubetoken("doctor", folder, "--fix").Exit(1, "FILL_IN_CLUSTER", "nothing was changed")
 }
 
-func TestTheBrokersCureSaysWhenItFollowsTheShell(t *testing.T) {
+func TestTheBrokersFixPinsTheAccount(t *testing.T) {
 	const settings = "host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"
 	s := newSandbox(t)
 	s.Write(folder+"/main.tf", withSettings(eksCluster+eksToken, settings))
-	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, "--account")
+	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", data.aws_caller_identity.kubetoken`)
 	s.Write(folder+"/aws.tf", `provider "aws" { allowed_account_ids = ["111122223333"] }`)
-	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"111122223333"`).Hides("namesake")
+	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", "111122223333"`)
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/mint"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 )
@@ -66,7 +66,7 @@ func readState(ctx context.Context) State {
 		state.Cache.Error, state.Broker.Error = describe(err), describe(err)
 		return state
 	}
-	state.Failures = recentFailures(mint.RecentFailures(home))
+	state.Failures = recentFailures(failure.Recent(home))
 
 	dir := filepath.Join(home, "cache")
 	entries, err := cache.New(dir, nil).List()
@@ -92,23 +92,23 @@ func describe(err error) string {
 }
 
 // recentFailures folds repeats, since a provider reruns a failing plugin for every request.
-func recentFailures(entries []mint.LoggedFailure) []Failure {
+func recentFailures(entries []failure.Entry) []Failure {
 	failures := []Failure{}
 	for _, entry := range entries {
 		if time.Since(entry.Time) > recent {
 			continue
 		}
-		failure := Failure{
+		latest := Failure{
 			Time: entry.Time, Count: 1, Command: redact.String(entry.Command), Code: entry.Code,
-			Meaning: mint.ExitMeaning(entry.Code),
+			Meaning: failure.Meaning(entry.Code),
 			Message: redact.String(entry.Message), Hint: redact.String(entry.Hint),
 		}
-		if last := len(failures) - 1; last >= 0 && failures[last].Command == failure.Command &&
-			failures[last].Message == failure.Message {
-			failure.Count += failures[last].Count
+		if last := len(failures) - 1; last >= 0 && failures[last].Command == latest.Command &&
+			failures[last].Message == latest.Message {
+			latest.Count += failures[last].Count
 			failures = failures[:last]
 		}
-		failures = append(failures, failure)
+		failures = append(failures, latest)
 	}
 	return failures[max(0, len(failures)-mostFailures):]
 }

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -31,7 +32,7 @@ func (r Report) Text() string {
 	r.writeFailures(&b)
 	r.writeState(&b)
 	r.writeRoots(&b)
-	b.WriteString("\n" + r.verdict() + "\n")
+	b.WriteString("\n" + r.verdict() + "\n" + r.notChecked())
 	return b.String()
 }
 
@@ -86,7 +87,19 @@ func (r Report) writeRoots(b *strings.Builder) {
 	_ = table.Flush()
 }
 
-// verdict is the last line.
+// notChecked follows the verdict. The notes above it have the full list, with reasons.
+func (r Report) notChecked() string {
+	const mostNamed = 5
+	named := slices.Clone(r.NotChecked[:min(len(r.NotChecked), mostNamed)])
+	if len(named) == 0 {
+		return ""
+	} else if more := len(r.NotChecked) - mostNamed; more > 0 {
+		named = append(named, fmt.Sprintf("and %d more", more))
+	}
+	return wrap(strings.Join(named, "; ")+".", "Not checked: ", "  ")
+}
+
+// verdict is the summary line.
 func (r Report) verdict() string {
 	where := counted(r.files, "file", "files")
 	if len(r.Roots) > 0 {
@@ -99,21 +112,25 @@ func (r Report) verdict() string {
 		}
 	}
 	switch {
-	case r.files == 0 && len(r.Roots)+len(r.Findings) == 0:
+	case r.files == 0 && len(r.Roots)+len(r.Findings)+len(r.NotChecked) == 0:
 		return "No configuration found."
 	case r.Fixed != nil && r.Fixed.Faults > 0:
 		left := "No fault is left."
 		if len(r.Findings) > 0 {
 			left = faults + " left for you."
+		} else if len(r.NotChecked) > 0 {
+			left = "No fault is left in what was checked."
 		}
 		return fmt.Sprintf("Fixed %s, and changed %s. %s", counted(r.Fixed.Faults, "fault", "faults"),
 			counted(len(r.Fixed.Files), "file", "files"), left)
+	case len(r.Findings) == 0 && len(r.NotChecked) > 0:
+		return "Checked " + where + " in part, and found no fault there."
 	case len(r.Findings) == 0:
 		return "No fault found in " + where + "."
 	case r.Fixed != nil:
 		return faults + " in " + where + ". No fix is complete, so nothing was changed."
 	case ready > 0:
-		return fmt.Sprintf("%s in %s. --fix cures %d.", faults, where, ready)
+		return fmt.Sprintf("%s in %s. --fix can fix %d.", faults, where, ready)
 	}
 	return faults + " in " + where + "."
 }

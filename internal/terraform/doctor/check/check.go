@@ -1,7 +1,7 @@
-// Package check finds what keeps a configuration from its cluster. It writes no fix.
+// Package check finds the faults that keep a configuration from reaching its cluster. It writes no fix.
 //
-// What cannot be told from the files and the environment is never a fault, and no
-// message quotes a value that could be a secret.
+// A value that the files and the environment do not determine is never a fault.
+// No message quotes a value that could be a secret.
 package check
 
 import (
@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/spf13/pflag"
 
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
@@ -49,6 +49,12 @@ const (
 	MissingDependency   Kind = "missing-dependency"
 	ConnectionDeferred  Kind = "connection-deferred"
 	ConnectionInOutput  Kind = "connection-through-output"
+	ConnectionBypassed  Kind = "connection-bypassed"
+	NotPinned           Kind = "cluster-not-pinned"
+	SourceMismatch      Kind = "source-mismatch"
+	WrongCluster        Kind = "wrong-cluster"
+	KubeconfigUnusable  Kind = "kubeconfig-unusable"
+	ConflictingSettings Kind = "conflicting-settings"
 )
 
 // Machine is the place where Terraform would run.
@@ -56,14 +62,16 @@ type Machine struct {
 	Getenv func(name string) string
 	// Finds reports whether a client could run the command.
 	Finds func(command string) bool
-	// Flags returns those of one of kubetoken's commands, or nil if there is no such command.
-	Flags func(command string) *pflag.FlagSet
+	// Flags returns the flags of one of kubetoken's commands, or nil if there is no such command.
+	Flags func(command string) []source.Option
 	// Kubetoken is the command by which a fix runs kubetoken.
 	Kubetoken  string
 	BrokerAddr string
 	// BrokerCA is where the broker keeps its CA file, and HasBrokerCA whether that is there.
 	BrokerCA    string
 	HasBrokerCA bool
+	// UsesTerragrunt means that a folder without provider blocks may get them from a Terragrunt unit.
+	UsesTerragrunt bool
 }
 
 // Home is the user's home folder.
@@ -90,6 +98,8 @@ type Fault struct {
 	Origin config.Origin
 	// Right is the text that was probably meant, if the check can tell.
 	Right string
+	// Step is set for a fault that only a person can fix, and says how.
+	Step string
 }
 
 // Faults are those of one subject.
@@ -117,7 +127,7 @@ type Subject struct {
 	name   string
 }
 
-// add returns the fault, for the check to fill in the rest at once.
+// add returns the new fault, so that the caller can set its other fields.
 func (s *Subject) add(kind Kind, at config.Term, format string, args ...any) *Fault {
 	s.Faults = append(s.Faults, Fault{
 		Kind: kind, At: at.Whole, Message: fmt.Sprintf(format, args...), Key: s.name + " " + string(kind), Value: at,
@@ -133,20 +143,16 @@ type Result struct {
 	Setups       []*Setup
 }
 
-// Faults lists them all.
+// Faults lists the faults of all subjects.
 func (r Result) Faults() Faults {
-	var all Faults
-	for _, s := range r.Unconfigured {
-		all = append(all, s.Faults...)
-	}
-	for _, s := range r.Unselected {
-		all = append(all, s.Faults...)
-	}
-	for _, s := range r.Connections {
-		all = append(all, s.Faults...)
-	}
-	for _, s := range r.Setups {
-		all = append(all, s.Faults...)
+	return slices.Concat(faultsOf(r.Unconfigured), faultsOf(r.Unselected), faultsOf(r.Connections), faultsOf(r.Setups))
+}
+
+func (s *Subject) faults() Faults { return s.Faults }
+
+func faultsOf[S interface{ faults() Faults }](subjects []S) (all Faults) {
+	for _, s := range subjects {
+		all = append(all, s.faults()...)
 	}
 	return all
 }
@@ -162,7 +168,7 @@ type checker struct {
 	allowed     map[string]config.Versions
 }
 
-// Run checks a configuration whose files all parse. What is worth knowing and is no fault goes to its Notes.
+// Run checks a configuration. Advice that is not a fault goes to cfg.Notes.
 func Run(cfg *config.Config, machine Machine) Result {
 	k := &checker{
 		Config: cfg, Machine: machine,
@@ -176,21 +182,25 @@ func Run(cfg *config.Config, machine Machine) Result {
 	}
 	for _, c := range k.ordered {
 		// A whole command line in command works nowhere, and may hold a secret, so it is a fault even unused.
-		switch matters := len(c.Users) > 0 || c.holdsCommandLine(); {
+		switch matters := len(c.Users) > 0 || (c.Faults.Has(CommandNotFound) && c.Call != nil && c.Call.Program == ""); {
 		case len(c.Faults) == 0:
 		case !matters:
 			k.Note("Nothing uses the provider %s (%s). Once something does, it has a fault: %s.", c.name,
 				config.Place(c.Block.Whole), c.Faults[0].Kind)
-		// The other faults of a block that names no cluster are cured with that one.
+		// The other faults of a block that names no cluster are fixed together with that fault.
 		case !c.unconfigured:
 			k.Connections = append(k.Connections, c)
 		}
 	}
 	k.checkSetups()
+	if cfg.Incomplete {
+		// What seems to be missing may be in the file that could not be read.
+		k.Unconfigured, k.Unselected, k.Setups = nil, nil, nil
+	}
 	return k.Result
 }
 
-// path is the file that a value names, if the files decide that.
+// path is the file that a value names, if the files determine it.
 func (k *checker) path(t config.Term) (string, bool) {
 	if inner := t.ArgumentOf("pathexpand", "abspath"); !inner.Absent() {
 		t = inner
@@ -210,6 +220,12 @@ func (k *checker) expand(path string) string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// isSpecialFile is true of a FIFO or a device, which doctor must not read.
+func isSpecialFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }
 
 func andMore(users []config.Term) string {

@@ -6,7 +6,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// Connection is a provider block's way to its cluster.
+// Connection is how one provider block connects to its cluster.
 type Connection struct {
 	Subject
 	Block config.Term
@@ -29,7 +29,15 @@ type Connection struct {
 	unconfigured bool
 }
 
-// NeedsCluster reports whether a provider of this type is lost without a block that names its cluster.
+// at is the block or, for a provider that only variables configure, its first user.
+func (c *Connection) at() config.Term {
+	if c.Block.Absent() {
+		return c.Users[0]
+	}
+	return c.Block
+}
+
+// NeedsCluster reports whether a provider of this type cannot work without being told its cluster.
 func NeedsCluster(providerType string) bool {
 	return slices.Contains([]string{"kubernetes", "helm", "kubectl", "flux"}, providerType)
 }
@@ -37,7 +45,7 @@ func NeedsCluster(providerType string) bool {
 // IsNested reports whether a provider of this type keeps its connection under the name kubernetes.
 func IsNested(providerType string) bool { return providerType == "helm" || providerType == "flux" }
 
-// readConnections also takes in any other provider that is configured as these are.
+// readConnections also reads any other provider that has the same settings as these.
 func (k *checker) readConnections() {
 	for _, m := range k.Modules {
 		for _, block := range m.Blocks("provider") {
@@ -47,7 +55,7 @@ func (k *checker) readConnections() {
 				settings, readable := block.Section("kubernetes")
 				c.Settings, c.Opaque = settings, !readable
 			}
-			looksAlike := c.Settings.Field("cluster_ca_certificate") != nil ||
+			looksAlike := c.Type == "kustomization" || c.Settings.Field("cluster_ca_certificate") != nil ||
 				(c.Settings.Node != block.Node && c.NamesCluster() && !c.Opaque)
 			if !NeedsCluster(c.Type) && !looksAlike {
 				continue
@@ -57,8 +65,8 @@ func (k *checker) readConnections() {
 			} else if !readable {
 				c.Opaque = true
 			}
-			c.Ephemeral = config.FirstSet(c.Settings.Get("host"), block.Get("kubernetes")).
-				TraceUnchanged(func(o config.Origin) bool { return o.Type() == config.Connection }).Term
+			c.Ephemeral = config.FirstSet(c.Settings.Get("host"), block.Get("kubernetes"), block.Get("kubeconfig_raw")).
+				TraceTo(config.Connection).Term
 			k.connections[block] = c
 			k.ordered = append(k.ordered, c)
 		}
@@ -68,9 +76,8 @@ func (k *checker) readConnections() {
 // NamesCluster reports whether the block says where its cluster is, or may.
 func (c *Connection) NamesCluster() bool {
 	return c != nil && ((c.Opaque && c.Settings.Absent()) ||
-		slices.ContainsFunc([]string{"host", "config_path", "config_paths"}, func(name string) bool {
-			return c.Settings.Field(name) != nil
-		}))
+		slices.ContainsFunc([]string{"host", "config_path", "config_paths", "kubeconfig_path", "kubeconfig_raw"},
+			func(name string) bool { return c.Settings.Field(name) != nil }))
 }
 
 // Cluster is the EKS, AKS or GKE cluster from which the host or the kubeconfig comes, if there is one.
@@ -86,25 +93,34 @@ func (c *Connection) Cluster() config.Origin {
 
 func (k *checker) checkConnection(c *Connection) {
 	k.checkVersion(c)
+	if c.Opaque && c.Ephemeral.Absent() {
+		k.Skip("the settings of "+c.name+" ("+config.Place(c.Block.Whole)+")", "they are computed")
+	}
+	if c.Type == "kubectl" {
+		k.checkKubectlLoading(c)
+	}
 	if !c.Ephemeral.Absent() {
+		c.checkBypass()
 		return
 	}
-	if !c.Settings.Absent() {
+	if len(c.Users) > 0 || !c.Settings.Absent() {
 		k.checkKubeconfig(c)
 	}
 	if c.Call != nil {
 		k.checkExec(c)
-		// A token that wins over the plugin decides the identity, and the cure for that passes it on.
-		if token := c.Settings.Get("token"); !surelySet(token) || token.TraceTo(config.EKSToken).Absent() {
-			k.checkIdentity(&c.Subject, c.Call, c.Cluster())
+		// A token takes precedence over the plugin, so the token's identity is the one that counts.
+		if !isCertainlySet(c.Settings.Get("token")) {
+			k.checkIdentity(&c.Subject, c.Call, c.Cluster().Term)
 		}
 		k.noteGardenerSecret(c.Call)
 	}
+	c.checkClusterName()
 	k.checkBroker(c)
 	k.checkCredentials(c)
 	c.checkUnknowns()
 	c.checkScheme()
 	c.checkEncoding()
+	k.checkInsecure(c)
 	k.noteHelmAlone(c)
 }
 
@@ -112,18 +128,18 @@ func outcomeWithoutHost(providerType string) string {
 	if providerType == "helm" {
 		return "finds no cluster (Kubernetes cluster unreachable)"
 	}
-	return "falls back on localhost (dial tcp 127.0.0.1:80: connection refused)"
+	return "falls back to localhost (dial tcp 127.0.0.1:80: connection refused)"
 }
 
-// noteHelmAlone is for a helm provider whose failures no other resource's error brings to light.
+// noteHelmAlone is for a helm provider whose failures go unnoticed, because no other provider fails with it.
 func (k *checker) noteHelmAlone(c *Connection) {
-	if c.Type != "helm" || c.Call == nil || len(c.Users) == 0 ||
+	if c.Type != "helm" || c.Call == nil || c.Brokered || len(c.Users) == 0 ||
 		slices.ContainsFunc(k.ordered, func(other *Connection) bool {
 			return other.Type != "helm" && len(other.Users) > 0
 		}) {
 		return
 	}
-	k.Note("Helm releases are alone in this state. The helm provider takes an outage or a refused credential " +
-		"for a release that is gone, and drops it from the state. The kubetoken provider stops such a run; " +
-		"so does any kubernetes resource or data source beside the releases.")
+	k.Note("This state has only Helm releases. After an outage or a rejected credential, the helm provider removes " +
+		"its releases from the state without an error. The kubetoken provider stops such a run, and so does " +
+		"any kubernetes resource or data source in the same state.")
 }

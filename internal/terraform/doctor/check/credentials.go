@@ -11,14 +11,15 @@ func (k *checker) checkCredentials(c *Connection) {
 	switch {
 	case c.Call != nil:
 		for _, name := range []string{"token", "client_certificate", "username"} {
-			if value := c.Settings.Get(name); surelySet(value) {
-				c.add(ExecDisabled, value, "%s is set beside exec, and wins: the plugin never runs, "+
-					"so nothing renews the credential.", name).Origin = value.Trace(isCloudToken)
+			if value := c.Settings.Get(name); isCertainlySet(value) {
+				c.add(ExecDisabled, value, "%s takes precedence over exec, so the plugin never runs "+
+					"and nothing renews the credential.", name).Origin = value.Trace(IsToken)
 			}
 		}
 		if k.Getenv("KUBE_TOKEN") != "" {
 			c.add(ExecDisabled, c.Call.At,
-				"KUBE_TOKEN is set in the environment, and wins over exec: the plugin never runs.")
+				"KUBE_TOKEN is set, and takes precedence over exec, so the plugin never runs.").Step =
+				"Unset KUBE_TOKEN where Terraform runs."
 		}
 	case !c.Opaque:
 		k.checkToken(c)
@@ -27,7 +28,7 @@ func (k *checker) checkCredentials(c *Connection) {
 }
 
 func (k *checker) checkToken(c *Connection) {
-	token := c.Settings.Get("token")
+	token := config.FirstSet(c.Settings.Get("token"), c.Block.Get("kubeconfig_raw"))
 	if found := token.Trace(isStoredToken); !found.Absent() {
 		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. %s, "+
 			"and then every request is Unauthorized.", found.Title(), tokenLife(found)).Origin = found
@@ -37,11 +38,12 @@ func (k *checker) checkToken(c *Connection) {
 	}
 }
 
-func isCloudToken(o config.Origin) bool { return o.Source() != "" && !o.IsCluster() }
+// IsToken is true of a cloud token or a Secret, for which kubetoken has a source.
+func IsToken(o config.Origin) bool { return o.Source() != "" && !o.IsCluster() }
 
-// isStoredToken leaves out ephemeral resources, which are read anew for each apply and never stored.
+// isStoredToken leaves out ephemeral resources, which are read again for each apply and never stored.
 func isStoredToken(o config.Origin) bool {
-	return o.Name != config.Ephemeral && (isCloudToken(o) || slices.Contains([]string{
+	return o.Name != config.Ephemeral && (IsToken(o) || slices.Contains([]string{
 		"external", "kubernetes_token_request_v1", "vault_kubernetes_service_account_token",
 	}, o.Type()))
 }
@@ -58,19 +60,15 @@ func tokenLife(o config.Origin) string {
 	return "It may expire before the run ends"
 }
 
-// surelySet is false of what may well be left empty, such as an AKS cluster's certificate under Entra.
-func surelySet(t config.Term) bool {
+// isCertainlySet is false of a value that may be empty, such as an AKS cluster's certificate under Entra ID.
+func isCertainlySet(t config.Term) bool {
 	if t.Empty() {
 		return false
 	}
-	written := t.Resolve()
-	path := written.Address()
-	isRequired := len(path) == 2 && written.Text() == "var."+path[1] && t.Name == "token"
-	text := written.Text()
-	isOptional := !written.Evaluate().IsKnown() && strings.Contains(text, "?") &&
-		(strings.Contains(text, "null") || strings.Contains(text, `""`))
-	isToken := !t.Trace(func(o config.Origin) bool { return isCloudToken(o) || isStoredToken(o) }).Absent()
-	return t.Beginning() != "" || !t.ArgumentOf("file").Absent() || isRequired || (isToken && !isOptional)
+	path := t.Resolve().Address()
+	isRequired := len(path) == 2 && t.Resolve().Text() == "var."+path[1] && t.Name == "token"
+	isToken := !t.Trace(func(o config.Origin) bool { return IsToken(o) || isStoredToken(o) }).Absent()
+	return t.Beginning() != "" || !t.ArgumentOf("file").Absent() || isRequired || (isToken && !t.MayBeEmpty())
 }
 
 // AKSCredential is the AKS cluster from which the block takes its credential, and whether that is the admin's.
@@ -84,6 +82,9 @@ func (c *Connection) AKSCredential() (cluster config.Origin, admin bool) {
 
 // UsesEntra reports whether a managed AKS cluster is known to log its users in through Entra ID.
 func UsesEntra(cluster config.Term) bool {
+	if !cluster.Absent() && cluster.IsRead() {
+		cluster = cluster.Get("name").TraceTo(config.AKSCluster).Term
+	}
 	entra, _ := cluster.Section("azure_active_directory_role_based_access_control")
 	return !entra.Absent()
 }
@@ -106,23 +107,17 @@ func (c *Connection) checkEmptyCredential() {
 	}
 }
 
-// GardenerShoot returns the shoot's name as an expression, if a Secret of this name is one that Gardener made.
-func GardenerShoot(secretName string) (string, bool) {
-	shoot, ok := strings.CutSuffix(secretName, `.kubeconfig"`)
-	return shoot + `"`, ok
-}
-
-// GardenerAdvice is said wherever such a Secret is read.
-const GardenerAdvice = "Current Gardener no longer makes a SHOOT.kubeconfig Secret. " +
-	"kubetoken's gardener source asks the garden for a short-lived certificate instead"
+// GardenerAdvice is for a Secret whose name ends in GardenerSuffix.
+const (
+	GardenerSuffix = ".kubeconfig"
+	GardenerAdvice = "Current Gardener no longer creates a SHOOT.kubeconfig Secret. " +
+		"kubetoken's gardener source asks the garden for a short-lived certificate instead"
+)
 
 func (k *checker) noteGardenerSecret(call *Call) {
-	name, _ := call.Value("name")
-	written := `"` + name + `"`
-	if part := call.Part(name); !part.Absent() {
-		written = part.Resolve().Text()
-	}
-	if _, ok := GardenerShoot(written); ok && call.Source() == "secret" {
+	name := call.Value("name")
+	if call.Source() == "secret" &&
+		(strings.HasSuffix(name, GardenerSuffix) || call.Part(name).EndsWith(GardenerSuffix)) {
 		k.Note("%s (%s).", GardenerAdvice, config.Place(call.At.Whole))
 	}
 }

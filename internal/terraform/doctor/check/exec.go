@@ -2,12 +2,12 @@ package check
 
 import (
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agext/levenshtein"
-	"github.com/spf13/pflag"
 
 	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/redact"
@@ -16,14 +16,18 @@ import (
 )
 
 func (k *checker) checkExec(c *Connection) {
+	if c.Call.Command == "" || !c.Call.OtherArgs.Absent() {
+		k.Skip("the plugin of "+c.name+" ("+config.Place(c.Call.At.Whole)+")", "its command or args are computed")
+	}
 	version := c.Call.At.Get("api_version")
 	if text, _ := version.KnownText(); strings.HasSuffix(text, "/v1alpha1") {
 		c.add(RemovedAPIVersion, version,
 			"Kubernetes 1.24 removed v1alpha1 of the exec plugin API, and current providers refuse it.")
 	}
 	if instead := c.Call.printsInstead(k.Machine); instead != "" {
-		c.add(NotAPlugin, c.Call.At, "This command is no exec plugin: it %s, where the provider needs an "+
-			"ExecCredential on stdout.", instead)
+		c.add(NotAPlugin, c.Call.At, "This command is not an exec plugin. It %s, but the provider needs an "+
+			"ExecCredential on stdout.", instead).Step = "Set command and args to an exec plugin, such as kubetoken " +
+			"with one of its sources. Keep the old command's profile, role or account."
 	} else {
 		k.checkArguments(&c.Subject, c.Call)
 	}
@@ -47,18 +51,6 @@ func IsProgramName(command string) bool {
 		(plainWord || slices.Contains([]string{".sh", ".py", ".ps1", ".exe", ".cmd", ".bat"}, filepath.Ext(program)))
 }
 
-// CommandName is how a message speaks of a command.
-func CommandName(command string) string {
-	if IsProgramName(command) {
-		return command
-	}
-	return "The command"
-}
-
-func (c *Connection) holdsCommandLine() bool {
-	return c.Faults.Has(CommandNotFound) && (c.Call.Split || strings.Contains(c.Call.Command, " "))
-}
-
 func firstWord(command config.Term) string {
 	line, _ := command.KnownText()
 	shown := redact.Program(line)
@@ -69,21 +61,24 @@ func firstWord(command config.Term) string {
 }
 
 func (k *checker) checkCommand(c *Connection) {
-	at, command := c.Call.At.Get("command"), c.Call.Command
+	at, command, name := c.Call.At.Get("command"), c.Call.Command, "The command"
+	if IsProgramName(command) {
+		name = command
+	}
 	switch {
-	case command == "" || (k.finds(command) && !c.Call.Split):
-	case c.Call.Split || (strings.Contains(command, " ") && !k.RunsRemotely()):
-		c.add(CommandNotFound, at, "command holds several words (%s). No shell splits them, so they are taken as "+
-			"one program's name, and there is no such program.", firstWord(at))
+	case command == "" || k.finds(command):
+	case strings.Contains(command, " "):
+		c.add(CommandNotFound, at, "command has several words (%s). No shell splits them, so the provider looks for "+
+			"one program with that whole name.", firstWord(at)).Step =
+			"Put only the program in command, each further word in args, and variables in env."
 	case strings.HasPrefix(command, "~"):
 		c.add(CommandNotFound, at, "No shell expands the ~ in command, so the plugin cannot start.")
 	case k.RunsRemotely():
-		k.Note("%s (%s) is not on this machine. Runs are remote, so it must be on the runners.",
-			CommandName(command), config.Place(at.Whole))
+		k.Skip("the command at "+config.Place(at.Whole), "runs are remote. The runners must have it")
 	case strings.ContainsAny(command, `/\`):
-		c.add(CommandNotFound, at, "%s is not an executable file, so the plugin cannot start.", CommandName(command))
+		c.add(CommandNotFound, at, "%s is not an executable file, so the plugin cannot start.", name)
 	default:
-		c.add(CommandNotFound, at, "%s is not on PATH, so the plugin cannot start.", CommandName(command))
+		c.add(CommandNotFound, at, "%s is not on PATH, so the plugin cannot start.", name)
 	}
 }
 
@@ -93,26 +88,19 @@ func isShell(command string) bool {
 	}, compat.Program(command))
 }
 
-// Unwrapped sees through a shell that runs one plain command. It returns a copy.
-func (c *Call) Unwrapped() *Call {
-	inner := c.Clone()
-	if isShell(c.Program) && len(c.Args) == 2 && c.Args[0] == "-c" && !needsShell(c.Args[1]) {
-		if words := strings.Fields(c.Args[1]); len(words) > 0 && !strings.Contains(words[0], "=") &&
-			c.Part(words[0]).Absent() {
-			inner.Command, inner.Program, inner.Args = words[0], compat.Program(words[0]), words[1:]
+// printsInstead says what a well-known program does with these arguments, if it prints no ExecCredential.
+func (c *Call) printsInstead(machine Machine) string {
+	// Look inside a shell that runs one plain command.
+	if isShell(c.Program) && len(c.Args) == 2 && c.Args[0] == "-c" &&
+		!strings.ContainsAny(c.Args[1], "\"'|;&$\\`<>(\n") {
+		if words := strings.Fields(c.Args[1]); len(words) > 0 {
+			c = &Call{Program: compat.Program(words[0]), Args: words[1:]}
 		}
 	}
-	return inner
-}
-
-// printsInstead says what a well-known program does with these arguments, if it gives no ExecCredential.
-func (c *Call) printsInstead(machine Machine) string {
-	c = c.Unwrapped()
 	has := func(words ...string) bool {
 		return slices.ContainsFunc(c.Args, func(arg string) bool { return slices.Contains(words, arg) })
 	}
-	output, _ := c.Value("output")
-	query, _ := c.Value("query")
+	output, query := c.Value("output"), c.Value("query")
 	switch tool := slices.Contains([]string{"aws", "az", "gcloud", "doctl", "kubelogin"}, c.Program); {
 	case !c.OtherArgs.Absent(), strings.Contains(strings.Join(c.Args, " "), "ExecCredential"):
 	// A cluster or a profile may be named like a subcommand.
@@ -128,7 +116,7 @@ func (c *Call) printsInstead(machine Machine) string {
 	case c.Program == "az", c.Program == "gcloud", c.Program == "aws" && has("describe-cluster", "sts"),
 		c.Program == "aws" && slices.Contains([]string{"text", "table"}, output):
 		return "prints a format of its own"
-	case c.Program == "kubetoken" && len(c.Args) > 0 && !c.Native() && machine.Flags(c.Args[0]) != nil:
+	case c.Program == "kubetoken" && len(c.Args) > 0 && c.Source() == "" && machine.Flags(c.Args[0]) != nil:
 		if _, isSource := source.Lookup(c.Args[0]); !isSource {
 			return "is another of kubetoken's commands"
 		}
@@ -136,87 +124,80 @@ func (c *Call) printsInstead(machine Machine) string {
 	return ""
 }
 
-// checkArguments holds kubetoken's own arguments against its flags.
+// checkArguments compares the arguments of a call of kubetoken with its flags.
 func (k *checker) checkArguments(s *Subject, call *Call) {
-	isExec := call.At.Field("command") != nil
-	for i, arg := range call.written {
-		if isExec && arg.Evaluate().IsNull() && call.Args[i] != "" {
-			s.add(BadArgument, arg, "This argument is null, and the provider stops with: Null value found in list.")
+	for _, arg := range call.Written {
+		if arg.Evaluate().IsNull() {
+			s.add(BadArgument, arg, "This argument is null, and the provider stops with: Null value found in "+
+				"list.").Step = `Wrap the argument as try(coalesce(VALUE), ""). kubetoken ignores an empty value.`
 		}
 	}
 	if call.Program != "kubetoken" || len(call.Args) == 0 {
 		return
-	}
-	if !call.Native() {
+	} else if call.Source() == "" {
 		k.checkPeerArguments(s, call)
 		return
 	}
-	flags := k.Flags(call.Source())
-	var names []string
-	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	types := map[string]source.Type{}
+	for _, flag := range k.Flags(call.Source()) {
+		types[flag.Name] = flag.Type
+	}
 	for i := 1; i < len(call.Args); i++ {
 		written, _, joined := strings.Cut(call.Args[i], "=")
 		name, isLong := strings.CutPrefix(written, "--")
-		if _, known := call.Known(name); !isLong || !known || name == "" {
-			continue
-		}
-		if flag := flags.Lookup(name); flag != nil {
-			if !joined && flag.NoOptDefVal == "" {
-				i++
-			}
-			continue
-		}
-		right, what := nearest(name, names), "flag"
-		if !isExec {
-			what = "attribute"
-		}
-		fault := s.add(BadArgument, call.written[i], "kubetoken's %s source has no such %s.", call.Source(), what)
-		if right != "" {
-			fault.Right = "--" + right + strings.TrimPrefix(call.Args[i], written)
-			fault.Message += " The nearest is " + spell(right, isExec) + "."
+		_, known := call.Known(name)
+		switch kind, exists := types[name]; {
+		case !isLong || !known || name == "":
+		case !exists:
+			fault := s.addMisspelling(call.Written[i], "kubetoken's "+call.Source()+" source has no such flag.",
+				nearest(name, slices.Collect(maps.Keys(types))), "--")
+			fault.Right += call.Args[i][len(written):]
+		case !joined && kind != source.Bool:
+			i++
 		}
 	}
 }
 
-func spell(flag string, isExec bool) string {
-	if isExec {
+func (s *Subject) addMisspelling(at config.Term, message, right, prefix string) *Fault {
+	fault := s.add(BadArgument, at, "%s", message)
+	if right == "" {
+		fault.Step = "Correct the name at " + config.Place(at.Whole) + ". `kubetoken SOURCE --help` lists the flags."
+	} else {
+		fault.Right, fault.Message = prefix+right, message+" Did you mean "+prefix+right+"?"
+	}
+	return fault
+}
+
+// spell writes a flag's name as the call needs it: with dashes in args, and as an attribute in the provider.
+func (c *Call) spell(flag string) string {
+	if c.At.Field("command") != nil {
 		return "--" + flag
 	}
 	return strings.ReplaceAll(flag, "-", "_")
 }
 
-// Index is the place among Args, as they were read, of an argument at fault.
-func (c *Call) Index(fault Fault) int {
-	if c.Split && fault.Value == c.At.Get("command") {
-		return -1
-	}
-	return slices.Index(c.written, fault.Value)
-}
-
 func (k *checker) checkPeerArguments(s *Subject, call *Call) {
 	_, err := call.Translate("kubetoken", k.Getenv)
-	switch {
-	case len(call.Parts) > 0 && !errors.Is(err, compat.ErrNotPeer), !call.Part(call.Args[0]).Absent():
-		// A computed argument may be what the translation misses.
-	case errors.Is(err, compat.ErrNotPeer) && !strings.HasPrefix(call.Args[0], "-"):
-		var names []string
-		for _, definition := range source.All() {
-			names = append(names, definition.Name)
-		}
-		s.add(BadArgument, call.written[0], "kubetoken's first argument must be one of %s.",
-			strings.Join(names, ", ")).Right = nearest(call.Args[0], names)
-	case err != nil && strings.Contains(err.Error(), "unknown flag"):
-		s.add(BadArgument, call.At.Get("command"), "kubetoken takes these for the arguments of another plugin, "+
-			"and that has no such flag.")
+	switch isPeer := !errors.Is(err, compat.ErrNotPeer); {
+	case err == nil, !call.Part(call.Args[0]).Absent(),
+		isPeer && slices.ContainsFunc(call.Args, func(arg string) bool { return !call.Part(arg).Absent() }):
+		// A computed argument may be the one that the translation misses.
+	case isPeer:
+		s.add(BadArgument, call.At.Get("command"), "kubetoken reads these as another plugin's arguments, and "+
+			"refuses them: %v.", err).Step = "Correct the arguments."
+	case !strings.HasPrefix(call.Args[0], "-"):
+		s.addMisspelling(call.Written[0], "kubetoken's first argument must be one of "+
+			strings.Join(sourceNames(), ", ")+".", nearest(call.Args[0], sourceNames()), "")
 	}
 }
 
-// nearest returns the one name that a slip of the fingers explains, if there is one.
+// nearest returns the only name that is within two typing errors of typed, or "".
 func nearest(typed string, names []string) string {
 	typed = strings.ToLower(strings.ReplaceAll(typed, "_", "-"))
 	for distance := range 3 {
 		matches := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			return len(typed) > 64 || distance >= len(name)-1 || levenshtein.Distance(typed, name, nil) != distance
+			return len(typed) > 64 || distance >= len(name)-1 ||
+				levenshtein.Distance(typed, strings.ReplaceAll(name, "_", "-"), nil) != distance
 		})
 		if len(matches) == 1 {
 			return matches[0]
@@ -227,8 +208,8 @@ func nearest(typed string, names []string) string {
 	return ""
 }
 
-// CutVariable finds $NAME or ${NAME}. Capitals only count, since a real password may hold a $.
-func CutVariable(text string) (before, name, after string) {
+// cutVariable finds $NAME or ${NAME}. Only capitals count, because a real password may hold a $.
+func cutVariable(text string) (before, name, after string) {
 	before, rest, _ := strings.Cut(text, "$")
 	rest, braced := strings.CutPrefix(rest, "{")
 	after = strings.TrimLeft(rest, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
@@ -248,7 +229,7 @@ func (k *checker) checkVariablesInArguments(c *Connection) {
 	}
 	for i, arg := range call.Args {
 		text, _ := call.Known(arg)
-		before, name, after := CutVariable(text)
+		before, name, after := cutVariable(text)
 		flag := strings.TrimSuffix(before, "=")
 		if strings.HasPrefix(before, "--") {
 			flag, _, _ = strings.Cut(before, "=")
@@ -259,13 +240,14 @@ func (k *checker) checkVariablesInArguments(c *Connection) {
 		// Where a secret may stand, $NAME could be part of it, unless there is a sign that it is a variable.
 		sure := IsPlainFlag(flag) || (whole && (k.Getenv(name) != "" || redact.SecretName(name)))
 		if name != "" && sure && (whole || text == arg) {
-			c.add(UnexpandedVariable, call.written[i], "No shell stands between the provider and the plugin, "+
-				"so the plugin gets the text $%s and not the variable's value.", name).Right = name
+			c.add(UnexpandedVariable, call.Written[i], "The provider runs the plugin without a shell, so the plugin "+
+				"gets the text $%s and not the variable's value.", name).Step = "Use a Terraform variable in place of $" +
+				name + ", and set it with TF_VAR_" + strings.ToLower(name) + "."
 		}
 	}
 }
 
-// IsPlainFlag is true of a flag whose value is a name or a place, and no secret.
+// IsPlainFlag is true of a flag whose value is a name or a place, and not a secret.
 func IsPlainFlag(flag string) bool {
 	name := strings.NewReplacer("_", "-").Replace(strings.ToLower(flag))
 	if !strings.HasPrefix(name, "-") || strings.HasSuffix(name, "-key-id") || strings.HasSuffix(name, "-secret-id") {

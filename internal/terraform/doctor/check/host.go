@@ -12,7 +12,7 @@ import (
 func (c *Connection) checkUnknowns() {
 	names := []string{"host", "cluster_ca_certificate"}
 	if c.Settings.Get("host").Empty() && !c.Faults.Has(KubeconfigFromState, PathHoldsContent) {
-		names = append(names, "config_path", "config_paths", "config_context")
+		names = append(names, "config_path", "config_paths", "config_context", "kubeconfig_raw", "kubeconfig_path")
 	}
 	for _, name := range names {
 		setting := c.Settings.Get(name)
@@ -25,7 +25,7 @@ func (c *Connection) checkUnknowns() {
 		case "cluster_ca_certificate":
 			outcome = "Without it, the provider cannot verify the cluster"
 		case "config_context":
-			outcome = "Without it, the provider takes the current context, and forgets what that cluster lacks"
+			outcome = "Without it, the provider uses the current context, and removes from the state what that cluster lacks"
 		}
 		c.add(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, whyUnknown(found), outcome).Origin = found
 		return
@@ -39,11 +39,11 @@ func whyUnknown(o config.Origin) string {
 	return o.Title() + ", so it is unknown in a plan that creates or replaces that resource, and in some that change it"
 }
 
-// checkScheme follows client-go, which takes a bare name for HTTPS only beside a CA, a certificate or insecure.
+// checkScheme follows client-go, which uses HTTPS for a bare name only if a CA, a certificate or insecure is set.
 func (c *Connection) checkScheme() {
 	host, get := c.Settings.Get("host"), c.Settings.Get
 	hasTLS := !config.FirstSet(get("client_certificate"), get("cluster_ca_certificate")).Absent()
-	// Without credentials this is `kubectl proxy` or its like.
+	// Without credentials this is `kubectl proxy` or a similar proxy.
 	if c.Call == nil && !hasTLS && get("token").Empty() {
 		return
 	}
@@ -70,6 +70,9 @@ func IsBareName(host config.Term) bool {
 	if written := host.Resolve(); !written.Absent() {
 		if template, ok := written.Expr.(*hclsyntax.TemplateExpr); ok && len(template.Parts) > 0 {
 			host = written.Sub(template.Parts[0])
+		} else if call, ok := written.Expr.(*hclsyntax.FunctionCallExpr); ok && call.Name == "replace" &&
+			len(call.Args) == 3 && !strings.Contains(written.Sub(call.Args[2]).Beginning(), ":") {
+			host = written.Sub(call.Args[0])
 		}
 	}
 	return !host.TraceUnchanged(func(o config.Origin) bool {
@@ -77,6 +80,15 @@ func IsBareName(host config.Term) bool {
 		return (o.Type() == config.GKECluster && strings.Contains(last, "endpoint")) ||
 			(o.Type() == config.AKSCluster && strings.HasSuffix(last, "fqdn"))
 	}).Absent()
+}
+
+func (k *checker) checkInsecure(c *Connection) {
+	insecure := k.setting(c, "insecure", "KUBE_INSECURE")
+	if insecure.IsTrue() && !c.Settings.Get("cluster_ca_certificate").Empty() {
+		c.add(ConflictingSettings, insecure, "%s is true, and cluster_ca_certificate is set. The provider refuses "+
+			"that: specifying a root certificates file with the insecure flag is not allowed.", insecure.Name).Step =
+			"Remove " + insecure.Name + ", so that the cluster's certificate is verified."
+	}
 }
 
 func (c *Connection) checkEncoding() {
@@ -90,12 +102,9 @@ func (c *Connection) checkEncoding() {
 
 // isBase64 knows the clouds' attributes, a kubeconfig's fields, and how base64 begins for a PEM's dashes.
 func isBase64(value config.Term) bool {
-	written := value.Resolve().Text()
 	if strings.HasPrefix(value.Beginning(), "LS0tLS1") || !value.ArgumentOf("base64encode", "filebase64").Absent() ||
-		slices.ContainsFunc([]string{"certificate-authority", "client-certificate", "client-key"},
-			func(field string) bool {
-				return strings.HasSuffix(written, field+`-data"]`) || strings.HasSuffix(written, field+"-data")
-			}) {
+		slices.Contains([]string{"certificate-authority-data", "client-certificate-data", "client-key-data"},
+			value.LastStep()) {
 		return true
 	}
 	return !value.TraceUnchanged(func(o config.Origin) bool {

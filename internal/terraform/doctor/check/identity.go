@@ -2,84 +2,194 @@ package check
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// HasOwnAWSIdentity reports whether a native call names who signs, so that the aws provider's block is no guide.
-func (c *Call) HasOwnAWSIdentity() bool {
-	return !c.OtherEnv.Absent() || c.Has("profile") ||
-		slices.ContainsFunc([]string{"AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN"},
-			func(name string) bool {
-				_, set := c.Variable(name)
-				return set
-			})
+// Setting is a value in the configuration, with the flag that a source needs it in.
+type Setting struct {
+	Flag  string
+	Value config.Term
 }
 
-// SharesProfile reports whether a native call names the aws provider's profile.
-func (c *Call) SharesProfile(provider config.Term) bool {
-	profile, given := c.Value("profile")
-	if !given {
-		profile, given = c.Variable("AWS_PROFILE")
+// Location lists what says where a cluster is, apart from its name. A value is absent if no block sets it.
+func Location(source string, cluster, provider config.Term) []Setting {
+	first := func(values ...config.Term) config.Term {
+		return append(slices.DeleteFunc(values, config.Term.IsAlwaysEmpty), config.Term{})[0]
 	}
-	return given && c.Means(profile, provider.Get("profile"))
-}
-
-// Means reports whether an argument surely has the value.
-func (c *Call) Means(text string, value config.Term) bool {
-	if value.Absent() {
-		return false
-	}
-	own, ownKnown := c.Known(text)
-	other, otherKnown := value.KnownText()
-	if ownKnown && otherKnown {
-		return own == other
-	}
-	part, written := c.Part(text).Resolve(), value.Resolve()
-	return !part.Absent() && part.In == written.In && part.Text() == written.Text()
-}
-
-// checkIdentity keeps quiet where the call has an identity of its own, which may be the right one.
-func (k *checker) checkIdentity(s *Subject, call *Call, cluster config.Origin) {
-	native := call.AsNative(func(string) string { return "" })
-	if native.Source() != "eks" {
-		return
-	}
-	provider := cluster.Provider()
-	if cluster.Absent() {
-		if len(call.At.In.Aliases("aws")) > 0 {
-			return
+	switch source {
+	case "eks":
+		return []Setting{{"region", first(cluster.Get("region"), provider.Get("region"))}}
+	case "aks":
+		return []Setting{
+			{"resource-group", cluster.Get("resource_group_name")}, {"subscription", provider.Get("subscription_id")},
 		}
-		provider = call.At.In.Provider(config.ProviderRef{Name: "aws"})
+	case "gke":
+		location := first(cluster.Get("location"), cluster.Get("region"), provider.Get("zone"), provider.Get("region"))
+		// The registry's module puts a cluster that is not regional in the first of its zones.
+		if regional := cluster.Get("regional"); !regional.Absent() && regional.Text() != "true" {
+			location = config.Term{}
+			if zones, _ := cluster.Get("zones").Elements(); len(zones) > 0 && regional.IsEmptyLiteral() {
+				location = zones[0]
+			}
+		}
+		project := first(cluster.Get("project"), cluster.Get("project_id"), provider.Get("project"))
+		return []Setting{{"location", location}, {"project", project}}
 	}
-	if native.HasOwnAWSIdentity() && !native.SharesProfile(provider) {
+	return nil
+}
+
+// CloudProvider is the provider block that manages or reads the cluster. Without a cluster, it is the default block of
+// the source's cloud, unless that provider has aliases.
+func CloudProvider(source string, cluster config.Term, in *config.Module) config.Term {
+	name := map[string]string{"eks": "aws", "aks": "azurerm", "gke": "google"}[source]
+	if cluster.Source() == source || name == "" || len(in.Aliases(name)) > 0 {
+		return cluster.Provider()
+	}
+	return in.Provider(config.ProviderRef{Name: name})
+}
+
+// checkIdentity compares a call with the cloud provider's block. A call with credentials of its own is left alone,
+// because a second identity may be intended.
+func (k *checker) checkIdentity(s *Subject, call *Call, cluster config.Term) {
+	native := call.AsNative(NoVariables)
+	provider := CloudProvider(native.Source(), cluster, call.At.In)
+	switch account := provider.Get("impersonate_service_account"); {
+	case native.Source() == "eks":
+		k.checkAWSIdentity(s, call, provider)
+	case call.Source() == "gke" && !account.Empty() && len(call.Env) == 0 && call.OtherEnv.Absent() &&
+		!call.Has("impersonate-service-account") && !call.Has("login") && !call.Has("account") &&
+		k.Getenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT") == "":
+		s.add(RoleNotAssumed, call.At, "The google provider impersonates a service account (%s), which kubetoken "+
+			"cannot see. kubetoken logs in as the caller instead.", config.Place(account.Whole)).Origin.Term = provider
+	}
+}
+
+func (k *checker) checkAWSIdentity(s *Subject, call *Call, provider config.Term) {
+	native, profile, roles := call.AsNative(NoVariables), provider.Get("profile"), provider.Roles()
+	hasOwn := !call.OtherEnv.Absent() || native.Has("profile") ||
+		call.Sets("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN")
+	ownProfile := native.Value("profile")
+	if ownProfile == "" && call.Sets("AWS_PROFILE") {
+		ownProfile = compat.Placeholder(slices.Index(call.Parts, call.Env["AWS_PROFILE"]))
+	}
+	if native.differs(ownProfile, profile) {
+		k.Note("The profile at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
+			config.Place(call.At.Whole), config.Place(profile.Whole))
+	}
+	if hasOwn && !native.means(ownProfile, profile) {
 		return
 	}
-	hasRole := native.Has("role-arn") || call.AsNative(k.Getenv).hasRole()
-	profile, roles := provider.Get("profile"), provider.Roles()
-	if web, _ := provider.Section("assume_role_with_web_identity"); !web.Get("role_arn").Empty() &&
-		!native.HasOwnAWSIdentity() && k.Getenv("AWS_ROLE_ARN") == "" {
+	if web, _ := provider.Section("assume_role_with_web_identity"); !web.Get("role_arn").Empty() && !hasOwn &&
+		k.Getenv("AWS_ROLE_ARN") == "" {
 		roles = append(roles, web)
 	}
-	switch {
-	case len(roles) > 0 && !hasRole:
-		s.add(RoleNotAssumed, call.At, "The aws provider assumes a role (%s), which a plugin cannot see. "+
-			"The plugin signs as the caller instead, and a cluster that knows only the role answers Unauthorized.",
+	switch inShell := call.AsNative(k.Getenv); {
+	case len(roles) > 0 && !native.Has("role-arn") && (inShell == nil || !inShell.Has("role-arn")):
+		s.add(RoleNotAssumed, call.At, "The aws provider assumes a role (%s), which is not repeated here. The token "+
+			"is signed as the caller instead, and a cluster that knows only the role answers Unauthorized.",
 			config.Place(roles[0].Whole)).Origin.Term = provider
-	case !profile.Empty() && !native.HasOwnAWSIdentity() && !k.inheritsProfile(profile):
-		s.add(ProfileNotPassed, call.At, "The aws provider uses a profile (%s), which a plugin cannot see. "+
-			"The plugin signs with the default credentials instead, which may be another identity or none.",
+	case !profile.Empty() && !hasOwn && !k.inheritsProfile(profile):
+		s.add(ProfileNotPassed, call.At, "The aws provider uses a profile (%s), which is not repeated here. The token "+
+			"is signed with the default credentials instead, which may be another identity or none.",
 			config.Place(profile.Whole)).Origin.Term = provider
+	case len(roles) > 0 && native.differs(native.Value("role-arn"), roles[len(roles)-1].Get("role_arn")):
+		k.Note("The role at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
+			config.Place(call.At.Whole), config.Place(roles[len(roles)-1].Whole))
+	case call.Source() != "":
+		for _, role := range roles {
+			if slices.ContainsFunc(call.Values("role-arn"), func(arn string) bool {
+				return call.means(arn, role.Get("role_arn"))
+			}) && !role.Get("external_id").Empty() {
+				s.compare(call, Setting{"external-id", role.Get("external_id")}, "STS refuses to assume the role")
+				return
+			}
+		}
 	}
 }
 
-func (c *Call) hasRole() bool { return c != nil && c.Has("role-arn") }
-
-// inheritsProfile gives a profile that the files do not decide the benefit of the doubt, if the shell names one.
+// inheritsProfile assumes that the shell's profile is the right one if the files do not determine the provider's.
 func (k *checker) inheritsProfile(profile config.Term) bool {
 	name, known := profile.KnownText()
 	if inherited := k.Getenv("AWS_PROFILE"); inherited != "" {
 		return !known || name == inherited
 	}
 	return name == "default"
+}
+
+// checkLocation is for a call that looks up its cluster by name.
+func (s *Subject) checkLocation(call *Call, cluster config.Term) {
+	if IsFullName(call) || !call.OtherEnv.Absent() {
+		return
+	}
+	if cluster.Source() != call.Source() {
+		cluster = config.Term{}
+	}
+	for _, setting := range Location(call.Source(), cluster, CloudProvider(call.Source(), cluster, call.At.In)) {
+		// A cluster that this configuration does not mention may well be somewhere else.
+		isElsewhere := cluster.Absent() && setting.Flag != "region"
+		if !setting.Value.Empty() && !isElsewhere && !(setting.Flag == "region" && call.Sets("AWS_REGION")) {
+			s.compare(call, setting, "kubetoken may look for the cluster in the wrong place")
+		}
+	}
+}
+
+func (s *Subject) compare(call *Call, want Setting, outcome string) {
+	problem := "differs from the value"
+	if !call.Has(want.Flag) {
+		problem = "is missing here, but is set"
+	} else if !call.differs(call.Value(want.Flag), want.Value) {
+		return
+	}
+	fault := s.add(SourceMismatch, call.At, "%s %s at %s, so %s.", call.spell(want.Flag), problem,
+		config.Place(want.Value.Whole), outcome)
+	fault.Right, fault.Origin.Term, fault.Key = want.Flag, want.Value, fault.Key+" "+want.Flag
+}
+
+// IsFullName reports whether the cluster is named by an ARN, a resource ID or a full GKE name.
+func IsFullName(call *Call) bool {
+	name, _ := call.Known(call.Value("cluster"))
+	part := call.Part(call.Value("cluster"))
+	return strings.ContainsAny(name+part.Beginning(), ":/") || strings.HasPrefix(name, "gke_") ||
+		!part.TraceUnchanged(func(o config.Origin) bool {
+			last := strings.Join(o.Path, ".")
+			return strings.HasSuffix(last, "arn") || last == "self_link" ||
+				(o.Source() != "eks" && o.IsCluster() && strings.HasSuffix(last, "id"))
+		}).Absent()
+}
+
+// checkClusterName compares the name that an EKS token is signed for with the cluster that host belongs to.
+func (c *Connection) checkClusterName() {
+	at, cluster, call := c.Settings.Get("token"), c.Cluster(), c.Call.AsNative(NoVariables)
+	signed, name := at.TraceTo(config.EKSToken), config.Term{}
+	if call.Source() == "eks" && !IsFullName(call) {
+		name = call.Name()
+	}
+	switch {
+	case !signed.Absent() && namesAnother(name, signed.Term):
+		c.add(WrongCluster, at, "The token and the plugin are for different clusters.").Step = sameClusterStep
+		return
+	case !signed.Absent():
+		name = signed.ClusterName()
+	case c.Call != nil:
+		at = c.Call.At
+	}
+	if cluster.Source() == "eks" && !cluster.MayBeMany() && namesAnother(name, cluster.Term) &&
+		!c.Settings.Get("host").OnlyOrigin(config.Origin.IsCluster, false).Absent() {
+		c.add(WrongCluster, at, "The token is signed for a different cluster than %s, which host comes from. "+
+			"EKS answers Unauthorized to every such request.", cluster.Title()).Step = sameClusterStep
+	}
+}
+
+const sameClusterStep = "Use the name and the address of the same cluster."
+
+// namesAnother reports whether name is certainly not the cluster's name.
+func namesAnother(name, cluster config.Term) bool {
+	own, _ := name.KnownText()
+	other, _ := cluster.ClusterName().KnownText()
+	from := name.Trace(config.Origin.MakesCluster)
+	return (own != "" && other != "" && !strings.EqualFold(own, other)) ||
+		(cluster.MakesCluster() && !from.Absent() && from.Term != cluster)
 }

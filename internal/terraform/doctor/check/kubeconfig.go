@@ -1,14 +1,10 @@
 package check
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/kubetoken/kubetoken/internal/kubeconfig"
-	"github.com/kubetoken/kubetoken/internal/redact"
-	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
@@ -79,18 +75,6 @@ func (k *checker) writerOf(path config.Term) writer {
 	}).Term}
 }
 
-// kubeconfigPaths lists the files that the provider loads.
-func (k *checker) kubeconfigPaths(c *Connection) []config.Term {
-	if path := c.Settings.Get("config_path"); !path.Empty() {
-		return []config.Term{path}
-	}
-	paths, _ := c.Settings.Get("config_paths").Elements()
-	if inherited := k.Getenv("KUBE_CONFIG_PATH"); inherited != "" && !c.NamesCluster() {
-		paths = append(paths, k.Root.Expression(string(block.String(inherited))))
-	}
-	return slices.DeleteFunc(paths, config.Term.Absent)
-}
-
 func (k *checker) checkKubeconfig(c *Connection) {
 	paths := k.kubeconfigPaths(c)
 	for i, path := range paths {
@@ -108,22 +92,30 @@ func (k *checker) checkKubeconfig(c *Connection) {
 		if w.Absent() {
 			continue
 		}
-		if path.File.Path == "" {
-			path = c.Block
-		}
 		c.add(KubeconfigFromState, path, "This kubeconfig is written by %s, in the same state. Wherever the file "+
 			"is missing, as in a fresh checkout, the plan has none, and the provider %s.", w.Title(),
 			outcomeWithoutHost(c.Type)).Origin.Term = w.Term
 		c.Kubeconfig = w.content
 		return
 	}
-	k.checkContext(c, paths)
-	if c.Type == "kubectl" && c.Call == nil && !c.Opaque && len(paths) == 0 && !c.Settings.Get("host").Empty() &&
-		c.Settings.Get("config_context").Empty() && c.Settings.Field("load_config_file") == nil &&
-		k.Getenv("KUBE_LOAD_CONFIG_FILE") == "" {
-		c.add(LoadsHomeKubeconfig, c.Block, "Beside these settings, the kubectl provider also loads KUBECONFIG or "+
-			"~/.kube/config. If that file is missing it drops them all and dials localhost; "+
-			"otherwise it mixes in the current context's.")
+	if len(paths) > 0 && !slices.ContainsFunc(paths, func(path config.Term) bool { return !path.Unknown().Absent() }) {
+		k.loadKubeconfig(c, paths)
+	}
+}
+
+// checkKubectlLoading is for the kubectl provider, which loads a kubeconfig by default, and none if it has exec.
+func (k *checker) checkKubectlLoading(c *Connection) {
+	path := config.FirstSet(c.Settings.Get("config_path"), c.Settings.Get("config_paths"))
+	switch hasHost := !k.setting(c, "host", "KUBE_HOST").Absent(); {
+	case k.ignoresKubeconfig(c) && !hasHost && !path.Absent():
+		c.add(ConflictingSettings, path, "The kubectl provider ignores %s if load_config_file is false or exec is "+
+			"set. It then has no host, and %s.", path.Name, outcomeWithoutHost(c.Type)).Step =
+			"Remove load_config_file = false and any exec block, or set host."
+	case c.Call == nil && !c.Opaque && path.Absent() && !c.Settings.Get("host").Empty() &&
+		c.Settings.Get("config_context").Empty() && k.setting(c, "load_config_file", "KUBE_LOAD_CONFIG_FILE").Absent():
+		c.add(LoadsHomeKubeconfig, c.Block, "Besides these settings, the kubectl provider also loads KUBECONFIG or "+
+			"~/.kube/config. If that file is missing, the provider ignores all settings and dials localhost. "+
+			"Otherwise it merges in the settings of the current context.")
 	}
 }
 
@@ -135,53 +127,4 @@ func holdsKubeconfig(path config.Term) bool {
 			return strings.HasSuffix(last, "config_raw") || last == "raw_config" || o.Source() == "secret" ||
 				(last == "content" && strings.HasPrefix(o.Type(), "local_"))
 		}).Absent()
-}
-
-const mostContextsListed = 20
-
-func (k *checker) checkContext(c *Connection, paths []config.Term) {
-	at := c.Settings.Get("config_context")
-	want, _ := at.KnownText()
-	named := "of this name"
-	if at.Absent() {
-		at, want, named = c.Block, k.Getenv("KUBE_CTX"), "of the name in KUBE_CTX"
-	}
-	if want == "" || len(paths) == 0 || k.RunsRemotely() {
-		return
-	}
-	var names []string
-	for _, path := range paths {
-		file, known := k.path(path)
-		content, err := config.ReadRegular(file)
-		if !known || err != nil {
-			return
-		}
-		parsed, err := kubeconfig.Parse(content)
-		if err != nil {
-			return
-		}
-		names = slices.AppendSeq(names, maps.Keys(parsed.Contexts))
-	}
-	if slices.Sort(names); slices.Contains(names, want) {
-		return
-	}
-	var listed, alike []string
-	for _, name := range slices.Compact(names) {
-		if len(listed) < mostContextsListed {
-			listed = append(listed, redact.Quote(name))
-		} else if len(listed) == mostContextsListed {
-			listed = append(listed, "and more")
-		}
-		if strings.EqualFold(name, strings.TrimSpace(want)) {
-			alike = append(alike, name)
-		}
-	}
-	if len(listed) == 0 {
-		listed = []string{"none"}
-	}
-	fault := c.add(ContextNotFound, at, "The kubeconfig has no context %s. It has %s.", named,
-		strings.Join(listed, ", "))
-	if len(alike) == 1 {
-		fault.Right = alike[0]
-	}
 }

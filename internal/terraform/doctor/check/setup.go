@@ -4,18 +4,25 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
 // Setup is a use of the kubetoken provider.
 type Setup struct {
 	Subject
-	// Ephemeral is the kubetoken_connection, and Block its provider's.
+	// Ephemeral is the kubetoken_connection, and Block is its provider's block.
 	Ephemeral, Block config.Term
-	// Call is the source that the block names. It is nil if it names none, or not in so many words.
-	Call  *Call
-	Users []config.Term
+	// Owner is the kubetoken_cluster that Block refers to, or else Block. Input is its attribute that names the cluster.
+	Owner, Input config.Term
+	// Call is the source in Input. It is nil for a kubeconfig, a host, or an object that is computed.
+	Call *Call
+	// Cluster is the resource, data source or module of this configuration that is meant, if there is one.
+	Cluster config.Term
+	Users   []config.Term
 }
 
 func (k *checker) checkSetups() {
@@ -24,22 +31,22 @@ func (k *checker) checkSetups() {
 		if c.Ephemeral.Absent() || len(c.Users) == 0 {
 			continue
 		}
-		s := setups[c.Ephemeral]
-		if s == nil {
-			s = &Setup{
-				Subject: Subject{name: c.Ephemeral.Title()}, Ephemeral: c.Ephemeral, Block: c.Ephemeral.Provider(),
-			}
+		if setups[c.Ephemeral] == nil {
+			s := &Setup{Subject: Subject{name: c.Ephemeral.Title()}, Ephemeral: c.Ephemeral}
 			setups[c.Ephemeral], k.Setups = s, append(k.Setups, s)
 		}
-		s.Users = append(s.Users, c.Users...)
-		if !s.Ephemeral.In.Holds(c.Block.In) && !s.Faults.Has(ConnectionInOutput) {
-			s.add(ConnectionInOutput, c.Block, "%s comes through a module's output. OpenTofu closes it before the "+
-				"provider uses it, and helm then drops its releases from the state.", s.name)
+		setups[c.Ephemeral].Users = append(setups[c.Ephemeral].Users, c.Users...)
+	}
+	for _, unsafe := range k.UnsafeConnections() {
+		if s, kind := setups[unsafe.Connection], ConnectionDeferred; s != nil {
+			if unsafe.ThroughOutput {
+				kind = ConnectionInOutput
+			}
+			s.add(kind, unsafe.At, "%s", unsafe.Problem).Step = unsafe.Fix
 		}
 	}
 	k.Setups = slices.DeleteFunc(k.Setups, func(s *Setup) bool {
 		k.checkSetup(s)
-		k.noteDangers(s)
 		return len(s.Faults) == 0
 	})
 }
@@ -47,97 +54,157 @@ func (k *checker) checkSetups() {
 func (k *checker) checkSetup(s *Setup) {
 	if s.Ephemeral.In.ProviderSource(s.Ephemeral.ProviderRef().Name) == "" {
 		s.add(NoProvider, s.Ephemeral, "required_providers does not name kubetoken, so Terraform looks for "+
-			"hashicorp/kubetoken, which does not exist.").Right = "kubetoken"
+			"hashicorp/kubetoken, which does not exist.")
 	}
 	if !AllowsEphemeral(k.Config) {
-		s.add(WrongSyntax, s.Ephemeral, "required_version allows no Terraform that has ephemeral resources. "+
-			"They need Terraform 1.10 or OpenTofu 1.11.")
+		s.add(WrongSyntax, s.Ephemeral, "required_version allows no Terraform that has ephemeral resources.").Step =
+			"Raise required_version: the kubetoken provider needs Terraform 1.10 or OpenTofu 1.11."
 	}
-	if deferral := s.Ephemeral.Deferral(); deferral.Reason != "" {
-		s.add(ConnectionDeferred, s.Ephemeral, "Some plans do not open this connection, because %s. The providers "+
-			"then have no host, and helm drops its releases from the state.", deferral.Reason)
+	k.checkUnusedAlias(s)
+	k.checkKubeVariables(s)
+	s.Block = s.Ephemeral.Provider()
+	s.Owner = config.FirstSet(s.Block.Get("cluster").TraceTo(config.Cluster).Term, s.Block)
+	for _, name := range append([]string{"cluster", "kubeconfig", "host"}, sourceNames()...) {
+		if input := s.Owner.Get(name); !input.Evaluate().IsNull() {
+			s.Input = input
+		}
 	}
-	input := Input(s.Block)
-	if input.Absent() {
-		s.add(NoProvider, s.Ephemeral, "The kubetoken provider of %s names no cluster.", s.name)
+	if s.Input.Absent() {
+		s.add(NoProvider, s.Ephemeral, "The kubetoken provider of %s names no cluster.", s.name).Step =
+			"Give the provider block a cluster. If the block has an alias, add provider = kubetoken.ALIAS to the " +
+				"ephemeral resource."
 		return
 	}
-	if found := input.Unknown(); !found.Absent() && input.Name != "cluster" {
-		s.add(UnknownDuringPlan, input, "%s comes from %s. Such a plan cannot reach the old cluster, and stops.",
-			input.Name, whyUnknown(found)).Origin = found
+	endpoint := config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
+	if s.Call = readSource(s.Input, s.Block.Get("env")); s.Call != nil {
+		s.checkAttributes()
 	}
-	if s.Call = readSource(input, s.Block.Get("env")); s.Call != nil {
-		k.checkArguments(&s.Subject, s.Call)
-		k.checkIdentity(&s.Subject, s.Call, s.Block.Get("cluster_endpoint").TraceTo(config.EKSCluster))
-		k.checkOrder(&s.Subject, s.Call, s.Block, s.Ephemeral, s.Users)
+	s.Cluster = config.FirstSet(MadeCluster(k.Config, s.Call.Source(), s.Call.Name()),
+		config.FirstSet(endpoint, s.Owner.Get("host")).Trace(config.Origin.IsCluster).Term)
+	if s.Call != nil {
+		if at := endpoint.Trace(config.Origin.IsCluster); at.Source() == s.Call.Source() && !IsFullName(s.Call) &&
+			!endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && namesAnother(s.Call.Name(), at.Term) {
+			s.add(WrongCluster, s.Input, "The source names a different cluster than %s, which cluster_endpoint comes "+
+				"from. The provider refuses all requests.", at.Title()).Step = sameClusterStep
+		}
+		k.checkIdentity(&s.Subject, s.Call, s.Cluster)
+		s.checkLocation(s.Call, s.Cluster)
 		k.noteGardenerSecret(s.Call)
+	} else if slices.Contains(append(sourceNames(), "cluster"), s.Input.Name) {
+		k.Skip(s.Input.Name+" ("+config.Place(s.Input.Whole)+")", "its attributes are computed")
 	}
-}
-
-// Input is the attribute of the kubetoken provider's block that says which cluster is meant.
-func Input(block config.Term) config.Term {
-	inputs := []config.Term{block.Get("kubeconfig"), block.Get("cluster")}
-	for _, definition := range source.All() {
-		inputs = append(inputs, block.Get(definition.Name))
-	}
-	return config.FirstSet(inputs...)
-}
-
-// readSource reads a source's object as the command line that it stands for.
-func readSource(input, env config.Term) *Call {
-	object := input.Resolve()
-	if _, isSource := source.Lookup(input.Name); !isSource || !object.HasFields() {
-		return nil
-	}
-	c := &Call{At: input, Program: "kubetoken"}
-	c.readEnv(env)
-	c.addWritten(input, input.Name)
-	for _, field := range object.Fields {
-		value := object.Beside(field)
-		c.addWritten(value, "--"+strings.ReplaceAll(field.Name, "_", "-")+"="+c.Placeholder(value))
-	}
-	return c
-}
-
-// noteDangers names what is left that the provider cannot guard against. None is a fault by itself.
-func (k *checker) noteDangers(s *Setup) {
-	// Only a cloud's word makes a cluster missing.
-	signal, asksCloud := s.Block.Get("cluster_endpoint"), s.Block.Field("kubeconfig") == nil
-	if remembered := s.Block.Get("cluster").TraceTo("kubetoken_cluster"); !remembered.Absent() {
-		signal = remembered.Get("cluster_id")
-		asksCloud = remembered.Field("host") == nil && remembered.Field("kubeconfig") == nil
-	}
-	found := signal.Unknown()
-	if !found.Absent() && found.IsRead() && asksCloud {
-		k.Note("%s (%s) comes from %s, so it can be unknown while the cluster exists. With a wrong region or name, "+
-			"such a plan takes the cluster for gone and forgets its contents. Prefer the cluster's own resource.",
-			signal.Name, config.Place(signal.Whole), found.Title())
-	}
-	var readers, balancers []config.Term
-	for _, user := range s.Users {
-		if user.Name == config.Data && !found.Absent() && user.Deferral().Reason == "" {
-			readers = append(readers, user)
-		}
-		if user.Get("lifecycle").Field("replace_triggered_by") != nil && mayMakeLoadBalancer(user) {
-			balancers = append(balancers, user)
-		}
-	}
-	if len(readers) > 0 {
-		k.Note("Before the cluster exists, %s can give empty values and no error. "+
-			"A depends_on for the cluster makes a data source wait.", andMore(readers))
-	}
-	if len(balancers) > 0 {
-		k.Note("When the cluster is replaced, replace_triggered_by does not delete %s from the old one first, "+
-			"so a load balancer may be left behind.", andMore(balancers))
+	k.checkPin(s, endpoint)
+	s.checkOrder(s.Owner, s.Ephemeral, s.Cluster, s.Users, Prerequisites(k.Config, s.Cluster, s.Owner.In))
+	if advice := ManifestAdvice(s.Users, s.Cluster); advice != "" {
+		k.Note("%s", advice)
 	}
 	if k.UsesOpenTofu() {
 		k.Note("OpenTofu 1.11 fails `plan -refresh-only` wherever an ephemeral resource opens. `tofu refresh` works.")
 	}
 }
 
-func mayMakeLoadBalancer(user config.Term) bool {
-	spec, _ := user.Section("spec")
-	serviceType, _ := spec.Get("type").KnownText()
-	return user.Type() == "helm_release" || strings.HasPrefix(user.Type(), "kubernetes_ingress") ||
-		serviceType == "LoadBalancer"
+func sourceNames() (names []string) {
+	for _, definition := range source.All() {
+		names = append(names, definition.Name)
+	}
+	return names
+}
+
+// checkUnusedAlias finds a connection that probably lacks its provider argument, and so leads to the default cluster.
+func (k *checker) checkUnusedAlias(s *Setup) {
+	m, ref := s.Ephemeral.In, s.Ephemeral.ProviderRef()
+	used := map[config.ProviderRef]bool{}
+	for _, t := range m.Blocks(config.Ephemeral, config.ModuleCall) {
+		if t.Name == config.Ephemeral {
+			used[t.ProviderRef()] = true
+		}
+		for _, passed := range t.Passed() {
+			used[passed] = true
+		}
+	}
+	for _, alias := range m.Aliases("kubetoken") {
+		if ref.Alias == "" && !used[alias] && !s.Faults.Has(AliasNotSelected) {
+			s.add(AliasNotSelected, s.Ephemeral, "No connection uses the provider %s, and %s uses the default block. "+
+				"If the alias was meant, resources are read from the wrong cluster.", alias, s.name).Step =
+				"Add provider = " + alias.String() + " to the connection that needs it, or remove that provider block."
+		}
+	}
+}
+
+// checkAttributes reports the names and types that the provider refuses.
+// It corrects misspelt names in s.Call, so that the other checks see what was meant.
+func (s *Setup) checkAttributes() {
+	definition, _ := source.Lookup(s.Input.Name)
+	types, object := map[string]source.Type{}, s.Input.Resolve()
+	var names []string
+	for _, option := range definition.Options() {
+		if name := s.Call.spell(option.Name); !option.Has(source.Hidden) && !option.Has(source.Listing) {
+			types[name], names = option.Type, append(names, name)
+		}
+	}
+	for _, field := range object.Fields {
+		value := object.Beside(field).Evaluate()
+		_, isBool := object.Beside(field).Truth()
+		switch kind, exists := types[field.Name]; {
+		case !exists:
+			right := nearest(strings.TrimSuffix(field.Name, "_name"), names)
+			s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.", right, "")
+			if i := slices.Index(s.Call.Written, object.Beside(field)); i >= 0 && right != "" {
+				_, value, _ := strings.Cut(s.Call.Args[i], "=")
+				s.Call.Args[i] = "--" + strings.ReplaceAll(right, "_", "-") + "=" + value
+			}
+		case !value.IsKnown() || value.IsNull():
+		case kind == source.Bool && !isBool, value.Type().IsObjectType(),
+			kind != source.List && !value.Type().IsPrimitiveType():
+			s.add(BadArgument, object.Beside(field), "%s has the wrong type, so the provider refuses it.",
+				field.Name).Step = "Correct the attribute. docs/provider.md lists the types."
+		}
+	}
+}
+
+// checkPin reports where the provider would refuse to send requests, because it cannot tell which cluster is meant.
+func (k *checker) checkPin(s *Setup, endpoint config.Term) {
+	const risk = "The provider refuses all requests, because a cluster in another account or region may have that name."
+	remembers := s.Owner != s.Block
+	if found := s.Input.Unknown(); !found.Absent() && !remembers && s.Input.Name != "cluster" {
+		s.add(UnknownDuringPlan, s.Input, "%s comes from %s. Such a plan cannot reach the old cluster, and fails.",
+			s.Input.Name, whyUnknown(found)).Origin = found
+		return
+	}
+	switch found, missing := endpoint.Unknown(), k.missingPlace(s.Call); {
+	case len(missing) == 0:
+	case endpoint.Absent():
+		s.add(NotPinned, s.Input, "The cluster has a name, but no cluster_endpoint and no %s. %s",
+			block.Attribute(strings.Join(missing, " and ")), risk)
+	case !found.Absent() && (!remembers || s.Owner.Field("cluster_endpoint") == nil):
+		s.add(NotPinned, endpoint, "cluster_endpoint comes from %s. Such a plan has only the cluster's name. %s",
+			whyUnknown(found), risk)
+	}
+}
+
+// missingPlace returns the options that a source needs to say where its cluster is. It applies the provider's own
+// rule, but trusts an option that is given even if doctor cannot see its value or its file.
+func (k *checker) missingPlace(call *Call) []string {
+	definition, isSource := source.Lookup(call.Source())
+	if !isSource || IsFullName(call) {
+		return nil
+	}
+	values := source.Values{}
+	for _, option := range definition.Options() {
+		value, known := call.Known(call.Value(option.Name))
+		if option.Has(source.Path) {
+			value, known = k.path(call.term(call.Value(option.Name)))
+		}
+		if known && value != "" {
+			values[option.Name] = []string{value}
+		} else if option.Has(source.NamesCluster) {
+			values[option.Name] = []string{"name"}
+		}
+	}
+	r, err := request.New(definition, values, host.Environment{})
+	if err != nil {
+		return nil
+	}
+	missing, _ := r.MissingPlace()
+	return slices.DeleteFunc(missing, call.Has)
 }

@@ -42,9 +42,10 @@ func (k *checker) assignUsers() {
 			switch {
 			case (c == nil && !NeedsCluster(providerType)) || user.Disabled() || !usesCluster(user):
 			// Terraform itself explains an alias that is not defined.
-			case c.NamesCluster(), !NeedsCluster(providerType), c == nil && ref.Alias != "",
-				k.environmentNamesCluster(providerType, block):
+			case c.NamesCluster(), !NeedsCluster(providerType), c == nil && ref.Alias != "":
 				c.addUser(user)
+			case k.environmentNamesCluster(providerType, block):
+				k.connectionFor(block, providerType).addUser(user)
 			case ref.Alias != "" || !k.offerAlias(unselected, user, providerType):
 				key := block.In.Prefix() + ref.String()
 				if unconfigured[key] == nil {
@@ -59,6 +60,20 @@ func (k *checker) assignUsers() {
 		k.assignUnreadCalls(m)
 	}
 	k.Unconfigured = slices.DeleteFunc(k.Unconfigured, func(u *Unconfigured) bool { return !k.checkUnconfigured(u) })
+}
+
+// connectionFor also returns a connection for a provider that has no block, and that only variables configure.
+func (k *checker) connectionFor(block config.Term, providerType string) *Connection {
+	if c := k.connections[block]; c != nil {
+		return c
+	}
+	i := slices.IndexFunc(k.ordered, func(c *Connection) bool { return c.Block.Absent() && c.Type == providerType })
+	if i < 0 {
+		i, k.ordered = len(k.ordered), append(k.ordered, &Connection{
+			Subject: Subject{name: providerType}, Type: providerType, Block: config.Term{In: k.Root},
+		})
+	}
+	return k.ordered[i]
 }
 
 func (c *Connection) addUser(user config.Term) {
@@ -78,7 +93,7 @@ func usesCluster(t config.Term) bool {
 	}, t.Type())
 }
 
-// assignUnreadCalls takes it that a module which is not installed uses what it is given or inherits.
+// assignUnreadCalls assumes that a module which is not installed uses what it is given or inherits.
 func (k *checker) assignUnreadCalls(m *config.Module) {
 	for _, call := range m.Blocks(config.ModuleCall) {
 		if call.Child() != nil || call.Disabled() {
@@ -95,7 +110,7 @@ func (k *checker) assignUnreadCalls(m *config.Module) {
 	}
 }
 
-// mayUse knows that the clouds' own collections of modules touch a cluster only where they are asked to.
+// mayUse knows that the clouds' own collections of modules use a Kubernetes provider only for certain arguments.
 func mayUse(call config.Term, providerType string) bool {
 	source := call.RegistrySource()
 	if !slices.ContainsFunc([]string{"terraform-aws-modules/", "terraform-google-modules/", "azure/"},
@@ -123,11 +138,12 @@ func (k *checker) environmentNamesCluster(providerType string, block config.Term
 		(isSet("KUBECONFIG") || isSet("KUBE_CONFIG") || exists(filepath.Join(k.Home(), ".kube", "config"))) {
 		return true
 	}
-	if k.InPod() && block.Absent() && (isSet("KUBECONFIG") || len(k.Root.Aliases(providerType)) > 0) {
-		k.Note("The default %s provider is not configured, so in this pod it talks to the pod's own cluster. "+
-			"It ignores KUBECONFIG.", providerType)
+	// In a pod, an empty block asks for the pod's own cluster, unless there are signs that another cluster is meant.
+	if !k.InPod() || block.Absent() || isSet("KUBECONFIG") || len(k.Clusters()) > 0 {
+		return false
 	}
-	return k.InPod()
+	k.Note("The %s provider's block names no cluster, so in this pod it uses the pod's own cluster.", providerType)
+	return true
 }
 
 // offerAlias finds the nearest place, outside downloaded modules, where an alias that names a cluster can be selected.
@@ -174,8 +190,8 @@ func (k *checker) checkUnconfigured(u *Unconfigured) bool {
 		u.Own, u.Misnamed = hidden, u.In.Find(config.Required, u.Ref.Name)
 		cause, at = "whose block does not count, because required_providers calls it "+u.Ref.Name, u.Misnamed
 	case k.looksReusable():
-		k.Note("This folder configures no %s provider and looks like a module for others to call. "+
-			"Examine the root module too; if this is the root, run `init` in it first.", u.Type)
+		k.Skip("the "+u.Type+" provider", "this folder has no block for it and looks like a module for others to "+
+			"call. Examine the root module or the Terragrunt unit too. If this is the root, run `init` in it first")
 		return false
 	}
 	if u.Own != nil {
@@ -188,7 +204,10 @@ func (k *checker) checkUnconfigured(u *Unconfigured) bool {
 			u.Sibling = other
 		}
 	}
-	verb, ignored := "uses", ""
+	verb, ignored, outcome := "uses", "", outcomeWithoutHost(u.Type)
+	if k.InPod() {
+		outcome = "uses the cluster that this pod runs in"
+	}
 	if len(u.Users) > 1 {
 		verb = "use"
 	}
@@ -196,15 +215,17 @@ func (k *checker) checkUnconfigured(u *Unconfigured) bool {
 		ignored = " KUBECONFIG is set, but the provider ignores it."
 	}
 	u.add(NoProvider, at, "%s %s the %s provider, %s, so it %s.%s", andMore(u.Users), verb, u.Type, cause,
-		outcomeWithoutHost(u.Type), ignored)
+		outcome, ignored)
 	return true
 }
 
-// looksReusable tells a module that its callers configure from a root that lacks a provider.
+// looksReusable distinguishes a module whose callers supply the provider from a root module that lacks one.
 func (k *checker) looksReusable() bool {
 	dir, _ := filepath.Abs(k.Root.Dir)
 	switch {
-	case exists(k.Path("terragrunt.hcl")),
+	case k.Unit != nil && k.Unit.IsCopy:
+		return false
+	case k.Unit != nil, k.UsesTerragrunt,
 		slices.ContainsFunc(k.Root.Blocks(config.Required), func(required config.Term) bool {
 			return required.Field("value").Field("configuration_aliases") != nil
 		}):

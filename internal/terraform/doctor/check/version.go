@@ -16,7 +16,7 @@ func (k *checker) checkVersion(c *Connection) {
 		c.add(RemovedArgument, old, "Version 2 of the %s provider removed load_config_file: "+
 			"Terraform says Unsupported argument.", c.Type)
 	}
-	for _, field := range c.Block.Fields {
+	for _, field := range c.Block.Children() {
 		if c.Type == "helm" && versions.AllFrom(config.Version{1}) && slices.Contains([]string{
 			"install_tiller", "tiller_image", "service_account", "init_helm_home", "home",
 		}, field.Name) {
@@ -24,7 +24,7 @@ func (k *checker) checkVersion(c *Connection) {
 				"Terraform says Unsupported argument.", field.Name)
 		}
 	}
-	if !IsNested(c.Type) || c.Block.File.IsJSON() {
+	if !IsNested(c.Type) || c.Block.Absent() || c.Block.File.IsJSON() {
 		return
 	}
 	for _, field := range c.Block.Fields {
@@ -47,7 +47,7 @@ func (k *checker) versions(providerType string) config.Versions {
 	return k.allowed[providerType]
 }
 
-// AllowsEphemeral is false if required_version leaves only engines without ephemeral resources.
+// AllowsEphemeral is false if required_version allows only versions without ephemeral resources.
 func AllowsEphemeral(cfg *config.Config) bool {
-	return !cfg.EngineVersions().AllBefore(config.Version{1, 10})
+	return !cfg.TerraformVersions().AllBefore(config.Version{1, 10})
 }

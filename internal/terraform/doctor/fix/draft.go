@@ -5,63 +5,53 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// draft is a fix in the making.
+// draft is a fix that is being worked out.
 type draft struct {
 	*planner
 	faults check.Faults
-	// in is the module whose names the fix's expressions use.
+	// in is the only module that the fix may change, or copy expressions from.
 	in *config.Module
-	// place is the block in which the fix's expressions will stand, if that is there already.
-	place hcl.Range
+	// at is the block at fault. New blocks go at the end of its file.
+	at config.Term
 
-	changes      []change
-	declarations []declaration
-	// shown are the blocks that a person sees whole.
-	shown []config.Term
-	// retired are the data sources that the fix may leave without a use, and removed those that it does.
-	retired, removed []config.Term
-	// awaited holds what the fix adds to each block's depends_on.
-	awaited map[*config.Node][]string
+	changes   []change
+	additions []addition
+	// removed are the data sources that the changes leave unused.
+	removed []config.Term
 
 	steps []string
-	// doubtful means that a person must check or finish the fix.
-	doubtful      bool
-	needsBrokerCA bool
-	// usesCaller means that a value of the calling module was copied into this one.
-	usesCaller bool
-	// usesOtherFile means that a value was copied from another file than the one at fault.
-	usesOtherFile bool
-	// first holds the files in which this fix's blocks come first.
-	first map[string]bool
+	// manual means that a person must check or finish the fix.
+	manual, needsBrokerCA bool
 }
 
-// change sets a field of a block or an object. An item with neither Value nor Body removes it.
+// change sets a field of a block or an object. An item with neither Value nor Body removes the field.
 type change struct {
 	parent config.Term
 	item   block.Item
 }
 
-func removes(item block.Item) bool { return item.Value == "" && len(item.Body) == 0 }
-
-// declaration is what several fixes may need and only one may add: new blocks, or one change.
-type declaration struct {
-	key    string
-	file   *config.File
-	text   string
-	change *change
+// addition is one or more new top-level blocks.
+type addition struct {
+	file *config.File
+	text string
 }
 
-func (p *planner) newDraft(in *config.Module, faults check.Faults) *draft {
-	return &draft{planner: p, in: in, faults: slices.Clone(faults)}
+func (p *planner) newDraft(in *config.Module, at config.Term, faults check.Faults) *draft {
+	d := &draft{planner: p, in: in, at: at, faults: faults}
+	for _, fault := range faults {
+		if fault.Step != "" {
+			d.leave("%s", fault.Step)
+		}
+	}
+	return d
 }
 
 func (d *draft) step(format string, args ...any) {
@@ -70,161 +60,166 @@ func (d *draft) step(format string, args ...any) {
 	}
 }
 
-func (d *draft) doubt(format string, args ...any) {
-	d.doubtful = true
+// leave makes the fix manual, and says what the person must do.
+func (d *draft) leave(format string, args ...any) {
+	d.manual = true
 	d.step(format, args...)
 }
 
 func (d *draft) set(parent config.Term, items ...block.Item) {
 	for _, item := range items {
-		d.changes = append(d.changes, change{parent, item})
-	}
-	if parent.In != nil && parent.In.Downloaded {
-		d.doubt("%s belongs to a downloaded module, and `init` will overwrite it. "+
-			"Make the change in the module's source.", parent.File.Path)
-	}
-}
-
-// extraFile takes the new blocks that have no ordinary file to go to.
-const extraFile = "kubetoken.tf"
-
-// declare adds blocks to a module: in near if that is one of its ordinary files.
-func (d *draft) declare(in *config.Module, near *config.File, key, text string) {
-	if in.Downloaded {
-		d.doubt("%s is a downloaded module, and `init` will overwrite it. Make the change in its source.", in.Dir)
-	}
-	if near == nil || near.IsJSON() || near.IsOverride() || !slices.Contains(in.Files, near) {
-		path := filepath.Join(in.Dir, extraFile)
-		if i := slices.IndexFunc(in.Files, func(f *config.File) bool { return f.Path == path }); i >= 0 {
-			d.newFiles[path] = in.Files[i]
-		} else if d.newFiles[path] == nil {
-			d.newFiles[path] = &config.File{Path: path}
+		if !item.IsEmpty() || fieldFor(parent.Node, item.Name) != nil {
+			d.changes = append(d.changes, change{parent, item})
 		}
-		near = d.newFiles[path]
-	}
-	d.declarations = append(d.declarations, declaration{key: in.Dir + " " + key, file: near, text: text})
-}
-
-// near is the file that holds the fault.
-func (d *draft) near() *config.File { return d.faults[0].Value.File }
-
-// retire is for a data source that would go on failing plans, or storing a token, after the fix.
-func (d *draft) retire(t config.Term) {
-	if !t.Absent() && t.Name == config.Data && !t.In.Downloaded && !slices.Contains(d.retired, t) {
-		d.retired = append(d.retired, t)
 	}
 }
 
-// review adds the doubts that any fix can raise, and reports whether there is none.
-func (d *draft) review() bool {
-	hasBlank := slices.ContainsFunc(d.changes, func(c change) bool {
-		return strings.Contains(block.Body{c.item}.String(), blankPrefix)
-	}) || slices.ContainsFunc(d.declarations, func(n declaration) bool { return strings.Contains(n.text, blankPrefix) })
-	if hasBlank {
-		d.doubt("Replace each %s… with a value that is known before the cluster exists, such as a variable.",
-			blankPrefix)
+func (d *draft) add(text string) { d.additions = append(d.additions, addition{d.at.File, text}) }
+
+// canCopy reports whether an expression means the same anywhere in the draft's module, and in every run.
+func (d *draft) canCopy(t config.Term) bool {
+	if t.Absent() || t.Expr == nil || t.In != d.in || t.Calls("uuid", "timestamp", "plantimestamp", "bcrypt") ||
+		slices.ContainsFunc(
+			tokensOf(t.Text()),
+			func(t hclsyntax.Token) bool { return t.Type == hclsyntax.TokenOHeredoc },
+		) {
+		return false
 	}
-	if d.usesCaller && d.isShared(d.in) {
-		d.doubt("The fix holds values of one caller, and %s may have others. Make them variables of the module.",
-			d.in.Dir)
+	owner := config.Term{Node: t.File.BlockAt(t.Whole.Start.Byte)}
+	for _, traversal := range t.Expr.Variables() {
+		path := config.Steps(traversal)
+		referent, rest := d.in.Referent(path)
+		switch {
+		case slices.Contains([]string{"var", config.Local, "path", "terraform"}, path[0]):
+		// An iterator such as each.key, or an instance that exists only if the owner has one.
+		case referent.Absent(), owner.Repeats() && referent.Repeats() && len(rest) > 0:
+			return false
+		}
 	}
-	if info, err := os.Lstat(d.near().Path); err == nil && info.Mode()&os.ModeSymlink != 0 && d.spansFiles() {
-		d.doubt("%s is a link, so other folders may share it, and the fix depends on this folder's other files. "+
-			"Check that it holds for them too.", d.near().Path)
-	}
-	return d.ready()
+	return true
 }
 
-func (d *draft) spansFiles() bool {
-	elsewhere := func(c change) bool { return c.parent.File != d.near() }
-	return d.usesOtherFile || slices.ContainsFunc(d.changes, elsewhere) ||
-		slices.ContainsFunc(d.declarations, func(n declaration) bool { return n.change != nil && elsewhere(*n.change) })
+// copy returns the expression without its comments or, if it cannot be copied, a blank that is named after what.
+func (d *draft) copy(t config.Term, what string) block.Expr {
+	if !d.canCopy(t) {
+		return blank(what)
+	}
+	return block.Expr(withoutComments(t.Text()))
+}
+
+// mayBeSet is also true of a variable that is empty now, because another run or caller may set it.
+func (d *draft) mayBeSet(t config.Term) bool {
+	return !t.IsAlwaysEmpty() || (t.In == d.in && !t.IsEmptyLiteral() && d.isShared())
+}
+
+func (d *draft) isShared() bool {
+	if d.Shared != nil {
+		return d.in.CalledTwice() || d.Shared(d.in.Dir)
+	}
+	inside, err := filepath.Rel(config.RealPath(d.cfg.Root.Dir), config.RealPath(d.in.Dir))
+	return d.in.CalledTwice() || err != nil || !filepath.IsLocal(inside)
+}
+
+// whyNotEditable returns "" for a block, or a part of one, that --fix may edit.
+func (d *draft) whyNotEditable(t config.Term) string {
+	info, err := os.Lstat(t.File.Path)
+	switch top, generator := t.File.BlockAt(t.Whole.Start.Byte), d.cfg.GeneratedBy(t.File); {
+	case generator != "":
+		return "Terragrunt generates that file. Make the change in " + generator
+	case d.cfg.Unit != nil && d.cfg.Unit.IsCopy:
+		return "it is Terragrunt's working copy. Make the change in the unit's source module"
+	case t.In.Downloaded:
+		return "it belongs to a downloaded module, and `init` would overwrite it. Make the change in the module's source"
+	case d.cfg.Incomplete:
+		return "another file cannot be read"
+	case t.File.IsJSON():
+		return "it is JSON. The change is shown as HCL"
+	case t.File.IsOverride(), t.Overridden, d.at.Overridden:
+		return "the block is defined more than once, as with an override file"
+	case t.In.HasHiddenFiles:
+		return "the module has a .tf and a .tofu file of the same name. Make the change in both"
+	case err != nil || info.Mode()&os.ModeSymlink != 0:
+		return "it is a symbolic link, which other folders may share"
+	case t.In != d.in, top == nil, top.Name == "locals", top.Name == "variable":
+		return "the settings are defined outside the block, and may have other uses"
+	}
+	return ""
+}
+
+// review makes every draft manual that breaks the rule in the package's comment.
+func review(drafts []*draft) {
+	previews := map[*config.Node]string{}
+	for _, d := range drafts {
+		edited := []config.Term{}
+		for _, c := range d.changes {
+			edited = append(edited, c.parent)
+		}
+		if len(d.additions) > 0 || (len(edited) == 0 && !d.at.Absent() && d.cfg.GeneratedBy(d.at.File) != "") {
+			edited = append(edited, d.at)
+		}
+		for _, t := range edited {
+			if why := d.whyNotEditable(t); why != "" {
+				d.leave("--fix does not edit %s, because %s.", t.File.Path, why)
+			}
+		}
+		text := d.newText()
+		if hasBlank(text) {
+			d.leave("Replace each %s… with the value. doctor copies only expressions of the same module that give "+
+				"the same result in every run.", blankPrefix)
+		}
+		// A module that is called twice has two drafts for one block, and they must agree.
+		if other, seen := previews[d.at.Node]; d.manual || (seen && other != text) {
+			text = ""
+		}
+		previews[d.at.Node] = text
+	}
+	for _, d := range drafts {
+		if d.ready() && d.in.CalledTwice() && previews[d.at.Node] != d.newText() {
+			d.leave("The callers of %s need different fixes.", d.in.Dir)
+		}
+	}
+}
+
+func (d *draft) newText() (text string) {
+	for _, c := range d.changes {
+		text += block.Body{c.item}.String()
+	}
+	for _, a := range d.additions {
+		text += a.text
+	}
+	return text
 }
 
 func (d *draft) ready() bool {
-	return !d.doubtful && (len(d.changes)+len(d.declarations) > 0 || d.needsBrokerCA)
+	return !d.manual && (len(d.changes)+len(d.additions) > 0 || d.needsBrokerCA)
 }
 
-func (p *planner) isShared(m *config.Module) bool {
-	if p.Shared != nil {
-		return m.CalledTwice() || p.Shared(m.Dir)
-	}
-	inside, err := filepath.Rel(config.RealPath(p.cfg.Root.Dir), config.RealPath(m.Dir))
-	return m.CalledTwice() || err != nil || !filepath.IsLocal(inside)
-}
-
-// claims names what the draft cannot change or declare without regard to others.
-func (d *draft) claims() []string {
-	var claims []string
-	for _, c := range d.changes {
-		claims = append(claims, fmt.Sprint(c.parent.File.Path, topLevel(c.parent.File, c.parent.Value.Start.Byte)))
-	}
-	for _, n := range d.declarations {
-		claims = append(claims, n.key)
-	}
-	for _, t := range d.retired {
-		claims = append(claims, t.In.Dir+" "+t.Reference())
-	}
-	return claims
-}
-
-// join makes one of the ready drafts that share a claim, so that each can be applied alone, and puts them first.
-// Each declaration is then left to the first draft that needs it.
-func join(drafts []*draft) []*draft {
-	var ready, others []*draft
-	owners, joinedTo := map[string]*draft{}, map[*draft]*draft{}
-	for _, d := range drafts {
-		if !d.review() {
-			others = append(others, d)
-			continue
+// merge joins the ready drafts of each module, and the manual drafts that add the same connection, which is their
+// longest addition.
+func merge(drafts []*draft) (merged []*draft) {
+	groups := map[[2]string]*draft{}
+	for i, d := range drafts {
+		key := [2]string{d.in.Dir, ""}
+		if !d.ready() && len(d.additions) > 0 {
+			key[1] = slices.MaxFunc(d.additions, func(a, b addition) int { return len(a.text) - len(b.text) }).text
+		} else if !d.ready() {
+			key[1] = fmt.Sprint(i)
 		}
-		ready = append(ready, d)
-		for _, claim := range d.claims() {
-			owner := owners[claim]
-			for joinedTo[owner] != nil {
-				owner = joinedTo[owner]
+		all := groups[key]
+		if all == nil {
+			all = &draft{planner: d.planner, in: d.in, at: d.at, manual: d.manual}
+			groups[key], merged = all, append(merged, all)
+		}
+		all.faults, all.changes = append(all.faults, d.faults...), append(all.changes, d.changes...)
+		all.needsBrokerCA = all.needsBrokerCA || d.needsBrokerCA
+		for _, a := range d.additions {
+			if !slices.ContainsFunc(all.additions, func(other addition) bool { return other.text == a.text }) {
+				all.additions = append(all.additions, a)
 			}
-			if owner != nil && owner != d {
-				owner.absorb(d)
-				joinedTo[d], d = owner, owner
-			}
-			owners[claim] = d
+		}
+		for _, step := range d.steps {
+			all.step("%s", step)
 		}
 	}
-	drafts = append(slices.DeleteFunc(ready, func(d *draft) bool { return joinedTo[d] != nil }), others...)
-	declaredBy := map[string]*draft{}
-	for _, d := range drafts {
-		d.first = map[string]bool{}
-		d.declarations = slices.DeleteFunc(d.declarations, func(n declaration) bool {
-			earlier := declaredBy[n.key]
-			switch {
-			case earlier == nil:
-				declaredBy[n.key] = d
-			case earlier != d:
-				d.step("This needs the new blocks in the fix for %s.", config.Place(earlier.faults[0].At))
-				fallthrough
-			default:
-				return true
-			}
-			if n.change != nil {
-				d.changes = append(d.changes, *n.change)
-			} else if !d.appended[n.file.Path] {
-				d.appended[n.file.Path], d.first[n.file.Path] = true, true
-			}
-			return n.change != nil
-		})
-	}
-	return drafts
-}
-
-func (d *draft) absorb(other *draft) {
-	d.faults, d.changes = append(d.faults, other.faults...), append(d.changes, other.changes...)
-	d.declarations, d.shown = append(d.declarations, other.declarations...), append(d.shown, other.shown...)
-	d.needsBrokerCA = d.needsBrokerCA || other.needsBrokerCA
-	for _, t := range other.retired {
-		d.retire(t)
-	}
-	for _, step := range other.steps {
-		d.step("%s", step)
-	}
+	return merged
 }

@@ -1,7 +1,8 @@
-// Package fix writes the edits that cure what package check finds, and tries them in memory.
+// Package fix writes the changes for the faults that package check finds.
 //
-// A fix keeps the identity, and says so where it cannot be sure of that. It is built from the
-// configuration's real text, and all that is shown of it passes through one filter, in hide.go.
+// One rule decides whether a fix edits files: the block is native HCL in a local module, and every expression can be
+// copied as it is. Otherwise the fix is manual: it shows the block with what is left to fill in, and has no edits.
+// All text that is shown passes through hide.go.
 package fix
 
 import (
@@ -12,34 +13,30 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// Fix is a change that cures one or more faults.
+// Fix is a change for one or more faults.
 type Fix struct {
-	// ID is the same wherever findings share the fix, which is applied once.
+	// ID is the same in all findings that share the fix.
 	ID int `json:"id"`
 	// Summary says where Block goes.
 	Summary string `json:"summary"`
-	// Block is for a person to paste; Edits make the same change for a program.
+	// Block is for a person to paste. Edits make the same change for a program.
 	Block string `json:"block,omitempty"`
 	Edits []Edit `json:"edits,omitempty"`
 	// Steps are what to do besides.
 	Steps []string `json:"steps,omitempty"`
-	// Complete is whether Edits passed their trial, and need no blank filled in and no choice made.
+	// Complete is true if Edits make the whole change.
 	Complete bool `json:"complete"`
 
 	Faults check.Faults `json:"-"`
-	// Ready means that Apply can make the change. Unlike Complete, it holds where a hidden value must move.
+	// Ready means that Apply can make the change. Unlike Complete, it is also true if a hidden value must move.
 	Ready bool `json:"-"`
-	// Remaining are the Steps that Apply leaves to a person.
-	Remaining []string `json:"-"`
 	// NeedsBrokerCA means that `broker init` must run.
 	NeedsBrokerCA bool `json:"-"`
 
-	// real are Edits with nothing hidden.
-	real []fileEdit
+	replacements []replacement
 }
 
 // Edit replaces the bytes from Start up to End of the file as it is now.
-// A file that does not exist counts as empty.
 type Edit struct {
 	File  string `json:"file"`
 	Start int    `json:"start"`
@@ -47,54 +44,38 @@ type Edit struct {
 	Text  string `json:"text"`
 }
 
-type fileEdit struct {
-	Edit
-	file *config.File
-}
-
-// The cures for a host that some plans do not know.
+// The ways to connect to a host that some plans do not know.
 const (
 	Provider = "provider"
 	Broker   = "broker"
 )
 
-// Options are the circumstances of a Plan.
+// Options are the inputs of Plan, besides the configuration and its faults.
 type Options struct {
 	check.Machine
-	// Cure is Provider or Broker. If it is empty, Plan chooses.
-	Cure string
+	// Method is Provider or Broker. If it is empty, Plan chooses.
+	Method string
 	// Reader is the one that read the configuration.
 	Reader *config.Reader
-	// Shared reports whether other root modules call the module in dir. If it is nil, any outside the root may.
+	// Shared reports whether other root modules call the module in dir. If it is nil, any outside the root is shared.
 	Shared func(dir string) bool
 }
 
 type planner struct {
 	Options
-	cfg *config.Config
-	// cure is the one for a block that does not already go through the broker.
-	cure string
-	// connections holds those that fixes declare, by module and content, and names the labels that they took.
-	connections map[string]*declaredConnection
-	names       map[string]bool
-	// appended holds the files that already get new blocks.
-	appended map[string]bool
-	newFiles map[string]*config.File
+	cfg        *config.Config
+	usesBroker bool
+	// labels holds the label of each new connection, by folder and content.
+	labels map[[2]string]string
 }
 
-// Plan returns fixes that between them hold every fault once.
+// Plan returns fixes that together hold every fault once. The edits of one module form one fix.
 func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
-	p := &planner{
-		Options: options, cfg: cfg, cure: cmp.Or(options.Cure, Provider),
-		connections: map[string]*declaredConnection{}, names: map[string]bool{}, appended: map[string]bool{},
-		newFiles: map[string]*config.File{},
-	}
-	if options.Cure == "" && !check.AllowsEphemeral(cfg) {
-		p.cure = Broker
-	}
+	p := &planner{Options: options, cfg: cfg, labels: map[[2]string]string{}}
+	p.usesBroker = options.Method == Broker || (options.Method == "" && !check.AllowsEphemeral(cfg))
 	var drafts []*draft
 	for _, c := range found.Connections {
-		drafts = append(drafts, p.mendConnection(c))
+		drafts = append(drafts, p.fixConnection(c))
 	}
 	for _, u := range found.Unconfigured {
 		drafts = append(drafts, p.configure(u))
@@ -103,10 +84,12 @@ func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
 		drafts = append(drafts, p.selectAlias(u))
 	}
 	for _, s := range found.Setups {
-		drafts = append(drafts, p.mendSetup(s))
+		drafts = append(drafts, p.fixSetup(s))
 	}
-	drafts = join(drafts)
-	p.try(drafts, found.Faults())
+	review(drafts)
+	after := p.try(drafts, found.Faults())
+	drafts = merge(drafts)
+	p.removeUnused(drafts, after)
 	fixes := make([]*Fix, len(drafts))
 	for i, d := range drafts {
 		fixes[i] = d.finish()
@@ -114,26 +97,25 @@ func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
 	return fixes
 }
 
-// Apply returns, by path, the content that the Ready fixes give each file that they change.
+// Apply returns, by path, the new content of each file that the Ready fixes change.
 func Apply(fixes []*Fix) map[string][]byte {
-	var edits []fileEdit
+	var all []replacement
 	for _, f := range fixes {
-		if f.Ready {
-			edits = append(edits, f.real...)
-		}
+		all = append(all, f.replacements...)
 	}
-	return applyEdits(edits)
+	return apply(all)
 }
 
-func applyEdits(edits []fileEdit) map[string][]byte {
-	slices.SortStableFunc(edits, func(a, b fileEdit) int {
-		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End))
+func apply(all []replacement) map[string][]byte {
+	slices.SortStableFunc(all, func(a, b replacement) int {
+		return cmp.Or(cmp.Compare(a.file.Path, b.file.Path), cmp.Compare(a.start, b.start))
 	})
 	contents, done := map[string][]byte{}, 0
-	for i, e := range edits {
-		contents[e.File] = append(append(contents[e.File], e.file.Data[done:max(done, e.Start)]...), e.Text...)
-		if done = max(done, e.End); i+1 == len(edits) || edits[i+1].File != e.File {
-			contents[e.File], done = append(contents[e.File], e.file.Data[done:]...), 0
+	for i, r := range all {
+		path := r.file.Path
+		contents[path] = append(append(contents[path], r.file.Data[done:max(done, r.start)]...), r.text...)
+		if done = r.end; i+1 == len(all) || all[i+1].file != r.file {
+			contents[path], done = append(contents[path], r.file.Data[done:]...), 0
 		}
 	}
 	return contents

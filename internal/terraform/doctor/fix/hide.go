@@ -25,17 +25,23 @@ func blank(what string) block.Expr {
 	return block.Expr(blankPrefix + strings.ToUpper(block.Attribute(what)))
 }
 
+func hasBlank(text string) bool {
+	return slices.ContainsFunc(tokensOf(text), func(token hclsyntax.Token) bool {
+		return token.Type == hclsyntax.TokenIdent && strings.HasPrefix(string(token.Bytes), blankPrefix)
+	})
+}
+
 // fragment is text that a fix writes or shows, parsed, with the values that are not to be shown.
 type fragment struct {
 	*config.File
 	hidden []hcl.Range
 }
 
-// parseFragment takes text without comments, where old tokens linger. Text that does not parse is hidden whole.
+// parseFragment hides all of a text that does not parse.
 func parseFragment(text string) *fragment {
 	file, err := config.Parse("", []byte(text))
 	if err != nil || len(file.Nodes) == 0 {
-		return parseFragment("unreadable = " + keepMarker + "\n")
+		return &fragment{&config.File{Data: []byte(text)}, []hcl.Range{{End: hcl.Pos{Byte: len(text)}}}}
 	}
 	f := &fragment{File: file}
 	for _, n := range file.Nodes {
@@ -44,21 +50,23 @@ func parseFragment(text string) *fragment {
 	return f
 }
 
-// slice returns the text from start up to end.
-func (f *fragment) slice(start, end int, hiding bool) string {
-	var text strings.Builder
-	for _, at := range f.hidden {
-		if hiding && at.End.Byte > start && at.Start.Byte < end {
-			text.Write(f.Data[start:max(start, at.Start.Byte)])
-			text.WriteString(keepMarker)
-			start = min(end, at.End.Byte)
-		}
+// shown is for text without comments, which often hold old tokens.
+func (f *fragment) shown() string {
+	text := string(f.Data)
+	for _, at := range slices.Backward(f.hidden) {
+		text = text[:at.Start.Byte] + keepMarker + text[at.End.Byte:]
 	}
-	text.Write(f.Data[start:end])
-	return text.String()
+	return text
 }
 
-func (f *fragment) text(hiding bool) string { return f.slice(0, len(f.Data), hiding) }
+// hides reports whether a token is a comment, or a literal in a hidden value.
+func (f *fragment) hides(token hclsyntax.Token) bool {
+	isLiteral := token.Type == hclsyntax.TokenQuotedLit || token.Type == hclsyntax.TokenStringLit ||
+		token.Type == hclsyntax.TokenNumberLit
+	return token.Type == hclsyntax.TokenComment || (isLiteral && slices.ContainsFunc(f.hidden, func(at hcl.Range) bool {
+		return at.ContainsOffset(token.Range.Start.Byte)
+	}))
+}
 
 // hide goes by what a setting is called. A name that it does not know may hold a secret.
 func (f *fragment) hide(t config.Term, name string) {
@@ -85,7 +93,7 @@ func (f *fragment) hide(t config.Term, name string) {
 	}
 }
 
-// hideFields takes any argument of a program that doctor does not know for a secret, other than a bare flag.
+// hideFields hides all arguments of an unknown program, except for bare flags.
 func (f *fragment) hideFields(t config.Term) {
 	program := compat.Program(t.Field("command").Literal())
 	isKnown := program == "kubetoken" || program == "kubectl" || compat.IsPeer(program)
@@ -104,7 +112,7 @@ func (f *fragment) hideFields(t config.Term) {
 }
 
 func (f *fragment) hideUnless(n *config.Node, plain bool) {
-	if !isPrintable(n) || (!plain && spellsOutValue(n)) {
+	if !isPrintable(n) || (!plain && holdsLiteral(n)) {
 		f.hidden = append(f.hidden, n.Value)
 	}
 }
@@ -113,8 +121,21 @@ func (f *fragment) hideUnless(n *config.Node, plain bool) {
 func isPlainName(name string) bool {
 	return strings.HasPrefix(name, "config_") || strings.HasPrefix(name, "ignore_") ||
 		strings.HasSuffix(name, "LOGIN_METHOD") || check.IsPlainFlag("--"+name) || slices.Contains([]string{
-		"alias", "source", "provider", "depends_on", "count", "for_each", "cluster_ca_certificate", "proxy_url",
-		"cluster_proxy", "apply_retry_count", "HOME", "KUBETOKEN_HOME", "KUBETOKEN_BROKER", "ARM_USE_OIDC",
+		"alias",
+		"source",
+		"provider",
+		"depends_on",
+		"count",
+		"for_each",
+		"cluster_ca_certificate",
+		"proxy_url",
+		"cluster_proxy",
+		"ssh_host_key",
+		"apply_retry_count",
+		"HOME",
+		"KUBETOKEN_HOME",
+		"KUBETOKEN_BROKER",
+		"ARM_USE_OIDC",
 	}, name)
 }
 
@@ -152,8 +173,8 @@ func isPrintable(n *config.Node) bool {
 	return printable
 }
 
-// spellsOutValue reports whether an expression holds a text or a number, other than a key or a file's path.
-func spellsOutValue(n *config.Node) (found bool) {
+// holdsLiteral reports whether an expression holds a text or a number, other than a key or a file's path.
+func holdsLiteral(n *config.Node) (found bool) {
 	var harmless []hcl.Range
 	_ = hclsyntax.VisitAll(n.Expr, func(part hclsyntax.Node) hcl.Diagnostics {
 		switch part := part.(type) {
@@ -185,25 +206,20 @@ func eachLiteral(n *config.Node, visit func(*hclsyntax.LiteralValueExpr)) {
 	})
 }
 
-// comments returns where the comments lie in a piece of native syntax that starts outside any string.
-func comments(source []byte) (found []hcl.Range) {
-	tokens, _ := hclsyntax.LexExpression(source, "", hcl.InitialPos)
-	for _, token := range tokens {
-		if token.Type == hclsyntax.TokenComment {
-			found = append(found, token.Range)
-		}
-	}
-	return found
+func tokensOf(text string) hclsyntax.Tokens {
+	tokens, _ := hclsyntax.LexExpression([]byte(text), "", hcl.InitialPos)
+	return tokens
 }
 
-// bare is an expression's text without comments and CRs.
-func bare(text string) string {
-	for _, at := range slices.Backward(comments([]byte(text))) {
-		end := ""
-		if strings.HasSuffix(text[:at.End.Byte], "\n") {
-			end = "\n"
+// withoutComments also removes CRs.
+func withoutComments(text string) string {
+	for _, token := range slices.Backward(tokensOf(text)) {
+		if at, end := token.Range, ""; token.Type == hclsyntax.TokenComment {
+			if strings.HasSuffix(text[:at.End.Byte], "\n") {
+				end = "\n"
+			}
+			text = strings.TrimRight(text[:at.Start.Byte], " \t") + end + text[at.End.Byte:]
 		}
-		text = strings.TrimRight(text[:at.Start.Byte], " \t") + end + text[at.End.Byte:]
 	}
 	return strings.ReplaceAll(text, "\r\n", "\n")
 }

@@ -4,143 +4,208 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
+	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// logInToAWS repeats what the aws provider's block says about who it is.
-func (p *plugin) logInToAWS(provider config.Term) {
-	if _, set := p.Variable("AWS_PROFILE"); !set {
-		p.addFlag("profile", provider.Get("profile"))
+// loginFor returns the source that has the identity with which Terraform reads o.
+func (d *draft) loginFor(o config.Origin) *login {
+	l := d.newLogin(o.Source())
+	if o.Type() == config.EKSToken {
+		l.setFlag("cluster", l.copy(o.ClusterName(), "cluster"))
+		l.copyFlag("region", config.FirstSet(o.Get("region"), o.Provider().Get("region")))
 	}
-	p.addVariable("AWS_ACCESS_KEY_ID", provider.Get("access_key"))
-	p.addVariable("AWS_SECRET_ACCESS_KEY", provider.Get("secret_key"))
-	p.addVariable("AWS_SESSION_TOKEN", provider.Get("token"))
-	p.addOnlyFile("AWS_CONFIG_FILE", provider.Get("shared_config_files"))
-	p.addOnlyFile("AWS_SHARED_CREDENTIALS_FILE", provider.Get("shared_credentials_files"))
-	// Version 3 of the aws provider has this one instead.
-	if file := provider.Get("shared_credentials_file"); !file.Empty() {
-		p.offerFile("AWS_SHARED_CREDENTIALS_FILE", file)
+	switch {
+	case l.source == "secret":
+		l.copySecret(o)
+	case o.Type() == config.AccountToken:
+		l.copyGoogleIdentity(o.Term)
+	default:
+		l.copyIdentity(o.Provider())
 	}
-	identity, _ := provider.Section("assume_role_with_web_identity")
-	p.addVariable("AWS_ROLE_ARN", identity.Get("role_arn"))
-	p.addVariable("AWS_ROLE_SESSION_NAME", identity.Get("session_name"))
-	if !identity.Get("web_identity_token").Empty() {
-		p.doubt("kubetoken reads a web identity token from a file: save it in one, " +
-			"and name that in AWS_WEB_IDENTITY_TOKEN_FILE.")
-	}
-	p.addVariable("AWS_WEB_IDENTITY_TOKEN_FILE", identity.Get("web_identity_token_file"))
-	if _, hasKeys := p.Variable("AWS_ACCESS_KEY_ID"); !identity.Get("role_arn").Empty() &&
-		(hasKeys || p.Has("profile") || p.Getenv("AWS_ACCESS_KEY_ID") != "") {
-		p.doubt("For kubetoken, keys in the environment and --profile win over a web identity. Leave those out.")
-	}
-	if !p.Has("role-arn") {
-		p.assumeRoles(provider)
-	}
+	return l
 }
 
-func (p *plugin) assumeRoles(provider config.Term) {
-	roles, known := provider.Sections("assume_role")
-	if !known || provider.HasDynamic("assume_role") {
-		p.doubt("Whether the aws provider assumes a role (%s) may differ from run to run. "+
-			"Give the role the same condition here; an empty value counts as none.", config.Place(provider.Whole))
-	}
-	externalIDs := map[string]bool{}
-	for _, role := range roles {
-		if !p.mayBeSet(role.Get("role_arn")) {
-			continue
+// copyIdentity repeats what a cloud provider's block says about its identity, because kubetoken cannot see that block.
+func (l *login) copyIdentity(provider config.Term) {
+	l.checkProviderIsOwn(provider)
+	switch l.source {
+	case "eks":
+		l.copyAWSIdentity(provider)
+	case "gke":
+		l.copyGoogleIdentity(provider)
+	case "aks":
+		for flag, name := range pairs("tenant-id tenant_id client-id client_id environment environment " +
+			"client-certificate client_certificate_path federated-token-file oidc_token_file_path") {
+			l.copyFlag(flag, provider.Get(name))
 		}
-		p.add("--role-arn", p.word(p.quote(role.Get("role_arn"), "role-arn")))
-		if id := role.Get("external_id"); !id.Empty() {
-			externalIDs[id.Resolve().Text()] = true
-		}
-		if !role.Get("tags").Empty() {
-			p.doubt("kubetoken sends no session tags. Check that the role (%s) can be assumed without them.",
-				config.Place(role.Whole))
-		}
-	}
-	if len(externalIDs) > 1 {
-		p.doubt("The roles have different external ids, and kubetoken sends one to all. " +
-			"Put the chain into an AWS profile, and name that instead.")
-	}
-	for _, name := range []string{"external_id", "session_name", "source_identity"} {
-		flag := strings.ReplaceAll(name, "_", "-")
-		for _, role := range slices.Backward(roles) {
-			if !role.Get("role_arn").Empty() {
-				p.addFlag(flag, role.Get(name))
-			} else if p.mayBeSet(role.Get("role_arn")) && p.mayBeSet(role.Get(name)) {
-				p.doubt("Where a run sets the role (%s), give its %s too.", config.Place(role.Whole), name)
+		for name := range strings.FieldsSeq("use_msi use_oidc use_cli use_aks_workload_identity client_id_file_path " +
+			"client_secret client_secret_file_path client_certificate client_certificate_password oidc_token " +
+			"oidc_request_token oidc_request_url msi_endpoint ado_pipeline_service_connection_id") {
+			if value := provider.Get(name); value.Text() == "false" {
+				l.env["ARM_"+strings.ToUpper(name)] = `"false"`
+			} else {
+				l.copyVariable("ARM_"+strings.ToUpper(name), value)
 			}
 		}
 	}
 }
 
-// addOnlyFile is for a list of files, of which the variable can name one.
-func (p *plugin) addOnlyFile(name string, list config.Term) {
-	if files, _ := list.Elements(); len(files) == 1 {
-		p.offerFile(name, files[0])
-	} else if !list.Empty() {
-		p.offerVariable(name, p.word(blank(name)))
+// pairs yields the words of text two at a time.
+func pairs(text string) func(yield func(string, string) bool) {
+	return func(yield func(string, string) bool) {
+		for pair := range slices.Chunk(strings.Fields(text), 2) {
+			if !yield(pair[0], pair[1]) {
+				return
+			}
+		}
 	}
 }
 
-func (p *plugin) offerFile(name string, path config.Term) {
-	p.offerVariable(name, p.word("pathexpand("+p.quote(path, name)+")"))
+// checkProviderIsOwn is for a module that gets its cloud provider from callers which doctor may not all see.
+func (d *draft) checkProviderIsOwn(provider config.Term) {
+	mayBeGenerated := (d.cfg.Unit == nil && d.UsesTerragrunt) || (d.cfg.Unit != nil && !d.cfg.Unit.IsCopy)
+	if (provider.Absent() || provider.In != d.in) && (d.isShared() || mayBeGenerated) {
+		d.leave("%s gets its cloud provider from its callers, which may have different identities and regions. "+
+			"Pass those in as variables, and add them here.", d.in.Dir)
+	}
 }
 
-const longestImpersonation = 16
+func (l *login) copyAWSIdentity(provider config.Term) {
+	if l.env["AWS_PROFILE"] == "" {
+		l.copyFlag("profile", provider.Get("profile"))
+	}
+	hasKeys := l.copyVariable("AWS_ACCESS_KEY_ID", provider.Get("access_key"))
+	l.copyVariable("AWS_SECRET_ACCESS_KEY", provider.Get("secret_key"))
+	if l.copyVariable("AWS_SESSION_TOKEN", provider.Get("token")); hasKeys {
+		l.hideVariables("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
+	}
+	for variable, name := range pairs("AWS_CONFIG_FILE shared_config_files AWS_SHARED_CREDENTIALS_FILE " +
+		"shared_credentials_files AWS_SHARED_CREDENTIALS_FILE shared_credentials_file") {
+		file := provider.Get(name)
+		if files, _ := file.Elements(); len(files) == 1 {
+			file = files[0]
+		} else if strings.HasSuffix(name, "s") {
+			file = config.Term{}
+		}
+		if l.mayBeSet(provider.Get(name)) {
+			l.env[variable] = "pathexpand(" + l.copy(file, variable) + ")"
+		}
+	}
+	web, _ := provider.Section("assume_role_with_web_identity")
+	hasWeb := l.copyVariable("AWS_ROLE_ARN", web.Get("role_arn"))
+	l.copyVariable("AWS_ROLE_SESSION_NAME", web.Get("session_name"))
+	if l.copyVariable("AWS_WEB_IDENTITY_TOKEN_FILE", web.Get("web_identity_token_file")); hasWeb {
+		l.hideVariables("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+	}
+	if hasProfile := l.value("profile") != ""; (hasKeys && hasWeb) || (hasProfile && (hasKeys || hasWeb)) ||
+		l.mayBeSet(web.Get("web_identity_token")) {
+		l.leave("kubetoken chooses between a profile, keys and a web identity in another order than the aws provider "+
+			"(%s), and reads a web identity token only from a file. Keep only the one that is used.",
+			config.Place(provider.Whole))
+	}
+	if l.value("role-arn") == "" {
+		l.copyRoles(provider)
+	}
+}
 
-// logInToGoogle follows a provider whose access_token is another provider's impersonation back to the first caller.
-func (p *plugin) logInToGoogle(reader config.Term) {
-	var accounts []config.Term
-	for range longestImpersonation {
-		provider := reader.Provider()
-		accounts = slices.Concat(
-			p.impersonated(provider, "impersonate_service_account_delegates", "impersonate_service_account"),
-			p.impersonated(reader, "delegates", "target_service_account"), accounts)
-		next := provider.Get("access_token").TraceTo(config.AccountToken, config.GoogleToken)
-		if reader = next.Term; next.Absent() {
-			p.addVariable("GOOGLE_OAUTH_ACCESS_TOKEN", provider.Get("access_token"))
-			p.addVariable("GOOGLE_CREDENTIALS", provider.Get("credentials"))
+func (l *login) copyRoles(provider config.Term) {
+	roles, known := provider.Sections("assume_role")
+	if !known || provider.HasDynamic("assume_role") || provider.HasDynamic("assume_role_with_web_identity") {
+		l.leave("The aws provider (%s) may assume a role in some runs only. Give the role the same condition here; "+
+			"an empty value counts as no role.", config.Place(provider.Whole))
+	}
+	roles = slices.DeleteFunc(roles, func(role config.Term) bool { return !l.mayBeSet(role.Get("role_arn")) })
+	for _, role := range roles {
+		l.flags = append(l.flags, block.Item{Name: "role-arn", Value: l.copy(role.Get("role_arn"), "role-arn")})
+		if l.mayBeSet(role.Get("tags")) {
+			l.leave("kubetoken sends no session tags. Check that the role (%s) can be assumed without them.",
+				config.Place(role.Whole))
+		}
+	}
+	for flag, name := range pairs("external-id external_id session-name session_name source-identity source_identity") {
+		for _, role := range slices.Backward(roles) {
+			value := role.Get(name)
+			l.copyFlag(flag, value)
+			if l.mayBeSet(value) && (l.value(flag) != l.copy(value, flag) || role.Get("role_arn").MayBeEmpty()) {
+				l.leave("kubetoken takes one %s for all roles, and only with a role. Set it only in runs that have "+
+					"the role (%s), or put the chain of roles into an AWS profile.", name, config.Place(role.Whole))
+			}
+		}
+	}
+}
+
+// copyGoogleIdentity starts from a provider block or an impersonated token, and follows tokens back to the first caller.
+func (l *login) copyGoogleIdentity(t config.Term) {
+	const longestChain = 16
+	var chain []block.Expr
+	for i := 0; !t.Absent() && i < longestChain; i++ {
+		target, delegates := t.Get("target_service_account"), t.Get("delegates")
+		if t.Name == "provider" {
+			target, delegates = t.Get("impersonate_service_account"), t.Get("impersonate_service_account_delegates")
+		}
+		if l.mayBeSet(target) {
+			accounts, listed := delegates.Elements()
+			if !listed {
+				accounts = []config.Term{{}}
+			}
+			for _, account := range slices.Backward(append(accounts, target)) {
+				expr := strings.Replace(
+					string(l.copy(account, "service-account")),
+					`"projects/-/serviceAccounts/`,
+					`"`,
+					1,
+				)
+				chain = slices.Insert(chain, 0, block.Expr(expr))
+			}
+		}
+		if t.Name != "provider" {
+			t = t.Provider()
+			l.checkProviderIsOwn(t)
+		} else if token := t.Get("access_token").TraceTo(config.AccountToken, config.GoogleToken); !token.Absent() {
+			t = token.Term
+		} else {
+			l.copyVariable("GOOGLE_OAUTH_ACCESS_TOKEN", t.Get("access_token"))
+			if l.copyVariable("GOOGLE_CREDENTIALS", t.Get("credentials")) {
+				l.hideVariables("GOOGLE_OAUTH_ACCESS_TOKEN")
+			}
 			break
 		}
 	}
-	var chain []string
-	for _, account := range accounts {
-		word := p.word(p.quote(account, "service-account"))
-		chain = append(chain, strings.TrimPrefix(word, "projects/-/serviceAccounts/"))
+	if len(chain) > 1 {
+		chain = []block.Expr{`join(",", ` + block.List(chain...) + ")"}
 	}
 	if len(chain) > 0 {
-		p.add("--impersonate-service-account", strings.Join(chain, ","))
+		l.setFlag("impersonate-service-account", chain[0])
 	}
 }
 
-// impersonated lists a block's delegates and then its target. An absent term stands for delegates that cannot be told.
-func (p *plugin) impersonated(t config.Term, delegates, target string) []config.Term {
-	if !p.mayBeSet(t.Get(target)) {
-		return nil
+func (l *login) copySecret(o config.Origin) {
+	metadata, _ := o.Section("metadata")
+	provider := o.Provider()
+	l.checkProviderIsOwn(provider)
+	l.setFlag("name", l.copy(metadata.Get("name"), "name"))
+	if l.copyFlag("namespace", metadata.Get("namespace")); l.value("namespace") == "" {
+		l.setFlag("namespace", `"default"`)
 	}
-	accounts, listed := t.Get(delegates).Elements()
-	if !listed && !t.Get(delegates).Empty() {
-		accounts = []config.Term{{}}
+	// kubetoken finds separate keys, such as token and ca.crt, by itself.
+	if key := append(slices.Clone(o.Path), "", "")[1]; strings.Contains(key, "conf") ||
+		strings.HasPrefix(key, "value") {
+		l.setFlag("key", block.String(key))
+	} else if key != "token" &&
+		key != "ca.crt" {
+		l.leave("kubetoken reads a kubeconfig, or a bare token under the key token. Check the keys of %s.", o.Title())
 	}
-	return append(accounts, t.Get(target))
-}
-
-func (p *plugin) logInToAzure(provider config.Term) {
-	if managed := provider.Get("use_msi"); managed.Resolve().Text() == "true" {
-		p.add("--login", "msi")
-	} else {
-		p.addVariable("ARM_USE_MSI", managed)
+	l.setFlag("kubeconfig", "pathexpand("+l.copy(provider.Get("config_path"), "kubeconfig")+")")
+	l.copyFlag("context", provider.Get("config_context"))
+	if l.Getenv("KUBE_CTX") != "" || slices.ContainsFunc(provider.Children(), func(field *config.Node) bool {
+		return isConnectionSetting(field.Name) && field.Name != "config_path" && field.Name != "config_context"
+	}) {
+		l.leave("kubetoken reads the Secret with a kubeconfig and a context alone. Check that they give the same " +
+			"cluster and identity as the provider that reads it now.")
 	}
-	p.addFlag("tenant-id", provider.Get("tenant_id"))
-	p.addFlag("client-id", provider.Get("client_id"))
-	p.addFlag("environment", provider.Get("environment"))
-	p.addFlag("client-certificate", provider.Get("client_certificate_path"))
-	p.addFlag("federated-token-file", provider.Get("oidc_token_file_path"))
-	for _, name := range []string{
-		"use_oidc", "use_aks_workload_identity", "client_id_file_path", "client_secret", "client_secret_file_path",
-		"client_certificate", "client_certificate_password", "oidc_token", "ado_pipeline_service_connection_id",
-	} {
-		p.addVariable("ARM_"+strings.ToUpper(name), provider.Get(name))
+	if metadata.Get("name").EndsWith(check.GardenerSuffix) {
+		l.step("%s.", check.GardenerAdvice)
 	}
 }

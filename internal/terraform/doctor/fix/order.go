@@ -5,74 +5,81 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
+	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// orderAfter gives a depends_on to each user that would not wait for target once via no longer does.
-// In a module that cannot name target, the variables and locals of oldHost stand for it.
-func (d *draft) orderAfter(target config.Term, users []config.Term, via, oldHost config.Term) {
-	if target.Absent() || target.IsRead() {
-		return
+// keepOrder returns what a depends_on must name: the wanted blocks, and everything that the old settings waited for
+// and the new ones do not.
+func (r *rewiring) keepOrder(settings block.Body, wanted []config.Term) []config.Term {
+	var old []config.Term
+	for _, field := range r.Settings.Children() {
+		if isConnectionSetting(field.Setting()) {
+			old = append(old, r.Settings.Beside(field))
+		}
 	}
-	waits, done := target.Dependants(via), map[*config.Node]bool{}
-	for _, user := range users {
-		m := user.In
-		for !m.Holds(target.In) {
-			m = m.Parent
+	kept := r.in.Dependencies(append(slices.Clone(wanted), r.in.Expression("{\n"+settings.String()+"}"))...)
+	var lost []config.Term
+	for _, t := range r.in.Dependencies(old...).Without(kept) {
+		switch site := t.SeenFrom(r.in); {
+		case slices.Contains(lost, site):
+		case site.Absent() || (site != t && check.NeedsClusterAPI(r.cfg, site)):
+			r.leave("The old settings made the cluster's contents wait for %s, which this module cannot name in "+
+				"depends_on. Keep that order, for example through a variable or an output.", t.Title())
+			return wanted
+		default:
+			lost = append(lost, site)
 		}
-		after := []string{target.SeenFrom(m).Reference()}
-		if m != via.In && m.Holds(via.In) {
-			m, after = via.In, variablesIn(oldHost)
+	}
+	for _, t := range lost {
+		others := slices.DeleteFunc(slices.Clone(lost), func(other config.Term) bool { return other == t })
+		if !r.in.Dependencies(others...).Has(t) {
+			wanted = append(wanted, t)
 		}
-		site := user.SeenFrom(m)
-		if waits(user) || site == target.SeenFrom(m) || done[site.Node] {
-			continue
+	}
+	return wanted
+}
+
+// orderUsers gives each of the provider's users a depends_on for the targets that it does not wait for yet.
+func (r *rewiring) orderUsers(targets []config.Term) {
+	var sites []config.Term
+	missing := map[config.Term][]config.Term{}
+	for _, target := range targets {
+		waits := target.Dependents(r.Block)
+		for _, user := range r.Users {
+			site := user.SeenFrom(r.in)
+			switch {
+			case waits(user) || site == target || slices.Contains(missing[site], target):
+				continue
+			case site.Absent() || site.Name == config.Data ||
+				(site.Name == config.ModuleCall && !site.Child().AcceptsDependsOn()):
+				r.leave("Make %s wait for %s. doctor adds no depends_on that could defer a data source.",
+					user.Title(), target.Title())
+				continue
+			case missing[site] == nil:
+				sites = append(sites, site)
+			}
+			missing[site] = append(missing[site], target)
 		}
-		done[site.Node] = true
-		if len(after) == 0 || site.Child().ConfiguresProviders() {
-			d.doubt("Terraform refuses depends_on for a module that has a provider block. Move that block to the "+
-				"root, or pass a value of %s into the module and have %s depend on that variable.",
-				target.Title(), user.Title())
-			return
-		}
-		d.addDependency(site, after...)
+	}
+	for _, site := range sites {
+		r.set(site, dependsOn(site, missing[site]))
 	}
 }
 
-func variablesIn(value config.Term) (names []string) {
-	if value.Absent() {
-		return nil
-	}
-	for _, traversal := range value.Expr.Variables() {
-		if path := config.Steps(traversal); len(path) > 1 && (path[0] == "var" || path[0] == config.Local) {
-			names = append(names, path[0]+"."+path[1])
-		}
-	}
-	return names
-}
-
-func (d *draft) addDependency(site config.Term, references ...string) {
+// dependsOn returns a block's depends_on with the targets added. owner may be absent.
+func dependsOn(owner config.Term, targets []config.Term) block.Item {
 	var items []block.Expr
-	if old := site.Field("depends_on"); old != nil {
-		for _, item := range old.Items {
-			items = append(items, block.Expr(bare(item.Text())))
-		}
+	old, _ := owner.Get("depends_on").Elements()
+	for _, item := range old {
+		items = append(items, block.Expr(withoutComments(item.Text())))
 	}
-	if d.awaited == nil {
-		d.awaited = map[*config.Node][]string{}
-	}
-	d.awaited[site.Node] = append(d.awaited[site.Node], references...)
-	for _, reference := range d.awaited[site.Node] {
-		if item := address(site.File, reference); !slices.Contains(items, item) {
+	for _, target := range targets {
+		if item := block.Expr(target.Reference()); !slices.Contains(items, item) {
 			items = append(items, item)
 		}
 	}
-	d.set(site, block.Item{Name: "depends_on", Value: block.List(items...)})
-}
-
-// address is a bare reference, as provider and depends_on take it. JSON has it as a plain string.
-func address(file *config.File, reference string) block.Expr {
-	if file.IsJSON() {
-		return block.String(reference)
+	if len(items) == 0 {
+		return block.Item{Name: "depends_on"}
 	}
-	return block.Expr(reference)
+	return block.Item{Name: "depends_on", Value: block.List(items...)}
 }

@@ -2,198 +2,271 @@ package fix
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/request"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// useProvider connects the block through the kubetoken provider: by r.plugin if that fits, else by its own settings.
-func (r *rewiring) useProvider(cluster config.Origin, fits bool) {
-	// The values leave the block, and its iterators with it.
-	r.place.Filename = ""
-	if r.Block.Field("for_each") != nil || r.Block.HasDynamic("kubernetes") || r.Settings.HasDynamic("exec") ||
-		r.Opaque {
-		r.doubt("The old settings differ from run to run, or between instances. Give the new ones the same condition.")
+// useProvider connects the block through a kubetoken_cluster.
+func (r *rewiring) useProvider() {
+	cluster := r.cluster()
+	r.carried = append(r.carried, "host", "cluster_ca_certificate", "proxy_url")
+	if !r.Kubeconfig.Absent() {
+		r.carried = append(r.carried, "config_path")
 	}
 	var c block.Connection
-	if fits {
-		c = r.plugin.connection()
-		c.Endpoint = r.endpoint(cluster)
-		if slices.ContainsFunc(c.Cluster[0].Body, func(item block.Item) bool {
-			return !r.in.Expression(string(item.Value)).Unknown().Absent()
-		}) {
-			c.ClusterID = cmp.Or(r.idBeside(c.Endpoint), blank("cluster-id"))
-		}
+	var name config.Term
+	l := r.readLogin(cluster, true)
+	if l != nil {
+		l.locate(cluster, false)
+		c, name = l.connection(), r.in.Expression(string(l.value("cluster")))
+		c.Endpoint = r.endpoint(cluster, l.source)
 	} else {
-		c = block.Connection{Cluster: r.ownSettings(), ClusterID: cmp.Or(r.clusterID(), blank("cluster-id"))}
+		c, l = r.ownSettings(), r.newLogin("")
 	}
-	c.ClusterProxy = cmp.Or(c.ClusterProxy, r.value("proxy_url"))
-	if strings.HasPrefix(string(c.ClusterID), "try(") ||
-		(c.ClusterID != "" && strings.Contains(string(r.value("host")), "?")) {
-		r.doubt("Some runs may have no cluster. Give the kubetoken_cluster the same count, " +
-			"and refer to it as one(kubetoken_cluster.NAME[*]).")
+	if proxy := r.value("proxy_url"); proxy != "" {
+		c.Settings = withItem(c.Settings, block.Item{Name: "cluster_proxy", Value: proxy})
 	}
-	if c = r.declareConnection(c, r.label(cluster)); c.ClusterID != "" {
-		r.step("If the next plan would replace the cluster, first run `apply -target=%skubetoken_cluster.%s`.",
-			r.in.Prefix(), c.Name)
+	unknown := config.FirstSet(r.Kubeconfig, r.Settings.Get("host")).Unknown()
+	made := config.FirstSet(check.MadeCluster(r.cfg, l.source, name),
+		r.in.Expression(string(c.Endpoint)).Trace(config.Origin.IsCluster).Term)
+	inputs := slices.Concat(c.Cluster, c.Settings, block.Body{{Name: "endpoint", Value: c.Endpoint}, block.Env(c.Env)})
+	c.DependsOn = dependsOn(config.Term{}, r.keepOrder(inputs, check.Prerequisites(r.cfg, made, r.in))).Value
+	if advice := check.ManifestAdvice(r.Users, config.FirstSet(made, unknown.Cause())); advice != "" {
+		r.leave("%s", advice)
 	}
-	for _, item := range append(block.Body{{Value: c.Endpoint}, {Value: c.ClusterID}}, c.Cluster...) {
-		r.retired = slices.DeleteFunc(r.retired, func(source config.Term) bool {
-			return !r.in.Expression(string(item.Value)).Trace(func(o config.Origin) bool {
-				return o.Term == source
-			}).Absent()
-		})
-	}
-	r.through(c.Reference())
+	r.checkResource(c)
+	c.Name = r.label(c, config.FirstSet(creator(cluster.Term), unknown.Term))
+	r.requireProvider()
+	r.add(c.String())
+	r.connectThrough(c.Reference())
 }
 
-// through replaces all the connection's settings.
-func (r *rewiring) through(via block.Expr) {
-	r.drop(slices.Concat(credentialSettings(), addressSettings(), []string{"exec"})...)
-	r.plugin, r.via = nil, via
-	for _, name := range []string{"host", "cluster_ca_certificate", "token"} {
-		r.change(name, via+block.Expr("."+name))
-	}
+// connectThrough replaces all the block's settings with a kubetoken_connection.
+func (r *rewiring) connectThrough(via block.Expr) {
+	r.via = via
+	r.replace(slices.Concat(credentialSettings(), addressSettings()), block.Through(via))
 	r.stopLoadingFiles()
 }
 
-// connection turns a native call into the kubetoken provider's settings.
-func (p *plugin) connection() block.Connection {
-	p.early = true
-	c := block.Connection{Env: map[string]block.Expr{}}
-	for _, v := range p.Env {
-		if !strings.HasPrefix(v.Name, "KUBETOKEN_BROKER") {
-			c.Env[v.Name] = p.expr(v.Value)
-		}
+// stopLoadingFiles is for a block that now has a host of its own.
+func (r *rewiring) stopLoadingFiles() {
+	if old := r.Settings.Get("load_config_file"); r.mayBeSet(old) && r.Kubeconfig.Absent() {
+		r.leave("The new settings load no kubeconfig. Check that no run needs load_config_file.")
 	}
-	if !p.OtherEnv.Absent() {
-		p.doubt("Add the old exec block's env (%s) to that of the kubetoken provider.", config.Place(p.OtherEnv.Whole))
+	if r.Type == "kubectl" || (r.Type != "flux" && r.cfg.ProviderVersions(r.Type).AllBefore(config.Version{2})) {
+		r.change("load_config_file", "false")
 	}
-	var attributes block.Body
-	lists := map[string][]block.Expr{}
-	p.eachFlag(func(flag *pflag.Flag, value block.Expr) {
-		switch _, repeats := flag.Value.(pflag.SliceValue); {
-		case slices.Contains([]string{"broker", "broker-addr", "api-version", "output"}, flag.Name):
-		case flag.Name == "timeout":
-			c.Timeout = value
-		case flag.Name == "cluster-proxy":
-			c.ClusterProxy = value
-		case slices.Contains([]string{"no-cache", "debug", "if-missing"}, flag.Name):
-			c.Env[mint.VariableFor(flag.Name)] = value
+}
+
+// connection writes the login as the kubetoken provider's settings.
+func (l *login) connection() block.Connection {
+	own, others := l.attributes()
+	c := block.Connection{Cluster: block.Source(l.source, own), Env: maps.Clone(l.env)}
+	for _, item := range others {
+		switch item.Name {
+		case "broker", "broker-addr", "api-version", "output":
+		case "ssh-key":
+			c.Settings = append(c.Settings, block.Item{Name: "ssh_key", Value: "file(" + item.Value + ")"})
+		case "timeout", "cluster-proxy", "ssh-host-key":
+			c.Settings = append(c.Settings, block.Item{Name: block.Attribute(item.Name), Value: item.Value})
+		case "no-cache", "debug", "if-missing":
+			c.Env[request.VariableFor(item.Name)] = item.Value
 		default:
-			if repeats {
-				lists[flag.Name] = append(lists[flag.Name], value)
-				value = p.listOf(lists[flag.Name])
-			}
-			attributes = withItem(attributes, block.Item{Name: block.Attribute(flag.Name), Value: value})
+			l.leave("Carry --%s over to the kubetoken provider's block.", item.Name)
 		}
-	})
-	c.Cluster = block.Source(p.Source(), attributes)
+	}
+	maps.DeleteFunc(c.Env, func(name string, _ block.Expr) bool { return strings.HasPrefix(name, "KUBETOKEN_BROKER") })
+	definition, _ := source.Lookup(l.source)
+	for _, override := range definition.Overrides {
+		set := slices.IndexFunc(
+			override.Set,
+			func(name string) bool { return l.env[name] != "" && l.env[name] != `""` },
+		)
+		hidden := slices.IndexFunc(override.Hides, func(name string) bool {
+			return l.env[name] == "" && (name == "AWS_ACCESS_KEY_ID" || l.Getenv(name) != "" && redact.SecretName(name))
+		})
+		if set >= 0 && hidden >= 0 && l.value("profile") == "" {
+			l.leave("So far, %s in the shell wins over %s. In the kubetoken provider's env it does not. Check that no "+
+				"run relies on the shell's credentials.", override.Hides[hidden], override.Set[set])
+		}
+	}
 	return c
 }
 
-// listOf leaves out the items that a run leaves empty.
-func (d *draft) listOf(items []block.Expr) block.Expr {
-	if slices.ContainsFunc(items, func(item block.Expr) bool {
-		value := d.in.Expression(string(item))
-		return value.Empty() || value.MayBeNull()
-	}) {
-		return "compact(" + block.List(items...) + ")"
+// endpoint is the address that identifies the cluster. It is the old host, unless that comes from a lookup of a
+// cluster which this module creates: the first plan cannot make that lookup.
+func (r *rewiring) endpoint(cluster config.Origin, source string) block.Expr {
+	host := r.Settings.Get("host")
+	isUsable := !host.Absent() && !r.Brokered && r.Kubeconfig.Absent() && !r.Faults.Has(check.EmptyCredential)
+	if isUsable && !isClusterAddress(host) {
+		r.leave("cluster_endpoint must be one of the cluster's own addresses, in every run. Check that the old host "+
+			"(%s) is. If it is a tunnel or a proxy, set cluster_proxy instead.", config.Place(host.Whole))
 	}
-	return block.List(items...)
+	switch own := r.addressOf(creator(cluster.Term)); {
+	case own != "" && (!isUsable || cluster.IsRead()):
+		return own
+	case isUsable:
+		return r.hostAsEndpoint()
+	case source == "secret":
+		return ""
+	}
+	return cmp.Or(r.addressOf(cluster.Term), blank("cluster-endpoint"))
 }
 
-// eachFlag reads a native call's arguments.
-func (p *plugin) eachFlag(visit func(*pflag.Flag, block.Expr)) {
-	flags := p.Flags(p.Source())
-	for i := 1; i < len(p.Args); i++ {
-		name, value, joined := strings.Cut(p.Args[i], "=")
-		flag := flags.Lookup(strings.TrimPrefix(name, "--"))
-		if len(name) == 2 && name[0] == '-' {
-			flag = flags.ShorthandLookup(name[1:])
-		}
-		switch {
-		case p.Args[i] == "":
-		case flag == nil || !strings.HasPrefix(name, "-"):
-			p.doubt("An argument of the old exec block is not a flag that doctor can read. Carry it over by hand.")
-		case flag.Value.Type() == "bool" && (!joined || value == "true" || value == "false"):
-			visit(flag, block.Expr(cmp.Or(value, "true")))
-		case joined:
-			visit(flag, p.expr(value))
-		case i+1 < len(p.Args):
-			i++
-			visit(flag, p.expr(p.Args[i]))
-		}
+// hostAsEndpoint turns an empty host, as in a run without a cluster, into null.
+func (r *rewiring) hostAsEndpoint() block.Expr {
+	host := r.Settings.Get("host")
+	if slices.ContainsFunc(
+		host.Choices(),
+		func(choice config.Term) bool { return choice.Literal() == "" && choice.Text() == `""` },
+	) {
+		return "try(coalesce(" + r.copy(host, "cluster-endpoint") + "), null)"
 	}
+	return r.copy(host, "cluster-endpoint")
 }
 
-// ownSettings are the block's address and credentials, for a kubetoken_cluster.
-func (r *rewiring) ownSettings() block.Body {
-	r.step("A kubetoken_cluster keeps what it is given, credentials included, in the state.")
-	for _, name := range []string{"insecure", "tls_server_name", "username", "config_context"} {
-		if value, known := r.Settings.Get(name).Truth(); !r.Settings.Get(name).Empty() && (value || !known) {
-			r.doubt("A kubetoken_cluster has no %s. Give it a kubeconfig that needs none.", name)
+func isClusterAddress(host config.Term) bool {
+	return !host.OnlyOrigin(describesCluster, true).Absent() ||
+		!host.OnlyOrigin(func(o config.Origin) bool {
+			return o.Source() == "secret" || o.Type() == "terraform_remote_state" || o.Type() == "tfe_outputs"
+		}, false).Absent() ||
+		slices.ContainsFunc([]string{".eks.amazonaws.com", ".azmk8s.io", ".azmk8s.io:443", ".gke.goog"}, host.EndsWith)
+}
+
+// ownSettings moves the block's address and credential into a kubetoken_cluster.
+func (r *rewiring) ownSettings() (c block.Connection) {
+	if !r.Kubeconfig.Absent() || r.Settings.Get("host").Empty() {
+		if made := r.Kubeconfig.Unknown().Term; !made.Absent() && made.Name == config.Managed {
+			c.ClusterID = r.attributeOf(made, "id")
 		}
+		// Of the three clouds, only AKS without Entra ID has a kubeconfig that needs no plugin.
+		if aks, isAdmin := r.AKSCredential(); !r.Cluster().Absent() && !isAdmin &&
+			(aks.Absent() || aks.Name != config.Managed) {
+			r.leave("A kubetoken_cluster runs no plugin. If the kubeconfig has one, use the %s source instead.",
+				r.Cluster().Source())
+		}
+		c.Cluster = block.Body{{Name: "kubeconfig", Value: r.copy(r.Kubeconfig, "kubeconfig")}}
+		return c
 	}
-	if !r.Kubeconfig.Absent() {
-		r.carried = credentialSettings()
-		return block.Body{{Name: "kubeconfig", Value: r.fromOutside(r.Kubeconfig, "kubeconfig")}}
-	}
-	if r.Settings.Get("host").Empty() || len(r.Settings.Get("host").FilesRead()) > 0 &&
-		r.Faults.Has(check.KubeconfigFromState) {
-		return block.Body{{Name: "kubeconfig", Value: cmp.Or(r.kubeconfigAttribute(), blank("kubeconfig"))}}
-	}
-	var body block.Body
 	for _, name := range []string{"host", "cluster_ca_certificate", "token", "client_certificate", "client_key"} {
-		body, r.carried = append(body, block.Item{Name: name, Value: r.value(name)}), append(r.carried, name)
-		if !r.Settings.Get(name).Trace(func(o config.Origin) bool { return o.Name == config.Ephemeral }).Absent() {
-			r.doubt("%s is ephemeral, and a kubetoken_cluster can hold no such value. Give it one that lasts.", name)
+		c.Cluster, r.carried = append(c.Cluster, block.Item{Name: name, Value: r.value(name)}), append(r.carried, name)
+	}
+	if r.Call != nil || r.value("token")+r.value("client_key") == "" {
+		c.Cluster = withItem(c.Cluster, block.Item{Name: "token", Value: blank("token")})
+		r.leave("A kubetoken_cluster runs no plugin. Give it a token, a certificate and key, or the file source with " +
+			"a kubeconfig that runs the plugin.")
+	}
+	c.Endpoint = r.hostAsEndpoint()
+	return c
+}
+
+// checkResource makes the fix manual if a kubetoken_cluster could not be planned, or would add a secret to the state.
+func (d *draft) checkResource(c block.Connection) {
+	inputs := slices.Concat(c.Cluster, block.Body{{Name: "cluster_endpoint", Value: c.Endpoint}})
+	for ; len(inputs) > 0; inputs = inputs[1:] {
+		name, value := inputs[0].Name, d.in.Expression(string(inputs[0].Value))
+		if inputs = append(inputs, inputs[0].Body...); value.Absent() || hasBlank(value.Text()) {
+			continue
+		}
+		isSecret := slices.Contains(
+			[]string{"token", "client_key", "client_secret", "client_certificate_password"},
+			name,
+		) ||
+			(name == "kubeconfig" && c.Cluster[0].Name == name)
+		if value.RefersTo(isSensitive) || value.Calls("sensitive") || (isSecret && !isInState(value)) {
+			d.leave("A kubetoken_cluster keeps %s in the state, and that value is a secret which is not in the state "+
+				"now. Use a source that needs no secret, put the secret in the provider's env, or accept this.", name)
+		}
+		if found := value.Unknown(); !found.Absent() && found.IsRead() && found.Deferral().Fails {
+			d.leave("%s comes from %s, which fails until the cluster exists. Take the value from an output of the "+
+				"module that creates the cluster.", name, found.Title())
 		}
 	}
-	if r.Call != nil || !r.hasCredential() {
-		r.unresolved, body = "", withItem(body, block.Item{Name: "token", Value: blank("token")})
-		r.doubt("A kubetoken_cluster runs no plugin. Give it a token or a certificate, or give the provider the " +
-			"file source, with a kubeconfig that runs the plugin.")
-	}
-	return body
 }
 
-// kubeconfigAttribute is for a resource, such as kind's cluster, that gives both a kubeconfig's path and its text.
-func (r *rewiring) kubeconfigAttribute() block.Expr {
-	if fault, _ := r.Faults.Find(check.KubeconfigFromState); fault.Origin.Type() == "kind_cluster" {
-		return r.expose(fault.Origin.Term, "kubeconfig", nil)
-	}
-	return ""
+func isSensitive(in *config.Module, path []string) bool {
+	variable := in.Find("variable", path[1])
+	return path[0] == config.Ephemeral ||
+		(path[0] == "var" && (variable.Get("sensitive").IsTrue() || variable.Get("ephemeral").IsTrue()))
 }
 
-// fromOutside writes a value that may be defined in a module beneath the draft's, by way of an output if need be.
-func (d *draft) fromOutside(value config.Term, what string) block.Expr {
-	if value.In == d.in || !d.in.Holds(value.In) {
-		return d.copyOf(value, what)
-	}
-	return cmp.Or(d.exposeValue(value.In, block.Expr(bare(value.Text())), what, nil), blank(what))
+// isInState reports whether a value is only ever an attribute of a resource or a data source.
+func isInState(value config.Term) bool {
+	return !slices.ContainsFunc(value.Choices(), func(choice config.Term) bool {
+		return !choice.IsEmptyLiteral() && (choice.Trace(func(config.Origin) bool { return true }).Absent() ||
+			choice.Calls("file", "filebase64", "templatefile", "yamlencode", "jsonencode") ||
+			choice.RefersTo(func(in *config.Module, path []string) bool { return path[0] == "var" && in.Parent == nil }))
+	})
 }
 
-// label names the connection after the block's alias, or else the cluster.
-func (r *rewiring) label(cluster config.Origin) string {
-	name := r.Block.Field("alias").Literal()
-	if r.plugin != nil {
-		word, _ := r.plugin.Value("cluster")
-		name = cmp.Or(name, r.in.Expression(string(r.plugin.expr(word))).Literal())
+// label names a new connection after the block's alias or the cluster. Equal connections get the same label.
+func (d *draft) label(c block.Connection, cluster config.Term) string {
+	key := [2]string{d.in.Dir, c.String()}
+	if d.labels[key] != "" {
+		return d.labels[key]
 	}
-	fault, _ := r.Faults.Find(check.UnknownDuringPlan, check.KubeconfigFromState)
-	found := cmp.Or(cluster.Term, r.Kubeconfig.Unknown().Term, fault.Origin.Term)
-	if site := found.SeenFrom(r.in); !site.Absent() {
-		found = site
+	base := "cluster"
+	if site := cluster.SeenFrom(d.in); !site.Absent() {
+		base = site.Labels[len(site.Labels)-1]
 	}
-	if !found.Absent() {
-		name = cmp.Or(name, found.Labels[len(found.Labels)-1])
+	base = block.Identifier(cmp.Or(d.at.Field("alias").Literal(), base))
+	name := base
+	for n := 2; d.labels[[2]string{d.in.Dir, name}] != "" || !d.in.Find(config.Managed, config.Cluster, name).Absent() ||
+		!config.FirstSet(d.in.Find(config.Ephemeral, config.Connection, name), d.in.Find("provider", "kubetoken", name)).Absent(); n++ {
+		name = fmt.Sprintf("%s_%d", base, n)
 	}
-	return block.Identifier(cmp.Or(name, "cluster"))
+	d.labels[key], d.labels[[2]string{d.in.Dir, name}] = name, name
+	return name
+}
+
+// requireProvider adds the kubetoken provider to required_providers, of which a module can have only one.
+func (d *draft) requireProvider() {
+	if !check.AllowsEphemeral(d.cfg) {
+		d.leave("Raise required_version: the kubetoken provider needs Terraform 1.10 or OpenTofu 1.11.")
+	}
+	if d.in.ProviderSource("kubetoken") != "" {
+		return
+	}
+	d.checkInstalled()
+	d.step("Run `terraform init` or `tofu init`, which picks up the kubetoken provider.")
+	requirement := block.Requirement()
+	for _, settings := range d.in.Blocks("terraform") {
+		if list, _ := settings.Section("required_providers"); !list.Absent() && !settings.File.IsOverride() {
+			d.set(list, requirement.Body[0].Body...)
+			return
+		}
+	}
+	d.add(block.Body{requirement}.String())
+}
+
+// checkInstalled looks in the folders that Terraform and OpenTofu search by default.
+func (d *draft) checkInstalled() {
+	has := func(dir string) bool {
+		hosts, _ := filepath.Glob(filepath.Join(dir, "*", filepath.FromSlash(block.ProviderSource)))
+		return len(hosts) > 0
+	}
+	switch {
+	case has(d.cfg.Path("terraform.d/plugins")):
+	case d.cfg.RunsRemotely():
+		d.leave("Runs are remote, so the runner needs the kubetoken provider in the root module. In kubetoken's " +
+			"source folder, run `make install-provider DIR=ROOT_MODULE`. Commit the terraform.d that it creates, " +
+			"and run doctor again.")
+	case !slices.ContainsFunc([]string{
+		filepath.Join(d.cfg.DataDir(), "providers"), filepath.Join(d.Home(), ".terraform.d", "plugins"),
+		filepath.Join(d.Home(), ".local", "share", "terraform", "plugins"),
+		filepath.Join(d.Getenv("APPDATA"), "terraform.d", "plugins"),
+	}, has):
+		d.step("The kubetoken provider was not found on this machine. " +
+			"In kubetoken's source folder, run `make install-provider`.")
+	}
 }

@@ -2,148 +2,127 @@ package fix
 
 import (
 	"cmp"
-	"strings"
+	"slices"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// mendSetup cures a use of the kubetoken provider.
-func (p *planner) mendSetup(s *check.Setup) *draft {
-	d := p.newDraft(cmp.Or(s.Block.In, s.Ephemeral.In), s.Faults)
-	input := check.Input(s.Block)
-	var cluster block.Item
-	if !input.Absent() {
-		cluster = itemAfter(input.Node, nil)
-	}
-	if s.Faults.Has(check.BadArgument, check.RoleNotAssumed, check.ProfileNotPassed) {
-		cluster = d.mendSource(s)
-		d.set(s.Block, cluster)
-	}
-	for _, fault := range s.Faults {
-		switch fault.Kind {
-		case check.NoProvider, check.WrongSyntax:
-			if fault.Kind == check.NoProvider && fault.Right == "" {
-				d.doubt("Give the kubetoken provider's block a source, kubeconfig or cluster, " +
-					"and select that block in the ephemeral resource if it has an alias.")
-				continue
-			}
-			in := d.in
-			d.in = s.Ephemeral.In
-			d.requireProvider()
-			d.in = in
-		case check.ConnectionInOutput:
-			d.doubt("Move the ephemeral resource into the module that has the provider blocks, or one above it. " +
-				"A local or a module's variable can carry it; an output cannot.")
-		case check.ConnectionDeferred:
-			d.undefer(s)
-		case check.UnknownDuringPlan:
-			d.remember(s, cluster, fault.Origin)
-		case check.MissingDependency:
-			if own := d.addressOf(fault.Origin.Term); own != "" && s.Block.Field("cluster_endpoint") == nil {
-				d.set(s.Block, block.Item{Name: "cluster_endpoint", Value: own})
-			} else {
-				d.orderAfter(fault.Origin.Term, s.Users, s.Block, config.Term{})
-			}
+// fixSetup fixes a use of the kubetoken provider.
+func (p *planner) fixSetup(s *check.Setup) *draft {
+	faults := slices.Clone(s.Faults)
+	awaited, _ := s.Ephemeral.Get("depends_on").Elements()
+	for i := range faults {
+		if faults[i].Kind == check.ConnectionDeferred && len(awaited) > 0 {
+			faults[i].Step = ""
 		}
+	}
+	d := p.newDraft(s.Ephemeral.In, s.Ephemeral, faults)
+	if s.Ephemeral.In.ProviderSource(s.Ephemeral.ProviderRef().Name) == "" {
+		d.requireProvider()
+	}
+	if s.Input.Absent() {
+		return d
+	}
+	if s.Call != nil {
+		d.fixSource(s)
+	}
+	if s.Faults.Has(check.NotPinned, check.UnknownDuringPlan, check.MissingDependency) || len(awaited) > 0 {
+		d.fixResource(s, awaited)
 	}
 	return d
 }
 
-// mendSource returns the source's object with its attributes spelt right, and the aws provider's identity.
-func (d *draft) mendSource(s *check.Setup) block.Item {
-	p := d.existingPlugin(s.Call)
-	object, written := block.Item{Name: s.Call.At.Name, Object: true}, s.Call.At.Resolve()
-	for _, field := range written.Fields {
-		object.Body = append(object.Body, block.Item{
-			Name: field.Name, Value: d.copyOf(written.Beside(field), field.Name),
-		})
-	}
+// fixSource corrects the attributes of the source's object.
+func (d *draft) fixSource(s *check.Setup) {
+	l, object := d.newLogin(s.Call.Source()), s.Input.Resolve()
 	for _, fault := range s.Faults {
-		switch name, _, _ := strings.Cut(fault.Right, "="); {
-		case fault.Kind == check.BadArgument && name == "":
-			d.doubt("Correct the attribute at %s. Each is one of the source's flags, with _ for -.",
-				config.Place(fault.At))
-		case fault.Kind == check.BadArgument:
-			object.Body = withItem(object.Body, block.Item{Name: fault.Value.Name})
-			object.Body = withItem(object.Body, block.Item{
-				Name: block.Attribute(name), Value: d.copyOf(fault.Value, name),
-			})
-		case fault.Kind == check.RoleNotAssumed, fault.Kind == check.ProfileNotPassed:
-			p.logInToAWS(fault.Origin.Term)
-			p.Args = append(p.Args[:1], p.Args[len(s.Call.Args):]...)
-			object.Body = append(object.Body, p.connection().Cluster[0].Body...)
-			if len(p.Env) > len(s.Call.Env) {
-				d.set(s.Block, block.Item{Name: "env", Body: p.envBody(p.Env), Object: true})
+		switch {
+		case fault.Kind == check.BadArgument && fault.Step == "":
+			d.set(object, block.Item{Name: fault.Value.Name},
+				block.Item{Name: fault.Right, Value: d.copy(fault.Value, fault.Right)})
+			if object.Field(fault.Right) != nil {
+				d.leave("%s is set already. Keep the value that you mean.", fault.Right)
 			}
+		case fault.Kind == check.RoleNotAssumed, fault.Kind == check.ProfileNotPassed:
+			l.copyIdentity(fault.Origin.Term)
+		case fault.Kind == check.SourceMismatch:
+			if s.Call.Has(fault.Right) || (s.Cluster.Absent() && fault.Right == "region") {
+				d.leave("Check which %s is right.", block.Attribute(fault.Right))
+			}
+			l.setFlag(fault.Right, d.copy(fault.Origin.Term, fault.Right))
 		}
 	}
-	return object
+	attributes, _ := l.attributes()
+	if d.set(object, attributes...); s.Owner != s.Block {
+		d.checkResource(block.Connection{Cluster: block.Source(l.source, attributes)})
+	}
+	switch env := s.Block.Get("env"); {
+	case len(l.env) == 0:
+	case env.Absent():
+		d.set(s.Block, block.Env(l.env))
+	case env.Resolve().HasFields():
+		d.set(env.Resolve(), block.Env(l.env).Body...)
+	default:
+		d.leave("Add the cloud provider's credentials to env (%s).", config.Place(env.Whole))
+	}
 }
 
-// undefer moves the connection's depends_on to what uses it.
-func (d *draft) undefer(s *check.Setup) {
-	awaited, _ := s.Ephemeral.Get("depends_on").Elements()
-	if condition := s.Ephemeral.Condition(); !condition.Absent() {
-		d.doubt("Remove the %s (%s), or move it to a resource.", condition.Name, config.Place(condition.Whole))
-	} else if len(awaited) == 0 && s.Ephemeral.Repeats() {
-		d.doubt("Have nothing about the ephemeral resource, such as its count or for_each, depend on a resource.")
-	} else if len(awaited) == 0 {
-		d.doubt("Move the ephemeral resource out of the module that has depends_on, or move that depends_on " +
-			"to the resources.")
+// fixResource gives the cluster its cluster_endpoint and depends_on. If the cluster is created here, both belong in a
+// kubetoken_cluster, which is added if there is none.
+func (d *draft) fixResource(s *check.Setup, awaited []config.Term) {
+	written := config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
+	c := block.Connection{Endpoint: d.addressOf(s.Cluster)}
+	if !written.Absent() {
+		c.Endpoint = d.copy(written, "cluster-endpoint")
+	} else if s.Faults.Has(check.NotPinned) {
+		c.Endpoint = cmp.Or(c.Endpoint, blank("cluster-endpoint"))
 	}
-	if len(awaited) == 0 {
+	targets := check.Prerequisites(d.cfg, s.Cluster, d.in)
+	for _, item := range awaited {
+		if target, _ := d.in.Referent(item.Address()); !target.Absent() {
+			targets = append(targets, target)
+		}
+	}
+	endpoint := block.Item{Name: "cluster_endpoint", Value: c.Endpoint}
+	d.set(s.Ephemeral, block.Item{Name: "depends_on"})
+	switch {
+	case s.Owner != s.Block:
+		d.checkResource(c)
+		d.set(s.Owner, endpoint, dependsOn(s.Owner, targets))
+		d.set(s.Block, block.Item{Name: "cluster_endpoint"})
+		return
+	case len(targets) == 0 && d.in.Expression(string(c.Endpoint)).Unknown().Absent() && s.Input.Unknown().Absent():
+		d.set(s.Block, endpoint)
 		return
 	}
-	d.set(s.Ephemeral, block.Item{Name: "depends_on"})
-	missing := map[config.Term][]string{}
-	var sites []config.Term
-	for _, item := range awaited {
-		target, _ := s.Ephemeral.In.Referent(item.Address())
-		if target.Absent() {
-			continue
-		}
-		// What the provider's block refers to is waited for as it is.
-		waits := target.Dependants(s.Ephemeral)
-		for _, user := range s.Users {
-			site := user.SeenFrom(s.Ephemeral.In)
-			if site.Absent() || site == target || waits(user) || (!s.Block.Absent() && waits(s.Block)) {
-				continue
-			}
-			if missing[site] == nil {
-				sites = append(sites, site)
-			}
-			missing[site] = append(missing[site], target.Reference())
-		}
+	input := itemAfter(s.Input.Node, d.changes)
+	if s.Input.HasFields() {
+		input = block.Item{Name: input.Name, Body: fieldsAfter(s.Input.Node, d.changes), Object: true}
+		d.changes = slices.DeleteFunc(d.changes, func(c change) bool { return c.parent == s.Input })
+	} else if made := s.Input.Unknown().Term; c.Endpoint == "" && !made.Absent() && made.Name == config.Managed {
+		c.ClusterID = d.attributeOf(made, "id")
 	}
-	for _, site := range sites {
-		d.addDependency(site, missing[site]...)
+	if !d.canCopy(s.Input) || s.Block.Field("for_each") != nil || (s.Call != nil && !s.Input.HasFields()) {
+		d.leave("Check that %s means the same in the kubetoken_cluster, and holds no secret.", s.Input.Name)
 	}
-}
-
-// remember moves an input that some plans do not know into a kubetoken_cluster.
-func (d *draft) remember(s *check.Setup, input block.Item, found config.Origin) {
-	id := blank("cluster-id")
-	if endpoint := s.Block.Get("cluster_endpoint"); !endpoint.Unknown().Absent() {
-		id = d.copyOf(endpoint, "cluster-id")
-	} else if found.Name == config.Managed {
-		id = cmp.Or(d.expose(found.Term, "id", nil), id)
+	c.Cluster, c.DependsOn = block.Body{input}, dependsOn(config.Term{}, targets).Value
+	d.checkResource(c)
+	c.Name = cmp.Or(s.Block.Field("alias").Literal(), s.Ephemeral.Labels[1])
+	if !d.in.Find(config.Managed, config.Cluster, c.Name).Absent() {
+		c.Name = d.label(c, s.Ephemeral)
 	}
-	name := d.freeName(d.in, s.Ephemeral.Labels[1], func(name string) bool {
-		return !d.in.Find(config.Managed, "kubetoken_cluster", name).Absent()
-	})
-	d.declare(d.in, s.Block.File, "cluster "+name, block.Body{{
-		Name: `resource "kubetoken_cluster" ` + string(block.String(name)),
-		Body: block.Body{{Name: "cluster_id", Value: id}, input},
-	}}.String())
-	d.set(s.Block, block.Item{Name: input.Name}, block.Item{
-		Name: "cluster", Value: block.Expr("kubetoken_cluster." + name),
-	})
-	// The resource belongs to the default block, which therefore cannot refer to it.
+	d.add(c.Resource())
+	d.set(s.Block, block.Item{Name: input.Name}, block.Item{Name: "cluster_endpoint"})
+	// The resource belongs to the default provider block, so the block that refers to the resource needs an alias.
 	if s.Block.Field("alias") == nil {
-		d.set(s.Block, block.Item{Name: "alias", Value: block.String(name)})
-		d.set(s.Ephemeral, block.Item{Name: "provider", Value: address(s.Ephemeral.File, s.Block.Labels[0]+"."+name)})
+		alias := d.label(c, s.Ephemeral)
+		if d.in.Find("provider", s.Block.Labels[0], c.Name).Absent() {
+			alias = c.Name
+		}
+		d.set(s.Block, block.Item{Name: "alias", Value: block.String(alias)})
+		d.set(s.Ephemeral, block.Item{Name: "provider", Value: block.Expr(s.Block.Labels[0] + "." + alias)})
 	}
-	d.shown = append(d.shown, s.Block)
+	d.set(s.Block, block.Item{Name: "cluster", Value: block.Expr(config.Cluster + "." + c.Name)})
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-
 	"github.com/kubetoken/kubetoken/internal/diff"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
@@ -17,6 +15,16 @@ func sameNode(a, b *config.Node) bool {
 	return a.File == b.File && a.Value.Start.Byte == b.Value.Start.Byte
 }
 
+// fieldFor also finds a dynamic block that generates blocks of that name.
+func fieldFor(parent *config.Node, name string) *config.Node {
+	for _, field := range parent.Children() {
+		if field.Setting() == name {
+			return field
+		}
+	}
+	return nil
+}
+
 func heading(n *config.Node) string {
 	text := block.Key(n.Name)
 	for _, label := range n.Labels {
@@ -25,165 +33,95 @@ func heading(n *config.Node) string {
 	return text
 }
 
-// itemAfter returns a block or a setting as the changes leave it, in native syntax and without comments.
+// itemAfter returns a block or a setting after the changes, in native syntax and without comments.
 func itemAfter(n *config.Node, changes []change) block.Item {
 	item := block.Item{Name: heading(n), Object: n.Expr != nil, Keep: n.Expr == nil}
-	switch {
-	case !n.File.IsJSON() && n.Expr != nil && n.Value.Start.Line == n.Value.End.Line &&
-		!slices.ContainsFunc(changes, func(c change) bool { return c.parent.Value.Overlaps(n.Value) }):
-	case n.File.IsJSON() && n.IsList() && len(n.Items) == 1 && n.Items[0].HasFields():
-		item.Body = itemAfter(n.Items[0], changes).Body
-	case n.HasFields():
-		for _, field := range n.Fields {
-			item.Body = append(item.Body, itemAfter(field, changes))
-		}
-		for _, c := range changes {
-			if sameNode(c.parent.Node, n) {
-				item.Body = withItem(item.Body, c.item)
-			}
-		}
+	isChanged := slices.ContainsFunc(changes, func(c change) bool { return c.parent.Value.Overlaps(n.Value) })
+	if n.File.IsJSON() && n.IsList() && len(n.Items) == 1 && n.Items[0].HasFields() {
+		item.Body = fieldsAfter(n.Items[0], changes)
+	} else if n.HasFields() && (n.Expr == nil || n.Name == "exec" || isChanged || n.Value.Start.Line != n.Value.End.Line) {
+		item.Body = fieldsAfter(n, changes)
 	}
 	if n.Expr != nil && len(item.Body) == 0 {
-		item.Value = block.Expr(bare(n.Text()))
+		item.Value = block.Expr(withoutComments(n.Text()))
 	}
 	return item
 }
 
+func fieldsAfter(n *config.Node, changes []change) (body block.Body) {
+	for _, field := range n.Fields {
+		body = append(body, itemAfter(field, changes))
+	}
+	for _, c := range changes {
+		if sameNode(c.parent.Node, n) {
+			body = withItem(body, c.item)
+		}
+	}
+	return body
+}
+
+// withItem replaces, removes or appends an item.
 func withItem(body block.Body, item block.Item) block.Body {
 	isOld := func(old block.Item) bool { return old.Name == item.Name || old.Name == `dynamic "`+item.Name+`"` }
-	at := slices.IndexFunc(body, isOld)
-	if body = slices.DeleteFunc(body, isOld); removes(item) {
+	at := slices.IndexFunc(append(slices.Clone(body), item), isOld)
+	if body = slices.DeleteFunc(body, isOld); item.IsEmpty() {
 		return body
-	} else if at < 0 {
-		at = placeFor(item.Name, item.Value != "", len(body), func(i int) (string, bool) {
-			return body[i].Name, body[i].Value != ""
-		})
 	}
 	return slices.Insert(body, at, item)
 }
 
-// placeFor is where a new field goes among count others: a connection's setting after the last of those,
-// another plain setting after the last plain one, and all else at the end.
-func placeFor(name string, plain bool, count int, other func(int) (name string, plain bool)) int {
-	if name == "provider" {
-		return 0
-	}
-	for ; plain && name != "depends_on" && count > 0; count-- {
-		before, isPlain := other(count - 1)
-		if isPlain && (!isConnectionSetting(name) || isConnectionSetting(before) || before == "alias") {
-			break
-		}
-	}
-	return count
-}
-
-// visible returns the items as they can be shown, in the file's syntax.
-func visible(body block.Body, file *config.File) string {
-	f := parseFragment(body.String())
-	if !file.IsJSON() {
-		return f.text(true)
-	}
-	if n := f.Nodes[0]; len(n.Labels) > 0 {
-		return f.json(n, true) + "\n"
-	}
-	return f.json(&config.Node{File: f.File, Fields: f.Nodes}, true) + "\n"
-}
-
-// part is a piece of a fix's Block.
-type part struct{ where, text string }
-
-const mostPlacesNamed = 3
-
-func (d *draft) parts() (parts []part) {
-	for i, t := range d.shown {
-		item := itemAfter(t.Node, d.changes)
-		for _, c := range d.changes {
-			// A connection that is replaced whole, or whose syntax changes.
-			if field := c.parent.Field(c.item.Name); field != nil && sameNode(field, t.Node) {
-				item = c.item
-			}
-		}
-		if !slices.ContainsFunc(d.shown[:i], func(other config.Term) bool { return sameNode(other.Node, t.Node) }) {
-			parts = append(parts, part{"Replace " + span(t.Whole) + " with:", visible(block.Body{item}, t.File)})
-		}
-	}
-	parts = append(parts, d.settingParts()...)
-	for _, n := range d.declarations {
-		parts = append(parts, part{"Add this to " + n.file.Path + ":", parseFragment(n.text).text(true)})
-	}
-	for _, t := range d.removed {
-		parts = append(parts, part{
-			fmt.Sprintf("Remove %s (%s), which nothing uses now.", t.Title(), span(t.Whole)), "",
-		})
-	}
-	return parts
-}
-
-// settingParts shows the changes outside the shown blocks, each once with the places where it goes.
-func (d *draft) settingParts() (parts []part) {
-	places := map[string][]string{}
-	for _, group := range byParent(d.changes) {
-		parent := group[0].parent
+// parts lists what goes where. A provider block is shown whole. Of any other block, only the changed settings are.
+func (d *draft) parts() (places, texts []string) {
+	const mostPlaces = 3
+	blocks, groups := byBlock(d.changes)
+	counts := map[string]int{}
+	for _, n := range blocks {
 		var body block.Body
-		for _, c := range group {
-			if removes(c.item) {
-				c.item.Value = "null"
+		place := "Set this in " + heading(groups[n][0].parent.Node) + " (" + config.Place(n.Whole) + "):"
+		for _, c := range groups[n] {
+			if c.item.IsEmpty() {
+				body = append(body, block.Item{Comment: "Remove " + c.item.Name + "."})
 			}
 			body = withItem(body, c.item)
 		}
-		if slices.ContainsFunc(d.shown, func(t config.Term) bool {
-			return t.Whole.Overlaps(parent.Value) || t.Whole == parent.Whole
-		}) {
-			continue
+		if n.Name == "provider" || strings.HasPrefix(strings.Join(n.Labels, "."), "kubetoken_") {
+			place, body = fmt.Sprintf("Replace %s-%d with:", config.Place(n.Whole), n.Whole.End.Line),
+				block.Body{itemAfter(n, groups[n])}
 		}
-		text, name := visible(body, parent.File), parent.Name
-		if len(parent.Labels) > 0 {
-			name = parent.Title()
-		} else if i := topLevel(parent.File, parent.Value.Start.Byte); i >= 0 && len(parent.File.Nodes[i].Labels) > 0 {
-			name = "the " + name + " of " + parent.Beside(parent.File.Nodes[i]).Title()
+		text := parseFragment(body.String()).shown()
+		if counts[text]++; counts[text] <= mostPlaces {
+			places, texts = append(places, place), append(texts, text)
+		} else if counts[text] == mostPlaces+1 {
+			places, texts = append(places, "Set this in the other blocks with this fault too:"), append(texts, text)
 		}
-		if places[text] == nil {
-			parts = append(parts, part{text: text})
-		}
-		places[text] = append(places[text], fmt.Sprintf("%s (%s)", name, config.Place(parent.Whole)))
 	}
-	for i, p := range parts {
-		named := places[p.text]
-		if more := len(named) - mostPlacesNamed; more > 0 {
-			named = append(named[:mostPlacesNamed], fmt.Sprintf("and %d more", more))
-		}
-		parts[i].where = "Set this in " + strings.Join(named, ", ") + ":"
+	for _, a := range d.additions {
+		places, texts = append(places, "Add this to "+a.file.Path+":"), append(texts, parseFragment(a.text).shown())
 	}
-	return parts
-}
-
-func span(at hcl.Range) string {
-	if at.Start.Line == at.End.Line {
-		return config.Place(at)
+	for _, t := range d.removed {
+		places = append(places, "Remove "+t.Title()+" ("+config.Place(t.Whole)+"), which nothing uses now.")
+		texts = append(texts, "")
 	}
-	return fmt.Sprintf("%s-%d", config.Place(at), at.End.Line)
+	return places, texts
 }
 
 func (d *draft) finish() *Fix {
-	for _, t := range d.retired {
-		d.step("Remove %s if nothing else uses it.", t.Title())
-	}
 	f := &Fix{Summary: "Do this:", Faults: d.faults, Ready: d.ready(), NeedsBrokerCA: d.needsBrokerCA}
-	switch parts := d.parts(); len(parts) {
-	case 0:
-	case 1:
-		f.Summary, f.Block = redact.String(parts[0].where), parts[0].text
-	default:
-		f.Summary = "Make these changes:"
-		for _, p := range parts {
-			f.Block += "\n# " + redact.String(p.where) + "\n" + p.text
+	if places, texts := d.parts(); len(places) == 1 {
+		f.Summary, f.Block = redact.String(places[0]), texts[0]
+	} else if len(places) > 1 {
+		for i, place := range places {
+			texts[i] = "# " + redact.String(place) + "\n" + texts[i]
 		}
-		f.Block = f.Block[1:]
+		f.Summary, f.Block = "Make these changes:", strings.Join(texts, "\n")
 	}
-	patch := d.patch()
-	f.real, f.Complete = patch.edits(false), f.Ready && len(patch.splices) > 0
-	for _, e := range patch.edits(true) {
-		f.Edits, f.Complete = append(f.Edits, e.Edit), f.Complete && !strings.Contains(e.Text, keepMarker)
+	if f.Ready {
+		f.replacements = d.replacements()
+		f.Complete = len(f.replacements) > 0
+	}
+	for _, r := range f.replacements {
+		edits, complete := r.edits()
+		f.Edits, f.Complete = append(f.Edits, edits...), f.Complete && complete
 	}
 	if d.needsBrokerCA {
 		d.step("Run `kubetoken broker init` once wherever Terraform runs. It writes the CA file.")
@@ -191,9 +129,8 @@ func (d *draft) finish() *Fix {
 	for _, step := range d.steps {
 		f.Steps = append(f.Steps, redact.String(step))
 	}
-	if f.Remaining = slices.Clone(f.Steps); strings.Contains(f.Block, keepMarker) {
-		f.Steps = append(f.Steps, keepMarker+" stands for a value of yours that is not shown, because it could "+
-			"hold a secret. Keep it as it is.")
+	if strings.Contains(f.Block, keepMarker) {
+		f.Block += "# " + keepMarker + " stands for a value that is hidden because it may be a secret. Keep that value.\n"
 	}
 	return f
 }
@@ -243,6 +180,6 @@ func visibleLines(n *config.Node) []string {
 	if n == nil {
 		return nil
 	}
-	text := parseFragment(block.Body{itemAfter(n, nil)}.String()).text(true)
+	text := parseFragment(block.Body{itemAfter(n, nil)}.String()).shown()
 	return strings.Split(strings.TrimSuffix(strings.ReplaceAll(text, keepMarker, "[redacted]"), "\n"), "\n")
 }

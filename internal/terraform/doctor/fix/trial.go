@@ -8,52 +8,45 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// Each trial reads the whole configuration, so their number is bounded.
+// Each trial checks the whole configuration, so their number is limited.
 const mostTrials = 16
 
-// try applies the ready drafts in memory, and casts doubt on any that does not leave a better configuration.
-func (p *planner) try(drafts []*draft, before check.Faults) {
-	ready := slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return !d.ready() })
+// try applies the ready drafts in memory, and makes those manual that leave or add a fault.
+// It returns the configuration after the others, or nil if there are none.
+func (p *planner) try(drafts []*draft, before check.Faults) (after *config.Config) {
 	var passed []*draft
-	var after *config.Config
-	trials := 0
-	var admit func(candidates []*draft)
-	admit = func(candidates []*draft) {
-		trials++
+	pending := [][]*draft{slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return !d.ready() })}
+	for trials := 1; len(pending) > 0 && len(pending[0]) > 0; trials, pending = trials+1, pending[1:] {
+		candidates := pending[0]
 		cfg, failure := p.trial(slices.Concat(passed, candidates), before)
 		switch half := len(candidates) / 2; {
 		case failure == "":
 			passed, after = append(passed, candidates...), cfg
 		case half > 0 && trials < mostTrials:
-			admit(candidates[:half])
-			admit(candidates[half:])
+			pending = append(pending, candidates[:half], candidates[half:])
 		default:
 			for _, d := range candidates {
-				d.doubt("doctor tried these edits in memory, and they are not enough: %s", failure)
+				d.leave("This change is not enough: %s", failure)
 			}
 		}
 	}
-	if len(ready) > 0 {
-		admit(ready)
-	}
-	// One data source may be all that still refers to another.
-	for after != nil && removeUnused(passed, after) {
-		after, _ = p.reload(passed)
-	}
+	return after
 }
 
 func (p *planner) reload(drafts []*draft) (*config.Config, error) {
-	var edits []fileEdit
+	var all []replacement
 	for _, d := range drafts {
-		edits = append(edits, d.patch().edits(false)...)
+		if d.ready() {
+			all = append(all, d.replacements()...)
+		}
 	}
-	return p.Reader.With(applyEdits(edits)).Load(p.cfg.Root.Dir, p.Getenv)
+	return p.Reader.With(apply(all)).Load(p.cfg.Root.Dir, p.Getenv)
 }
 
-// trial says what is wrong with the configuration that the drafts give, or nothing.
+// trial says what is wrong with the configuration that the drafts give, or returns "".
 func (p *planner) trial(drafts []*draft, before check.Faults) (after *config.Config, failure string) {
-	after, err := p.reload(drafts)
-	if err != nil || len(after.Broken) > 0 {
+	after, err := p.reload(merge(drafts))
+	if err != nil || after.Incomplete {
 		return nil, "a file would no longer parse."
 	}
 	mayRemain := map[string]bool{}
@@ -65,38 +58,40 @@ func (p *planner) trial(drafts []*draft, before check.Faults) (after *config.Con
 			delete(mayRemain, fault.Key)
 		}
 	}
-	// A fix that needs the CA file says to write it.
+	// A fix that needs the broker's CA file also writes it.
 	machine := p.Machine
 	machine.HasBrokerCA = true
 	for _, fault := range check.Run(after, machine).Faults() {
 		if !mayRemain[fault.Key] {
-			return nil, fmt.Sprintf("there would be a fault of the kind %s. %s", fault.Kind, fault.Message)
+			return nil, fmt.Sprintf("it would leave a fault of the kind %s. %s", fault.Kind, fault.Message)
 		}
 	}
 	if after.HasCycle() && !p.cfg.HasCycle() {
-		return nil, "there would be a dependency cycle, because the cluster waits for something that uses the provider."
+		return nil, "it would add a dependency cycle, because the cluster waits for something that uses the provider."
 	}
 	return after, ""
 }
 
-// removeUnused has each draft remove the retired data sources that nothing refers to, and reports whether any does.
-func removeUnused(drafts []*draft, after *config.Config) (removed bool) {
-	referenced := map[string]map[string]bool{}
-	for _, d := range drafts {
-		d.retired = slices.DeleteFunc(d.retired, func(t config.Term) bool {
-			i := slices.IndexFunc(after.Modules, func(m *config.Module) bool { return m.Dir == t.In.Dir })
-			if i < 0 || t.File.IsJSON() || len(t.Layers()) > 1 || t.Field("lifecycle") != nil {
-				return false
+// removeUnused removes the data sources for a cluster or a token that only the old settings used.
+// They would keep a token in the state, or fail the first plan. Removing one can leave another unused.
+func (p *planner) removeUnused(drafts []*draft, after *config.Config) {
+	for removed := after != nil; removed; {
+		removed = false
+		for _, d := range drafts {
+			i := slices.IndexFunc(after.Modules, func(m *config.Module) bool { return m.Dir == d.in.Dir })
+			if !d.ready() || i < 0 {
+				continue
 			}
-			if referenced[t.In.Dir] == nil {
-				referenced[t.In.Dir] = after.Modules[i].Referenced()
+			before, now := d.in.Referenced(), after.Modules[i].Referenced()
+			for _, t := range d.in.Blocks(config.Data) {
+				if t.Source() != "" && before[t.Reference()] && !now[t.Reference()] && !slices.Contains(d.removed, t) &&
+					t.Field("lifecycle") == nil && d.whyNotEditable(t) == "" {
+					d.removed, removed = append(d.removed, t), true
+				}
 			}
-			if referenced[t.In.Dir][t.Reference()] {
-				return false
-			}
-			d.removed, removed = append(d.removed, t), true
-			return true
-		})
+		}
+		if removed {
+			after, _ = p.reload(drafts)
+		}
 	}
-	return removed
 }

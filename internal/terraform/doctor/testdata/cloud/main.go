@@ -17,17 +17,32 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 )
 
-// arguments lists what a configuration may set in each type.
+// arguments lists what a configuration may set in each type. See newBlock for the notation.
 var arguments = map[string]string{
-	"aws_eks_cluster":                 "name tags",
-	"aws_eks_cluster_auth":            "name",
-	"azurerm_kubernetes_cluster":      "name resource_group_name tags",
+	"aws_caller_identity": "",
+	"aws_eks_access_entry": "cluster_name",
+	"aws_eks_cluster": "name region tags",
+	"aws_eks_cluster_auth": "name",
+	"aws_eks_node_group": "cluster_name",
+	"azurerm_client_config": "",
+	"azurerm_kubernetes_cluster": "name resource_group_name tags local_account_disabled private_cluster_enabled " +
+		"azure_active_directory_role_based_access_control{}",
+	"azurerm_resource_group": "name",
+	"civo_kubernetes_cluster": "",
 	"digitalocean_kubernetes_cluster": "name tags",
-	"google_client_config":            "",
-	"google_container_cluster":        "name location project tags",
-	"local_file":                      "filename content",
-	"random_id":                       "",
+	"external": "program[]",
+	"google_client_config": "",
+	"google_container_cluster": "name location project tags",
+	"google_service_account_access_token": "target_service_account delegates[]",
+	"linode_lke_cluster": "",
+	"local_file": "filename content",
+	"random_id": "",
+	"random_pet": "",
+	"talos_cluster_kubeconfig": "",
 }
+
+const providerArguments = "region profile access_key secret_key allowed_account_ids[] subscription_id use_oidc " +
+	"project credentials access_token impersonate_service_account assume_role{role_arn,external_id}"
 
 // cloud leaves out the calls that Terraform does not make of it.
 type cloud struct {
@@ -45,29 +60,28 @@ func main() {
 	}
 }
 
-func newBlock(optional string, blocks ...*tf.SchemaNestedBlock) *tf.SchemaBlock {
-	block := &tf.SchemaBlock{BlockTypes: blocks}
-	for name := range strings.FieldsSeq(optional) {
-		block.Attributes = append(block.Attributes, &tf.SchemaAttribute{
-			Name: name, Type: tftypes.String, Optional: true,
-		})
+// newBlock takes optional strings. NAME[] is a list of strings, and NAME{A,B} is a nested block.
+func newBlock(names string) *tf.SchemaBlock {
+	block := &tf.SchemaBlock{}
+	for name := range strings.FieldsSeq(names) {
+		if name, inside, isBlock := strings.Cut(name, "{"); isBlock {
+			block.BlockTypes = append(block.BlockTypes, &tf.SchemaNestedBlock{
+				TypeName: name, Nesting: tf.SchemaNestedBlockNestingModeList,
+				Block: newBlock(strings.NewReplacer(",", " ", "}", "").Replace(inside)),
+			})
+			continue
+		}
+		attribute := &tf.SchemaAttribute{Name: name, Type: tftypes.String, Optional: true}
+		if name, isList := strings.CutSuffix(name, "[]"); isList {
+			attribute.Name, attribute.Type = name, tftypes.List{ElementType: tftypes.String}
+		}
+		block.Attributes = append(block.Attributes, attribute)
 	}
 	return block
 }
 
-func nested(name, optional string) *tf.SchemaNestedBlock {
-	return &tf.SchemaNestedBlock{
-		TypeName: name, Nesting: tf.SchemaNestedBlockNestingModeList, Block: newBlock(optional),
-	}
-}
-
-const entra = "azure_active_directory_role_based_access_control"
-
 func (c cloud) schema(name string) *tf.Schema {
 	block := newBlock(arguments[name])
-	if name == "azurerm_kubernetes_cluster" {
-		block.BlockTypes = append(block.BlockTypes, nested(entra, ""))
-	}
 	for attribute, value := range c.values[name] {
 		block.Attributes = append(block.Attributes,
 			&tf.SchemaAttribute{Name: attribute, Type: convert(value).Type(), Computed: true})
@@ -116,9 +130,8 @@ func (c cloud) GetProviderSchema(context.Context, *tf.GetProviderSchemaRequest) 
 	for name := range arguments {
 		schemas[name] = c.schema(name)
 	}
-	provider := newBlock("region profile subscription_id project", nested("assume_role", "role_arn"))
 	return &tf.GetProviderSchemaResponse{
-		Provider: &tf.Schema{Block: provider}, ResourceSchemas: schemas, DataSourceSchemas: schemas,
+		Provider: &tf.Schema{Block: newBlock(providerArguments)}, ResourceSchemas: schemas, DataSourceSchemas: schemas,
 	}, nil
 }
 

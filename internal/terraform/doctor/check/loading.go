@@ -1,0 +1,225 @@
+package check
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/terraform/block"
+	"github.com/kubetoken/kubetoken/internal/terraform/config"
+	"github.com/kubetoken/kubetoken/pkg/credential"
+)
+
+// setting returns an argument of the block or, if that is not set, the first of the variables that is.
+// A term that comes from a variable is named after the variable, and is located at the block.
+func (k *checker) setting(c *Connection, name string, variables ...string) config.Term {
+	if value := c.Settings.Get(name); !value.Empty() {
+		return value
+	}
+	for _, variable := range variables {
+		if text := k.Getenv(variable); text != "" {
+			return k.literal(c, variable, text)
+		}
+	}
+	return config.Term{}
+}
+
+func (k *checker) literal(c *Connection, name, text string) config.Term {
+	t := k.Root.Expression(string(block.String(text)))
+	t.Name, t.Whole = name, c.at().Whole
+	return t
+}
+
+// ignoresKubeconfig is true of a kubectl provider that loads no file.
+func (k *checker) ignoresKubeconfig(c *Connection) bool {
+	loads, known := k.setting(c, "load_config_file", "KUBE_LOAD_CONFIG_FILE").Truth()
+	return c.Type == "kubectl" && (c.Call != nil || (known && !loads))
+}
+
+// kubeconfigPaths lists the files that the provider loads, in its own order of preference.
+func (k *checker) kubeconfigPaths(c *Connection) []config.Term {
+	variables := []string{"KUBE_CONFIG_PATH"}
+	switch {
+	case k.ignoresKubeconfig(c):
+		return nil
+	case c.Type == "kubectl":
+		variables = []string{"KUBE_CONFIG", "KUBECONFIG", "KUBE_CONFIG_PATH"}
+	case !NeedsCluster(c.Type):
+		variables = nil
+	}
+	if path := config.FirstSet(
+		c.Block.Get("kubeconfig_path"),
+		k.setting(c, "config_path", variables...),
+	); !path.Absent() {
+		return []config.Term{path}
+	}
+	list := k.setting(c, "config_paths", "KUBE_CONFIG_PATHS")
+	paths, listed := list.Elements()
+	switch {
+	case c.Type == "kubectl" && list.Absent() && k.setting(c, "host", "KUBE_HOST").Absent() && !k.InPod():
+		return []config.Term{k.literal(c, "the default path", "~/.kube/config")}
+	case listed || variables == nil:
+		return paths
+	case list.Name == "config_paths":
+		return []config.Term{list}
+	}
+	for _, path := range filepath.SplitList(list.Literal()) {
+		paths = append(paths, k.literal(c, list.Name, path))
+	}
+	return paths
+}
+
+// loadKubeconfig loads the files with client-go, as the provider does, and checks the context that it selects.
+func (k *checker) loadKubeconfig(c *Connection, paths []config.Term) {
+	var files []string
+	at := paths[0]
+	for _, path := range paths {
+		file, known := k.path(path)
+		if what := "the kubeconfig of " + c.name + " (" + config.Place(at.Whole) + ")"; k.RunsRemotely() {
+			k.Skip(what, "runs are remote")
+			return
+		} else if !known {
+			k.Skip(what, "its path is computed")
+			return
+		}
+		// A path beneath the current folder is shown as the report shows the configuration's files.
+		if inside, err := filepath.Rel(config.RealPath("."), file); err == nil && filepath.IsLocal(inside) {
+			file = inside
+		}
+		files = append(files, file)
+	}
+	hasHost := !k.setting(c, "host", "KUBE_HOST").Absent()
+	loaded, found, err := kubeconfig.Load(slices.DeleteFunc(slices.Clone(files), isSpecialFile))
+	switch name := cmp.Or(at.Name, "config_paths"); {
+	case slices.ContainsFunc(files, isSpecialFile):
+		k.Skip("the kubeconfig in "+name+" ("+config.Place(at.Whole)+")", "it is not a regular file")
+	case err != nil:
+		c.add(KubeconfigUnusable, at, "The provider cannot load %s, so it %s: %v.", name,
+			outcomeWithoutHost(c.Type), err).Step = "Correct the kubeconfig."
+	// client-go skips missing files in a list, but not a single file.
+	case len(found) == 0 && (len(files) == 1 || !hasHost):
+		c.add(KubeconfigUnusable, at, "The kubeconfig in %s, %s, does not exist. The provider ignores all its "+
+			"settings, and %s.", name, redact.Quote(files[0]), outcomeWithoutHost(c.Type)).Step =
+			"Correct " + name + ", or write the file before Terraform runs. `kubetoken kubeconfig` writes one."
+	default:
+		if context := k.checkContext(c, loaded, at, hasHost); context != nil {
+			k.checkContextUse(c, loaded, context, at)
+		}
+	}
+}
+
+// checkContext returns the selected context, or nil.
+func (k *checker) checkContext(c *Connection, loaded *clientcmdapi.Config, path config.Term, hasHost bool,
+) *clientcmdapi.Context {
+	const mostListed = 20
+	at := config.FirstSet(k.setting(c, "config_context", "KUBE_CTX"), c.Block.Get("context"))
+	want, known := at.KnownText()
+	problem := "no context with the name in " + config.FirstSet(at, path).Name
+	if at.Absent() {
+		at, want, known, problem = path, loaded.CurrentContext, true, "no valid current-context, and config_context "+
+			"is not set, so the provider "+outcomeWithoutHost(c.Type)
+	}
+	context := loaded.Contexts[want]
+	switch {
+	case !known:
+		k.Skip("the context of "+c.name+" ("+config.Place(at.Whole)+")", "its name is computed")
+	case context != nil,
+		want == "" && (hasHost || !k.setting(c, "config_context_cluster", "KUBE_CTX_CLUSTER").Absent()):
+	default:
+		var listed, alike []string
+		for _, name := range slices.Sorted(maps.Keys(loaded.Contexts)) {
+			if listed = append(listed, redact.Quote(name)); strings.EqualFold(name, strings.TrimSpace(want)) {
+				alike = append(alike, name)
+			}
+		}
+		if len(listed) > mostListed {
+			listed = append(listed[:mostListed], "and more")
+		}
+		fault := c.add(ContextNotFound, at, "The kubeconfig has %s. Its contexts are: %s.", problem,
+			cmp.Or(strings.Join(listed, ", "), "none"))
+		if at.Name == "KUBE_CTX" {
+			fault.Step = "Set KUBE_CTX to one of those names."
+		} else if len(alike) == 1 && at != path {
+			fault.Right = alike[0]
+		}
+	}
+	return context
+}
+
+// checkContextUse checks the cluster and the user of the selected context.
+func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, context *clientcmdapi.Context,
+	at config.Term,
+) {
+	clusterName, _ := k.setting(c, "config_context_cluster", "KUBE_CTX_CLUSTER").KnownText()
+	userName, _ := k.setting(c, "config_context_auth_info", "KUBE_CTX_AUTH_INFO").KnownText()
+	cluster := cmp.Or(loaded.Clusters[cmp.Or(clusterName, context.Cluster)], &clientcmdapi.Cluster{})
+	user := cmp.Or(loaded.AuthInfos[cmp.Or(userName, context.AuthInfo)], &clientcmdapi.AuthInfo{})
+	const convert = "Correct the user in the kubeconfig. `kubetoken convert` replaces a cloud's plugin with kubetoken."
+	switch expiry := kubeconfig.TokenExpiry(user.Token); {
+	case cluster.Server == "" && k.setting(c, "host", "KUBE_HOST").Absent():
+		c.add(KubeconfigUnusable, at, "The kubeconfig's context has no cluster with a server, so the provider %s.",
+			outcomeWithoutHost(c.Type)).Step = "Correct the kubeconfig."
+	case c.Call != nil || c.Opaque || !c.Settings.Get("token").Empty():
+	case !expiry.IsZero() && expiry.Before(time.Now()):
+		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
+			expiry.Format(time.RFC3339)).Step = "Write the kubeconfig with `kubetoken kubeconfig`."
+	case user.AuthProvider != nil && user.AuthProvider.Name != "oidc":
+		c.add(RemovedAPIVersion, at, "The kubeconfig's user has an auth-provider, which Kubernetes 1.26 removed.").Step =
+			convert
+	case user.Exec != nil:
+		exec := block.Exec{
+			APIVersion: block.String(user.Exec.APIVersion), Command: block.String(user.Exec.Command),
+			Args: block.Strings(user.Exec.Args...), Env: map[string]block.Expr{},
+		}
+		for _, variable := range user.Exec.Env {
+			exec.Env[variable.Name] = block.String(variable.Value)
+		}
+		written := c.Block.In.Expression("{\n" + exec.Body().String() + "}")
+		written.MoveTo(at.Whole)
+		plugin := &Connection{Subject: Subject{name: c.name}, Call: k.readExec(written)}
+		k.checkExec(plugin)
+		k.checkCredentials(plugin)
+		k.checkIdentity(&plugin.Subject, plugin.Call, config.Term{})
+		if user.Token != "" {
+			plugin.add(ExecDisabled, at, "A token is set beside exec, so the plugin never runs.")
+		}
+		for _, fault := range plugin.Faults {
+			c.add(fault.Kind, at, "In the kubeconfig's user: %s", fault.Message).Step = cmp.Or(fault.Step, convert)
+		}
+	}
+}
+
+// checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
+func (c *Connection) checkBypass() {
+	for _, name := range []string{"insecure", "proxy_url", "tls_server_name", "username", "password"} {
+		if value := c.Settings.Get(name); value.IsTrue() || (name != "insecure" && value.Beginning() != "") {
+			c.add(ConnectionBypassed, value, "%s keeps the %s provider from using the kubetoken connection.",
+				name, c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy in the kubetoken provider."
+		}
+	}
+}
+
+// checkKubeVariables makes the provider's own check, with paths resolved as in the root module's folder.
+func (k *checker) checkKubeVariables(s *Setup) {
+	err := config.CheckKubeVariables("https://127.0.0.1", "", "token", func(name string) string {
+		if !strings.HasPrefix(name, "KUBE_CONFIG_PATH") {
+			return k.Getenv(name)
+		}
+		paths := filepath.SplitList(k.Getenv(name))
+		for i, path := range paths {
+			paths[i] = k.expand(path)
+		}
+		return strings.Join(slices.DeleteFunc(paths, isSpecialFile), string(filepath.ListSeparator))
+	})
+	if err != nil && !k.RunsRemotely() {
+		s.add(ConnectionBypassed, s.Ephemeral, "The provider stops the run: %v.", err).Step =
+			"Where Terraform runs, " + credential.HintOf(err) + "."
+	}
+}

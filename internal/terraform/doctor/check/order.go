@@ -1,0 +1,132 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubetoken/kubetoken/internal/terraform/config"
+)
+
+// MadeCluster returns the cluster with this name that the configuration creates. It is absent if there is none.
+func MadeCluster(cfg *config.Config, source string, name config.Term) config.Term {
+	for _, cluster := range cfg.Clusters() {
+		if cluster.MakesCluster() && cluster.Source() == source &&
+			(isSame(name, cluster.ClusterName()) || name.TraceTo(cluster.Type()).Term == cluster) {
+			return cluster
+		}
+	}
+	return config.Term{}
+}
+
+// Prerequisites lists the blocks of a module that hold a cluster's nodes and access grants. The cluster's contents must
+// be created after them and destroyed before them. A block that needs the cluster's API itself is left out, because
+// depending on it would be a cycle.
+func Prerequisites(cfg *config.Config, cluster config.Term, in *config.Module) (blocks []config.Term) {
+	if cluster.Absent() || cluster.IsRead() {
+		return nil
+	}
+	found := []config.Term{cluster}
+	for _, m := range cfg.Modules {
+		for _, t := range m.Blocks(config.Managed, config.ModuleCall) {
+			argument := t.Get(clusterArgument(t))
+			if !argument.Absent() && !t.Disabled() &&
+				(isSame(argument, cluster.ClusterName()) || argument.Trace(config.Origin.MakesCluster).Term == cluster) {
+				found = append(found, t)
+			}
+		}
+	}
+	for _, t := range found {
+		site := t.SeenFrom(in)
+		switch {
+		case site.Absent() || slices.Contains(blocks, site) || (site == cluster && site.Name != config.ModuleCall):
+		case NeedsClusterAPI(cfg, site):
+			cfg.Note("A kubetoken_cluster cannot depend on %s, which may need the cluster's API itself. If a destroy "+
+				"removes nodes or access too early, destroy the cluster's contents first, with -target.", site.Title())
+		default:
+			blocks = append(blocks, site)
+		}
+	}
+	return blocks
+}
+
+// clusterArgument is the argument in which a node group or an access grant names its cluster.
+func clusterArgument(t config.Term) string {
+	switch t.Type() {
+	case "aws_eks_access_entry", "aws_eks_access_policy_association", "aws_eks_node_group", "aws_eks_fargate_profile":
+		return "cluster_name"
+	case "azurerm_kubernetes_cluster_node_pool":
+		return "kubernetes_cluster_id"
+	case "azurerm_role_assignment":
+		return "scope"
+	case "google_container_node_pool":
+		return "cluster"
+	}
+	if source := t.RegistrySource(); strings.HasPrefix(source, "terraform-aws-modules/eks/aws//") &&
+		(strings.HasSuffix(source, "-node-group") || strings.HasSuffix(source, "fargate-profile")) {
+		return "cluster_name"
+	}
+	return ""
+}
+
+// NeedsClusterAPI reports whether a block uses a Kubernetes provider, or depends on something that does. Resources
+// without instances count too, because Terraform looks for cycles before it expands count and for_each.
+func NeedsClusterAPI(cfg *config.Config, block config.Term) bool {
+	needed := block.In.Dependencies(block)
+	for _, m := range cfg.Modules {
+		for _, t := range m.Blocks(config.Managed, config.Data, config.Ephemeral, config.ModuleCall) {
+			switch {
+			case t.Name != config.ModuleCall:
+				if needed.Has(t) && NeedsCluster(m.ProviderType(t.ProviderRef().Name)) {
+					return true
+				}
+			case t.Child() != nil:
+			case t.IsCluster():
+				// The EKS module before version 20, and the GKE module, declare kubernetes resources.
+				if needed.Has(t) && (t.Source() == "gke" ||
+					(t.Source() == "eks" && t.ModuleVersions().AllBefore(config.Version{20}))) {
+					return true
+				}
+			case needed.HasOutputOf(t) && mayUse(t, "kubernetes"):
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkOrder reports users that do not wait for a cluster which the configuration creates, or for its prerequisites.
+// All users connect through via.
+func (s *Subject) checkOrder(at, via, cluster config.Term, users, prerequisites []config.Term) {
+	if !cluster.MakesCluster() {
+		return
+	}
+	for i, block := range append([]config.Term{cluster}, prerequisites...) {
+		// Any output of a module waits for the cluster, but only depends_on waits for the rest of the module.
+		waits := func(t config.Term) bool { return t.In.Dependencies(t).Has(block) }
+		if i == 0 {
+			waits = block.Dependents(config.Term{})
+		}
+		if waits(via) {
+			continue
+		}
+		early := slices.DeleteFunc(slices.Clone(users), func(t config.Term) bool { return t == block || waits(t) })
+		if len(early) > 0 {
+			s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the cluster is "+
+				"usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
+				andMore(early), block.Title())
+			return
+		}
+	}
+}
+
+// ManifestAdvice is set if a user needs the API server during the plan, and the same state creates the cluster.
+func ManifestAdvice(users []config.Term, cluster config.Term) string {
+	i := slices.IndexFunc(users, func(user config.Term) bool {
+		return user.Name == config.Managed && user.Type() == "kubernetes_manifest"
+	})
+	if i < 0 || cluster.Absent() || cluster.IsRead() {
+		return ""
+	}
+	return users[i].Title() + " needs the API server during the plan, so no plan works before the cluster exists. " +
+		"Create the cluster first, with -target=" + cluster.Title() + ", or move the manifest into a Helm chart."
+}
