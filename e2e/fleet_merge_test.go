@@ -33,7 +33,9 @@ func TestARerunKeepsTheRole(t *testing.T) {
 	a.Write(".aws/config", "[profile another]\n"+a.aws.UserIn(devAccount, "another").INI())
 	a.merge("--all --profile dev --external-id x "+admin).Exit(0, "1 added")
 	before := a.Read(homeConfig)
-	for _, flags := range []string{"--all --profile dev", "--all --profiles another,dev", "--cluster web --profile dev"} {
+	for _, flags := range []string{
+		"--all --profile dev", "--all --profiles another,dev", "--cluster web --profile dev",
+	} {
 		a.merge(flags+" --keep-current").Exit(0, "kept --role-arn, --external-id")
 		if a.Read(homeConfig) != before {
 			t.Fatalf("%s changed the file to:\n%s", flags, a.Read(homeConfig))

@@ -96,7 +96,7 @@ func printListTable(w io.Writer, clusters []fleet.Cluster) error {
 	for _, c := range clusters {
 		cells := []string{c.Name, c.Account, c.Location, c.State, c.Version}
 		for i, cell := range cells {
-			cells[i] = cmp.Or(oneLine(cell), "-")
+			cells[i] = cmp.Or(redact.Line(cell), "-")
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -157,6 +157,3 @@ func reportFailures(w io.Writer, failures []fleet.Failure) error {
 func say(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, "kubetoken:", redact.String(fmt.Sprintf(format, args...)))
 }
-
-// oneLine keeps what a server says to the line that it was given.
-func oneLine(text string) string { return strings.Join(strings.Fields(redact.String(text)), " ") }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/whoami"
@@ -107,7 +108,7 @@ func printWhoami(w io.Writer, r whoami.Report) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	row := func(name string, values ...string) {
 		for _, value := range values {
-			if value = oneLine(value); value != "" {
+			if value = redact.Line(value); value != "" {
 				fmt.Fprintf(table, "%s:\t%s\n", name, value)
 			}
 		}
@@ -153,14 +154,14 @@ func expiry(at time.Time) string {
 // refusalText indents the commands, and nothing else.
 func refusalText(r *whoami.Refusal) string {
 	lines := []string{
-		"", fmt.Sprintf("The cluster answers %d %s.", r.Status, http.StatusText(r.Status)), oneLine(r.Cause),
+		"", fmt.Sprintf("The cluster answers %d %s.", r.Status, http.StatusText(r.Status)), redact.Line(r.Cause),
 	}
 	if len(r.Steps) > 0 {
 		lines = append(lines, "", "An administrator can grant the right to read with:", "")
 	}
 	for _, step := range r.Steps {
 		if step.Purpose != "" {
-			lines = append(lines, "  # "+oneLine(step.Purpose))
+			lines = append(lines, "  # "+redact.Line(step.Purpose))
 		}
 		lines = append(lines, "  "+host.ShellLine(step.Args...))
 	}
@@ -168,7 +169,7 @@ func refusalText(r *whoami.Refusal) string {
 		lines = append(lines, "")
 	}
 	for _, note := range r.Notes {
-		lines = append(lines, oneLine(note))
+		lines = append(lines, redact.Line(note))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }

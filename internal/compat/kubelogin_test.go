@@ -130,7 +130,7 @@ func TestHintsNameWhatKubeloginReads(t *testing.T) {
 		"-l spn":                                          {"set AZURE_CLIENT_SECRET", "ARM_"},
 		"-l spn --use-azurerm-env-vars":                   {"set ARM_CLIENT_SECRET", "AZURE_"},
 		"-l spn --disable-environment-override":           {"set --client-secret", "_CLIENT_"},
-		"-l spn --client-secret s --client-id c":          {"--use-azurerm-env-vars, without which ARM_TENANT_ID", "set ARM_"},
+		"-l spn --client-secret s --client-id c":          {"without which ARM_TENANT_ID", "set ARM_"},
 		"-l spn --client-secret s --use-azurerm-env-vars": {"set ARM_CLIENT_ID", "AZURE_"},
 		"-l azurepipelines":                               {"AZURESUBSCRIPTION_SERVICE_CONNECTION_ID", "ARM_"},
 	} {

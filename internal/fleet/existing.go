@@ -75,7 +75,7 @@ func entriesNamed(config *clientcmdapi.Config, name string) (all []existing) {
 	return all
 }
 
-// otherContextsUsing returns the contexts, apart from the one with this name, that use the cluster or user of that name.
+// otherContextsUsing returns the contexts with another name that use the cluster or user of this name.
 func otherContextsUsing(config *clientcmdapi.Config, name string) (names []string) {
 	for other, context := range config.Contexts {
 		if other != name && (context.Cluster == name || context.AuthInfo == name) {

@@ -170,7 +170,8 @@ func (s *Session) explain(r Request, code int, status metav1.Status) error {
 			describeUser(status), s).
 			WithHint(`grant it the verb "impersonate", or take "as" out of the kubeconfig`)
 	case refused:
-		return credential.Errorf(credential.Denied, "%s of %s is forbidden: it needs %s", describeUser(status), s, r.rule()).
+		return credential.Errorf(credential.Denied, "%s of %s is forbidden: it needs %s",
+			describeUser(status), s, r.rule()).
 			WithHint("bind it to a role with that rule, or choose another identity with --context")
 	case code == http.StatusNotFound && saysMissing(status, r):
 		return credential.Errorf(credential.NotFound, "%s does not exist in %s%s", r.object(), s, s.lookedUpAs()).

@@ -5,8 +5,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -20,7 +20,7 @@ func (c *Call) ForClient(ctx context.Context, src credential.Source) (credential
 	}
 	caller := currentCaller(home, os.Args)
 	if answered, ok := caller.repeats(); ok {
-		ctx = cache.WithRejected(ctx, answered)
+		ctx = callctx.WithRejection(ctx, callctx.Rejection{HandedOut: answered})
 	}
 	cred, err := c.Credential(ctx, src, time.Time{})
 	if err == nil {

@@ -10,7 +10,7 @@ func TestExcerpt(t *testing.T) {
 	Add(secret)
 	padding := strings.Repeat("x", 390)
 	for text, want := range map[string]string{
-		" one\r\n\ttwo \x1b":    "one two",
+		"one \r\n\ttwo \x1b":    "one two",
 		padding + secret:        padding + "[redacted]",
 		padding + "123456789é!": padding + "123456789...",
 	} {

@@ -57,6 +57,9 @@ type Entry struct {
 // Get returns key's entry if it has five minutes left, and otherwise stores and
 // returns what fetch gives. Fetch must use the context that it is passed.
 //
+// If kubetoken has seen the cluster reject the entry, Get tries to replace it: at most twice a minute,
+// and never with a prompt. If that fails, it returns the old entry.
+//
 // A caller that waited for another's fetch may get that fetch's error, with the
 // same kind, text and hint but without the values that it wrapped.
 func (c *Cache) Get(ctx context.Context, key Key, fetch func(context.Context) (Entry, error)) (Entry, error) {

@@ -17,14 +17,7 @@ const (
 	guessLimit = 2 * time.Second
 )
 
-// WithRejected says that a credential handed out at the given time seems to have been
-// refused. Get then tries to replace entries stored up to that time: at most twice a minute
-// each, for about two seconds, and never through a prompt. Where it cannot, it keeps and
-// returns the old entry.
-func WithRejected(ctx context.Context, handedOut time.Time) context.Context {
-	return callctx.WithRejection(ctx, callctx.Rejection{HandedOut: handedOut})
-}
-
+// rejected reports whether ctx says that the cluster refused this entry, and the entry may be replaced now.
 func (r record) rejected(ctx context.Context) bool {
 	handedOut := callctx.RejectionOf(ctx).HandedOut
 	return !handedOut.IsZero() && !r.Stored.After(handedOut) && len(r.recentRefreshes()) < refreshesPerWindow

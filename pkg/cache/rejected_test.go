@@ -15,17 +15,17 @@ import (
 func TestRejectedEntryIsReplacedWithinBounds(t *testing.T) {
 	c, from := setUp(t)
 	expect(t.Context(), t, c, from.fetch, "1")
-	first := WithRejected(t.Context(), time.Now())
+	first := rejectedNow(t)
 	expect(first, t, c, from.fetch, "2")
 	// Whoever held the first credential too gets the replacement.
 	expect(first, t, c, from.fetch, "2")
-	expect(WithRejected(t.Context(), time.Now()), t, c, from.fetch, "3")
-	expect(WithRejected(t.Context(), time.Now()), t, c, from.fetch, "3")
+	expect(rejectedNow(t), t, c, from.fetch, "3")
+	expect(rejectedNow(t), t, c, from.fetch, "3")
 
 	r := c.read(testKey.fileName())
 	r.Refreshes[0] = time.Now().Add(-2 * refreshWindow)
 	testkit.Must(t, c.write(testKey.fileName(), r))
-	expect(WithRejected(t.Context(), time.Now()), t, c, from.fetch, "4")
+	expect(rejectedNow(t), t, c, from.fetch, "4")
 }
 
 type silentTerminal struct{}
@@ -36,7 +36,7 @@ func (silentTerminal) Ask(context.Context, string) (string, error) { return "", 
 func TestRejectionNeverPrompts(t *testing.T) {
 	c, from := setUp(t)
 	expect(t.Context(), t, c, from.fetch, "1")
-	ctx := credential.WithTerminal(WithRejected(t.Context(), time.Now()), silentTerminal{})
+	ctx := credential.WithTerminal(rejectedNow(t), silentTerminal{})
 	asked := false
 	expect(ctx, t, c, func(ctx context.Context) (Entry, error) {
 		if asked = true; credential.TerminalFrom(ctx) != nil {
@@ -58,7 +58,7 @@ func TestFailedReplacementKeepsTheEntry(t *testing.T) {
 		expect(t.Context(), t, c, from.fetch, "1")
 		attempts := 0
 		for range 5 {
-			expect(WithRejected(t.Context(), time.Now()), t, c, func(context.Context) (Entry, error) {
+			expect(rejectedNow(t), t, c, func(context.Context) (Entry, error) {
 				attempts++
 				return Entry{}, err
 			}, "1")
@@ -127,8 +127,13 @@ func TestTimeGivenToAReplacement(t *testing.T) {
 func TestFailedReplacementDoesNotUndoAClear(t *testing.T) {
 	c, from := setUp(t)
 	expect(t.Context(), t, c, from.fetch, "1")
-	expect(WithRejected(t.Context(), time.Now()), t, c, func(context.Context) (Entry, error) {
+	expect(rejectedNow(t), t, c, func(context.Context) (Entry, error) {
 		return Entry{}, errors.Join(refusal, c.Clear())
 	}, "1")
 	expect(t.Context(), t, c, from.fetch, "2")
+}
+
+// rejectedNow is the context of a call that follows a 401.
+func rejectedNow(t *testing.T) context.Context {
+	return callctx.WithRejection(t.Context(), callctx.Rejection{HandedOut: time.Now()})
 }

@@ -51,7 +51,7 @@ func moveComments(parent *yaml.Node) (pending []string) {
 		if parent.Kind == yaml.MappingNode {
 			owner = parent.Content[i&^1]
 		}
-		above := append(pending, node.HeadComment)
+		above := slices.Concat(pending, []string{node.HeadComment})
 		if isKey || node.Kind != yaml.ScalarNode {
 			above, node.LineComment = append(above, node.LineComment), ""
 		}

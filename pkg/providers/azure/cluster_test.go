@@ -56,7 +56,9 @@ func TestClusterStatesAreToldApart(t *testing.T) {
 		},
 		"stuck starting": {cluster: standin.Cluster{ProvisioningState: "Starting", PowerState: "Stopped"}},
 		"stuck stopping": {cluster: standin.Cluster{ProvisioningState: "Stopping"}},
-		"locked":         {cluster: standin.Cluster{Local: true, Conflict: "ScopeLocked"}, code: 12, message: "az lock list"},
+		"locked": {
+			cluster: standin.Cluster{Local: true, Conflict: "ScopeLocked"}, code: 12, message: "az lock list",
+		},
 		"a disabled subscription": {
 			cluster: standin.Cluster{Local: true, Conflict: "ReadOnlyDisabledSubscription"},
 			code:    12, message: "ReadOnlyDisabledSubscription",

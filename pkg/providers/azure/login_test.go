@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	standin "github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
 	"github.com/kubetoken/kubetoken/pkg/cache"
@@ -460,7 +461,7 @@ func TestRejectedTokenThatTheCLIRepeatsIsAskedForOnlyTwice(t *testing.T) {
 	s.Enter()
 	source := must(azure.New(azure.Options{Cache: cache.New(s.Path("cache"), nil)}))
 	for range 6 {
-		must(source.Credential(cache.WithRejected(t.Context(), time.Now())))
+		must(source.Credential(rejectedNow(t)))
 	}
 	if calls := standin.ProgramCalls(s.Sandbox); len(calls) != 3 {
 		t.Errorf("az ran %d times, want once and two refreshes", len(calls))
@@ -474,7 +475,7 @@ func TestLibraryReplacesARejectedManagedIdentityToken(t *testing.T) {
 	s.Enter()
 	source := must(azure.New(azure.Options{Login: "msi", Cache: cache.New(s.Path("cache"), nil)}))
 	serial := func(ctx context.Context) string { return claimsOf(t, must(source.Credential(ctx))).Serial }
-	got := []string{serial(t.Context()), serial(t.Context()), serial(cache.WithRejected(t.Context(), time.Now()))}
+	got := []string{serial(t.Context()), serial(t.Context()), serial(rejectedNow(t))}
 	if first, second := standin.TokenID("alice", 1), standin.TokenID("alice", 2); !slices.Equal(got, []string{
 		first, first, second,
 	}) {
@@ -558,4 +559,9 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	if s.cloud.Requests() != 0 {
 		t.Errorf("%d requests were made", s.cloud.Requests())
 	}
+}
+
+// rejectedNow is the context of a call that follows a 401.
+func rejectedNow(t *testing.T) context.Context {
+	return callctx.WithRejection(t.Context(), callctx.Rejection{HandedOut: time.Now()})
 }

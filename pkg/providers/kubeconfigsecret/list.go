@@ -24,7 +24,7 @@ func (o *Options) place() source.Place {
 
 func (o *Options) declareList(set *source.OptionSet) source.Lister {
 	var everywhere bool
-	set.Bool(&everywhere, "all-namespaces", "look in every namespace of the management cluster", source.Listing).Short = "A"
+	set.Bool(&everywhere, "all-namespaces", "list Secrets in every namespace", source.Listing).Short = "A"
 	return func(ctx context.Context, env source.Env, report func(source.Scope)) error {
 		if everywhere && o.Namespace != "" {
 			return credential.Errorf(credential.Usage, "--all-namespaces cannot be used with --namespace")
