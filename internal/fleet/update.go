@@ -103,7 +103,7 @@ func (f *file) checkOtherContexts(e *Generated, old existing) error {
 	if len(affected) == 0 {
 		return nil
 	}
-	return credential.Errorf(credential.Usage, "that would also change the context %s, which shares its cluster or user",
+	return credential.Errorf(credential.Usage, "that would change the context %s, which shares its cluster or user",
 		kubeconfig.List(affected...)).
 		WithHint("choose another name with --alias")
 }
