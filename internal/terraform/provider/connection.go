@@ -2,21 +2,29 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
 	"github.com/kubetoken/kubetoken/internal/proxy"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
+	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// checkLimit bounds the check at Open, so that an unreachable cluster does not hold up a run that does not need it.
-const checkLimit = 10 * time.Second
+const (
+	// checkLimit bounds the check at Open, so that an unreachable cluster does not hold up a run that does not need it.
+	checkLimit = 10 * time.Second
+	// A new instance can take bastionWait to connect to Session Manager. A login gets longer than checkLimit.
+	bastionWait, tunnelCheckLimit = 6 * time.Minute, 45 * time.Second
+)
 
 // terraformLog is the stderr that the process starts with. Terraform logs each line at the level that the line names.
 // Serving puts a pipe in its place, and what is written there is logged as a warning at most.
@@ -32,7 +40,7 @@ type connection struct {
 }
 
 // openConnection fails every request with unusable, unless that is nil.
-func openConnection(s *settings, backend proxy.Backend, unusable error) (*connection, error) {
+func openConnection(s *settings, backend *auth.Backend, unusable error) (*connection, error) {
 	c := &connection{}
 	config := proxy.Config{
 		Label: s.label, Backend: backend, Timeout: s.request.Timeout, EmptyIfMissing: s.request.EmptyIfMissing(),
@@ -47,6 +55,7 @@ func openConnection(s *settings, backend proxy.Backend, unusable error) (*connec
 		// An error here is one in HTTPS_PROXY, which the lookup reports.
 		config.Via, _ = kube.Resolve(credential.Cluster{Server: server, ProxyURL: s.Proxy})
 	}
+	config.Via.Dial = backend.Via().Dial
 	c.proxy = proxy.New(context.Background(), config)
 	var err error
 	c.Private, err = proxy.Listen(c.proxy)
@@ -54,10 +63,26 @@ func openConnection(s *settings, backend proxy.Backend, unusable error) (*connec
 }
 
 // check tries the cluster once, without waiting for it. The first request then uses what was found.
-func (c *connection) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, checkLimit)
-	defer cancel()
-	return c.proxy.Probe(ctx)
+//
+// It does wait for a bastion, which this apply may have just created. A request could not wait that long, because
+// the other providers have short timeouts of their own. A remembered bastion is an old one.
+func (c *connection) check(ctx context.Context, s *settings) error {
+	limit := checkLimit
+	if s.request.HasTunnel() {
+		limit = tunnelCheckLimit
+	}
+	retry := web.Retry{Until: time.Now().Add(s.request.WithDefaultTimeout(bastionWait).Timeout)}
+	for {
+		attempt, cancel := context.WithTimeout(ctx, limit)
+		err := c.proxy.Probe(attempt)
+		cancel()
+		failed, isTunnel := errors.AsType[*tunnel.Error](err)
+		kind := credential.KindOf(err)
+		transient := kind == credential.NotReady || kind == credential.Unavailable
+		if !isTunnel || !transient || failed.Unreachable || s.remembered || !retry.Wait(ctx) {
+			return err
+		}
+	}
 }
 
 func (c *connection) fail(err error) {

@@ -107,7 +107,7 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 		diags.AddWarning(summary(unusable), detail(unusable))
 		return c, nil
 	}
-	switch err := c.check(ctx); {
+	switch err := c.check(ctx, a.settings); {
 	case errors.Is(err, proxy.ErrWrongCluster):
 		return nil, errors.Join(err, c.close())
 	case errors.Is(err, proxy.ErrDeleted):

@@ -15,10 +15,14 @@ type inputs struct {
 	// Source is the source's name. It is "" if there is no cluster, or if the source is unknown.
 	Source string `json:"source,omitempty"`
 	// Options are the source's attributes that are set.
-	Options  map[string][]string `json:"options,omitempty"`
-	Endpoint string              `json:"cluster_endpoint,omitempty"`
-	ID       string              `json:"cluster_id,omitempty"`
-	Proxy    string              `json:"cluster_proxy,omitempty"`
+	Options    map[string][]string `json:"options,omitempty"`
+	Endpoint   string              `json:"cluster_endpoint,omitempty"`
+	ID         string              `json:"cluster_id,omitempty"`
+	Proxy      string              `json:"cluster_proxy,omitempty"`
+	SSHHostKey string              `json:"ssh_host_key,omitempty"`
+
+	// sshKey is only in a provider block, and never in the state.
+	sshKey string
 
 	// unknown names the attributes that a connection needs and this plan does not know.
 	unknown []string
@@ -35,15 +39,21 @@ func (in inputs) isInline() bool { return in.Source == inlineName }
 func (o object) readInputs() inputs {
 	in := o.readSource()
 	in.Endpoint, in.ID, in.Proxy = o.text(endpointAttribute), o.text(idAttribute), o.text(proxyAttribute)
+	in.SSHHostKey, in.sshKey = o.text(sshHostKeyAttribute), o.text(sshKeyAttribute)
 	in.pending = o.unknown(endpointAttribute) || o.unknown(idAttribute)
 	if !in.named() {
 		return in
 	}
-	if o.unknown(proxyAttribute) {
-		in.unknown = append(in.unknown, proxyAttribute)
-	}
+	in.unknown = append(in.unknown, o.unknownRoute()...)
 	o.checkEndpoint()
 	return in
+}
+
+// unknownRoute names the unknown attributes among those that say how the cluster is reached.
+func (o object) unknownRoute() []string {
+	return slices.DeleteFunc([]string{proxyAttribute, sshHostKeyAttribute, sshKeyAttribute}, func(name string) bool {
+		return !o.unknown(name)
+	})
 }
 
 func (o object) checkEndpoint() {

@@ -7,6 +7,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 )
 
 // definition is the inline source's if there is no cluster, so that the shared options can still be checked.
@@ -21,6 +22,10 @@ func (in inputs) definition() source.Definition {
 func (in inputs) request(timeout string, env host.Environment) (request.Request, error) {
 	definition := in.definition()
 	values := source.Values{"timeout": {timeout}, "cluster-proxy": {in.Proxy}}
+	// Otherwise the SSH settings are unused, and no mistake: cluster_proxy may be unknown, remembered or conditional.
+	if tunnel.Scheme(in.Proxy) == tunnel.SSH {
+		values["ssh-key-text"], values["ssh-host-key"] = []string{in.sshKey}, []string{in.SSHHostKey}
+	}
 	for _, option := range optionsOf(definition) {
 		values[option.Name] = in.Options[attributeOf(option)]
 	}
@@ -56,7 +61,7 @@ func namesOf(definition source.Definition, prefix string) request.Names {
 }
 
 // sharedOptions are the options of all sources that are attributes of a block.
-func sharedOptions() []string { return []string{"timeout", "cluster-proxy"} }
+func sharedOptions() []string { return []string{"timeout", "cluster-proxy", "ssh-key", "ssh-host-key"} }
 
 // buildRequest reports the errors that this process can find. A source's own checks read
 // the environment, so they run later, in the alias's worker. The inline source reads none.

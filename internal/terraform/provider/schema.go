@@ -23,6 +23,8 @@ const (
 	proxyAttribute      = "cluster_proxy"
 	rememberedAttribute = "remembered"
 	replacedAttribute   = "replaced_in_run"
+	sshHostKeyAttribute = "ssh_host_key"
+	sshKeyAttribute     = "ssh_key"
 	timeoutAttribute    = "timeout"
 )
 
@@ -108,7 +110,12 @@ func sharedAttributes() map[string]schema.Attribute {
 		},
 		proxyAttribute: schema.StringAttribute{
 			Optional: true, Sensitive: true,
-			Description: "an HTTP or SOCKS proxy's URL, for the cluster but not for the cloud's API",
+			Description: "a tunnel to the cluster (ssm://INSTANCE, ssh://USER@HOST or command:PROGRAM), " +
+				"or an HTTP or SOCKS proxy's URL",
+		},
+		sshHostKeyAttribute: schema.StringAttribute{
+			Optional:    true,
+			Description: "the bastion's SHA256: fingerprint for an ssh:// tunnel, or any (default: known_hosts)",
 		},
 	}
 	for _, definition := range source.All() {
@@ -124,6 +131,10 @@ func providerSchema() providerschema.Schema {
 		},
 		timeoutAttribute: schema.StringAttribute{
 			Optional: true, Description: "how long a request waits for the cloud and the cluster (default 30s)",
+		},
+		sshKeyAttribute: schema.StringAttribute{
+			Optional: true, Sensitive: true,
+			Description: "a private key's text for an ssh:// tunnel (default: ssh-agent)",
 		},
 		envAttribute: schema.MapAttribute{
 			Optional: true, Sensitive: true, ElementType: types.StringType,

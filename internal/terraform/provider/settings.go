@@ -48,7 +48,7 @@ func readSettings(o object, shell host.Environment) *settings {
 }
 
 // readResource prefers the old cluster to one that does not exist yet, because the old one holds what the state holds.
-// The provider block's own cluster_endpoint and cluster_proxy take precedence over the resource's.
+// The provider block's own cluster_endpoint, cluster_proxy and ssh_host_key take precedence over the resource's.
 func (s *settings) readResource(o object) {
 	resource, own := o.child(clusterAttribute, slices.Sorted(maps.Keys(clusterSchema().Attributes))), s.inputs
 	planned := resource.readInputs()
@@ -66,10 +66,11 @@ func (s *settings) readResource(o object) {
 			s.Endpoint = planned.Endpoint
 		}
 	}
+	s.SSHHostKey, s.sshKey = cmp.Or(own.SSHHostKey, s.SSHHostKey), own.sshKey
 	if s.Endpoint, s.Proxy = cmp.Or(own.Endpoint, s.Endpoint), cmp.Or(own.Proxy, s.Proxy); s.named() {
 		o.checkEndpoint()
-		if o.unknown(proxyAttribute) {
-			s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, proxyAttribute)
+		if unknown := o.unknownRoute(); len(unknown) > 0 {
+			s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, unknown...)
 		}
 	}
 }
