@@ -119,6 +119,45 @@ func TestPrivateReadIsRepeatedAndWriteIsNot(t *testing.T) {
 	})
 }
 
+// A command has no keep-alives of its own. The package's tests cover those of SSH and SSM.
+func TestPrivateSilentCommandIsReplaced(t *testing.T) {
+	t.Parallel()
+	s, network := newScene(t, "eks"), testkit.NewNetwork(t)
+	bastion, flags := tunnelKinds["command"](s, network)
+	s.privateLightCluster(network)
+	client := s.connect(append(flags, "--timeout", "2m")...)
+	client.get("/api").arrived()
+	bastion.Silence()
+	if client.get("/api").arrived(); bastion.Logins() != 2 {
+		t.Errorf("%d logins, want 2", bastion.Logins())
+	}
+}
+
+func TestPrivateClusterIsDeletedOnlyIfTheBastionSaysSo(t *testing.T) {
+	eachTunnel(t, func(t *testing.T, s *scene, bastion testkit.Bastion, _ *testkit.Server) {
+		// The last known address is one where nothing listens.
+		s.cloud.Publish(clusterName, "https://"+testkit.PrivateHost+":1", testkit.NewCA())
+		const path = "/api/v1/namespaces/default/configmaps/settings"
+		client := s.connect("--if-missing", "empty", "--timeout", "5s")
+		client.get(path).refused(http.StatusServiceUnavailable, "the tunnel")
+		s.cloud.SetState(clusterName, testkit.Absent)
+
+		bastion.SetDown(true)
+		testkit.Eventually(t, "the lookup to find no cluster", func() bool {
+			r := client.get(path)
+			if r.status == http.StatusNotFound {
+				t.Fatalf("deleted while the bastion is down: %s", r.body)
+			}
+			return strings.Contains(r.body, "not treated as deleted")
+		})
+		if bastion.SetDown(false); !strings.HasSuffix(t.Name(), "command") {
+			testkit.Eventually(t, "the bastion's report", func() bool {
+				return s.connect("--if-missing", "empty", "--timeout", "5s").get(path).status == http.StatusNotFound
+			})
+		}
+	})
+}
+
 func TestPrivateSessionEndsWithAKilledCommand(t *testing.T) {
 	eachTunnel(t, func(t *testing.T, s *scene, bastion testkit.Bastion, _ *testkit.Server) {
 		// The command ends when its parent has gone.

@@ -99,7 +99,7 @@ func loadKey(options Options) (key ssh.Signer, inAgent ssh.PublicKey, err error)
 	}
 	return nil, nil, credential.Errorf(credential.Malformed,
 		"--ssh-key does not hold a private key in the OpenSSH or PEM format").
-		WithHint("give the whole key with its line breaks; a key on a hardware token works through ssh-agent")
+		WithHint("it must be the whole key's text, with its line breaks; a key on a hardware token works through ssh-agent")
 }
 
 // plainKey returns the key that a certificate is for, or key itself.

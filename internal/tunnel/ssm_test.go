@@ -47,10 +47,10 @@ func TestSSMResumesWithFreshCredentials(t *testing.T) {
 
 	var closer sync.WaitGroup
 	closer.Go(func() {
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(20 * time.Millisecond)
 		s.CloseSockets()
 	})
-	testkit.Must(t, echo(conn, 200<<10))
+	testkit.Must(t, echo(conn, 60<<10))
 	closer.Wait()
 	testkit.Must(t, echo(conn, 100))
 	if requireLogins(t, s, 1); s.cloud.Calls("OpenDataChannel") != 3 {

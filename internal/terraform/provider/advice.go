@@ -7,6 +7,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -80,16 +81,18 @@ func (s *settings) explain(err error) error {
 	if errors.Is(err, proxy.ErrDeleted) {
 		return err
 	}
+	// An SSH login has nothing to do with the cloud's credentials or with the cluster's grants.
+	_, inTunnel := errors.AsType[*tunnel.Error](err)
+	denied := credential.KindOf(err) == credential.Denied && (!inTunnel || tunnel.Scheme(s.Proxy) == tunnel.SSM)
 	// The sources that have Overrides are the clouds, whose own providers take credentials too.
-	if len(s.request.Definition.Overrides) > 0 &&
-		(proxy.IsMissing(err) || credential.KindOf(err) == credential.Denied) {
+	if len(s.request.Definition.Overrides) > 0 && (proxy.IsMissing(err) || denied) {
 		err = withAdvice(err, "kubetoken cannot see the cloud provider's block: if that block sets assume_role, "+
 			"profile or other credentials, repeat them in "+block.Attribute(s.Source)+" = { … } or in env")
 	}
 	if s.remembered {
 		err = withAdvice(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+
 			"date, run "+applyResource)
-	} else if s.viaResource && credential.KindOf(err) == credential.Denied && !errors.Is(err, proxy.ErrWrongCluster) {
+	} else if s.viaResource && denied && !errors.Is(err, proxy.ErrWrongCluster) {
 		err = withAdvice(err, "if this configuration grants the access and the grant was deleted, "+applyResource+
 			" restores everything in that resource's depends_on")
 	}

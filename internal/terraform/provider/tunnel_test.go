@@ -1,0 +1,57 @@
+package provider
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
+	"github.com/kubetoken/kubetoken/internal/testkit"
+)
+
+func TestSSHSettings(t *testing.T) {
+	testkit.NewSandbox(t).Enter()
+	const (
+		eks = `eks = { cluster = "prod" }, cluster_endpoint = "a.test", `
+		key = `ssh_key = "s3cr3t-marker"`
+	)
+	pinned := testkit.NewSSHKey().Fingerprint()
+	old, _ := read(t, eks+`cluster_proxy = "ssh://ops@old.test", ssh_host_key = "`+pinned+`", `+key)
+	if strings.Contains(old.json(), "marker") || clusterSchema().Attributes[sshKeyAttribute] != nil {
+		t.Fatal("the state can hold the private key")
+	}
+	remembered := ", remembered = " + quote(old.json())
+	for _, c := range []struct {
+		block, proxy, hostKey string
+		unknown               []string
+	}{
+		{eks + `cluster_proxy = "ssm://i-0abc", ssh_host_key = "any", ` + key, "ssm://i-0abc", "", nil},
+		{eks + `cluster_proxy = unknown, ssh_host_key = "any", ` + key, "", "", []string{"cluster_proxy"}},
+		{eks + `cluster_proxy = "ssh://a@b", ssh_key = unknown`, "ssh://a@b", "", []string{"ssh_key"}},
+		// Without its fingerprint, a new bastion must not be checked against known_hosts or the old fingerprint.
+		{eks + `cluster_proxy = "ssh://a@b", ssh_host_key = unknown`, "ssh://a@b", "", []string{"ssh_host_key"}},
+		{
+			`cluster = {` + eks + `cluster_proxy = "ssh://a@b", ssh_host_key = unknown` + remembered + `}, ` + key,
+			"ssh://ops@old.test", pinned, nil,
+		},
+		{
+			`cluster = {` + eks + `cluster_proxy = unknown, ssh_host_key = "any"` + remembered + `}, ` + key,
+			"ssh://ops@old.test", pinned, nil,
+		},
+		{`cluster = {` + eks + `cluster_proxy = "ssh://a@b"}, ssh_host_key = "any", ` + key, "ssh://a@b", "any", nil},
+	} {
+		s, diags := read(t, c.block)
+		r := s.request
+		if len(diags) > 0 || r.ClusterProxy != c.proxy || r.SSHHostKey != c.hostKey ||
+			!slices.Equal(s.unknown, c.unknown) || c.hostKey != "" && r.SSHKey == "" {
+			t.Errorf("%s: %q, %q, unknown %v, %v", c.block, r.ClusterProxy, r.SSHHostKey, s.unknown, diags)
+		}
+	}
+
+	_, diags := read(t, eks+`cluster_proxy = "ssh://a@b", ssh_host_key = "s3cr3t-marker"`)
+	if len(diags) != 1 || diags[0].(diag.DiagnosticWithPath).Path().String() != "ssh_host_key" ||
+		!strings.Contains(diags[0].Summary(), "ssh_host_key must be") {
+		t.Errorf("a bad fingerprint gives %v", diags)
+	}
+}
