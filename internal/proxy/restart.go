@@ -76,7 +76,11 @@ func (r *route) isReady(ctx context.Context) bool {
 	status, _ := r.get(ctx, "/readyz")
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		// A gateway may hide /readyz for good, but not /api.
-		return r.answersAPIWith(ctx, http.StatusOK)
+		if !r.answersAPIWith(ctx, http.StatusOK) {
+			return false
+		}
+		// A starting server may have loaded its first rules between the two requests.
+		status, _ = r.get(ctx, "/readyz")
 	}
 	return status != 0 && status < http.StatusInternalServerError
 }
