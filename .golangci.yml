@@ -36,6 +36,10 @@ linters:
           files: ["$all", "!$test", "!**/internal/cli/**"]
           deny:
             - pkg: github.com/spf13/cobra
+        pflag:
+          files: ["$all", "!$test", "!**/internal/{cli,cmdline}/**"]
+          deny:
+            - pkg: github.com/spf13/pflag
     forbidigo:
       forbid:
         - pattern: ^os\.(Setenv|Unsetenv|Clearenv)$

@@ -16,7 +16,7 @@ var layers = []string{
 	"internal/fleet internal/whoami",
 	"internal/terraform",
 	"internal/compat internal/broker internal/run",
-	"internal/auth internal/cmdline internal/mint",
+	"internal/auth internal/cmdline",
 	"internal/proxy internal/request internal/worker",
 	"internal/kube internal/tunnel",
 	"internal/kubeconfig",

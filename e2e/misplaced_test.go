@@ -255,7 +255,18 @@ func TestNoCommandShowsAMisplacedSecret(t *testing.T) {
 	} {
 		p.plant("the line", strings.Join(line, "|"), line...)
 	}
-	p.variables(variablesIn(t, "cli", "internal/cli", "internal/mint", "internal/host", "internal/source"), s.args...)
+	p.variables(
+		variablesIn(
+			t,
+			"cli",
+			"internal/cli",
+			"internal/auth",
+			"internal/request",
+			"internal/failure",
+			"internal/host",
+			"internal/source",
+		),
+		s.args...)
 	p.variables(variablesIn(t, "doctor", "internal/terraform/doctor"), "doctor", filepath.Dir(s.Write("tf/main.tf",
 		`provider "kubernetes" {}`+"\n"+`resource "kubernetes_namespace" "a" {}`)))
 	p.variables([]string{"KUBECONFIG"}, "convert")

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
@@ -76,7 +76,7 @@ func newStack(s *scene, program, name string) *stack {
 	s.Env["TF_VAR_region"], s.Env["KUBETOKEN_TIMEOUT"] = "unused", "2m"
 	providers := regexp.MustCompile(`kubetoken_args = .*`).
 		ReplaceAllLiteralString(readExample(s.t, "broker", "providers.tf"), "kubetoken_args = "+testkit.JSON(s.args))
-	k.write("providers.tf", strings.ReplaceAll(providers, broker.DefaultAddr, s.Env["KUBETOKEN_BROKER_ADDR"]))
+	k.write("providers.tf", strings.ReplaceAll(providers, request.DefaultBrokerAddr, s.Env["KUBETOKEN_BROKER_ADDR"]))
 	k.write("contents.tf", strings.NewReplacer("aws_eks_cluster.this.endpoint", "terraform_data.cluster.id",
 		"../app", "./app").Replace(readExample(s.t, "broker", "contents.tf")))
 	k.write("main.tf", testkit.RequiredProviders+fmt.Sprintf(clusterResource,

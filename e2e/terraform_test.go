@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/broker"
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
@@ -17,16 +17,16 @@ const localhostError = ":80: connect: connection refused"
 // The example's own address is used, so these take turns.
 func TestTerraformCreatesTheBrokerExampleInOneApply(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", broker.DefaultAddr)
+	listener, err := net.Listen("tcp", request.DefaultBrokerAddr)
 	if err != nil {
-		testkit.Skip(t, "needs "+broker.DefaultAddr+" to be free; try `kubetoken broker stop`")
+		testkit.Skip(t, "needs "+request.DefaultBrokerAddr+" to be free; try `kubetoken broker stop`")
 	}
 	testkit.Must(t, listener.Close())
 	for _, program := range []string{"tofu", "terraform"} {
 		for _, source := range []string{"eks", "aks", "secret", "gardener"} {
 			t.Run(program+"/"+source, func(t *testing.T) {
 				s := newScene(t, source)
-				s.Env["KUBETOKEN_BROKER_ADDR"] = broker.DefaultAddr
+				s.Env["KUBETOKEN_BROKER_ADDR"] = request.DefaultBrokerAddr
 				k := newStack(s, program, clusterName)
 				delete(s.Env, "KUBETOKEN_BROKER_ADDR")
 				k.run("apply").Exit(0, "5 added")

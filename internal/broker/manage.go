@@ -43,7 +43,7 @@ func running(home string) []string {
 	for _, entry := range entries {
 		name, ok := strings.CutSuffix(entry.Name(), runningSuffix)
 		name, _ = url.QueryUnescape(name)
-		addr, err := ParseAddr(name)
+		addr, err := request.ParseBrokerAddr(name)
 		if !ok || err != nil {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
@@ -34,17 +35,20 @@ func FuzzTicket(f *testing.F) {
 
 func FuzzAddr(f *testing.F) {
 	for _, seed := range []string{
-		DefaultAddr, "LocalHost:1", "[0::1]:01", "[::1%lo]:1", "[::ffff:127.0.0.1]:1", "0.0.0.0:1", ":1", "127.0.0.1:0",
+		request.DefaultBrokerAddr, "LocalHost:1", "[0::1]:01", "[::1%lo]:1", "[::ffff:127.0.0.1]:1", "0.0.0.0:1", ":1", "127.0.0.1:0",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		addr, err := ParseAddr(text)
+		addr, err := request.ParseBrokerAddr(text)
 		if err != nil {
 			return
 		}
 		parsed := netip.MustParseAddrPort(addr)
-		if again, _ := ParseAddr(addr); again != addr || !parsed.Addr().IsLoopback() || parsed.Port() == 0 ||
+		if again, _ := request.ParseBrokerAddr(
+			addr,
+		); again != addr || !parsed.Addr().IsLoopback() ||
+			parsed.Port() == 0 ||
 			strings.ContainsAny(runningName(addr), `/\:`) {
 			t.Errorf("%q became %q", text, addr)
 		}

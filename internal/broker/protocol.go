@@ -22,9 +22,6 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// DefaultAddr is where the broker listens unless told otherwise.
-const DefaultAddr = request.DefaultBrokerAddr
-
 // A broker can outlive an upgrade. Registering needs the same auth.Protocol on both sides, so the path holds it.
 // Any version can inspect and stop any other.
 const (
@@ -35,9 +32,6 @@ const (
 )
 
 func registerPath() string { return "/v" + strconv.Itoa(auth.Protocol) + "/register" }
-
-// ParseAddr is request.ParseBrokerAddr.
-func ParseAddr(addr string) (string, error) { return request.ParseBrokerAddr(addr) }
 
 // Call is all that is needed to repeat a plugin call.
 type Call struct {

@@ -151,7 +151,7 @@ func serve(cmd *cobra.Command, config *broker.Config, ready func()) (err error) 
 		return usageError(cmd,
 			errors.New("--ticket-lifetime must be from 1s to 1h, and --idle-timeout must not be negative"))
 	}
-	if config.Addr, err = broker.ParseAddr(config.Addr); err != nil {
+	if config.Addr, err = request.ParseBrokerAddr(config.Addr); err != nil {
 		return err
 	}
 	if config.Home, err = broker.Home(); err != nil {

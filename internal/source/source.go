@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/spf13/pflag"
-
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -29,8 +27,6 @@ type Definition struct {
 	PlaceOptions []string
 	// Declare ties the source's options to a new Binding. It does no I/O.
 	Declare func(*OptionSet) Binding
-	// Bind is Declare for callers that still take the options as flags.
-	Bind func(*pflag.FlagSet) Binding
 }
 
 // Override hides the shell's Hides variables from a provider block that sets one of the Set variables to a value
@@ -90,12 +86,7 @@ type Pins struct {
 var registered []Definition
 
 // Register adds a source.
-func Register(d Definition) {
-	if d.Bind == nil {
-		d.Bind = d.bindFlags
-	}
-	registered = append(registered, d)
-}
+func Register(d Definition) { registered = append(registered, d) }
 
 // All returns the registered sources.
 func All() []Definition { return slices.Clone(registered) }

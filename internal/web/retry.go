@@ -90,8 +90,8 @@ func Transient(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500
 }
 
-// Backoff returns a jittered pause that doubles with each attempt, counted from 1.
-func Backoff(attempt int) time.Duration {
+// backoff returns a jittered pause that doubles with each attempt, counted from 1.
+func backoff(attempt int) time.Duration {
 	limit := min(firstPause<<min(attempt-1, 10), longestPause)
 	return limit/2 + rand.N(limit/2)
 }
@@ -113,7 +113,7 @@ func (r *Retry) Attempt() int { return r.waited + 1 }
 // Wait pauses, and reports whether to try again. It returns false at once if the next attempt would have no time
 // left, so that the caller reports the real cause and not a timeout.
 func (r *Retry) Wait(ctx context.Context) bool {
-	pause := max(min(Backoff(r.Attempt()), cmp.Or(r.Longest, longestPause)), r.Shortest)
+	pause := max(min(backoff(r.Attempt()), cmp.Or(r.Longest, longestPause)), r.Shortest)
 	left := callctx.Remaining(ctx, time.Minute)
 	if !r.Until.IsZero() {
 		left = min(callctx.Remaining(ctx, time.Until(r.Until)), time.Until(r.Until))

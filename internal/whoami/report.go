@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/kubetoken/kubetoken/internal/mint"
+	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 )
@@ -26,7 +26,7 @@ type Report struct {
 	// Notes say why a part is missing, or how to read it.
 	Notes   []string      `json:"notes,omitempty"`
 	Refusal *Refusal      `json:"refusal,omitempty"`
-	Failure *mint.Failure `json:"failure,omitempty"`
+	Failure *failure.JSON `json:"failure,omitempty"`
 }
 
 // Cluster is the one that was asked.
@@ -47,7 +47,7 @@ type Refusal struct {
 
 // finish records how the inquiry ended, and masks any secret that came from a server or a file.
 func (r *Report) finish(err error) {
-	r.Failure = mint.NewFailure(err)
+	r.Failure = failure.Encode(err)
 	r.Expiry = r.Expiry.UTC().Truncate(time.Second)
 	texts := []*string{
 		&r.Context, &r.Via, &r.Origin, &r.Reason, &r.Principal, &r.Account, &r.Flaw, &r.User,

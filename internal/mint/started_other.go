@@ -1,5 +1,0 @@
-//go:build !linux && !darwin && !windows
-
-package mint
-
-func startTime(int) string { return "" }

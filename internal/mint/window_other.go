@@ -1,7 +1,0 @@
-//go:build !windows
-
-package mint
-
-import "os/exec"
-
-func hideWindow(*exec.Cmd) {}
