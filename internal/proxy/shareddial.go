@@ -7,7 +7,8 @@ import (
 )
 
 // sharedDial holds requests back while another request is getting a connection, so that they can share that connection
-// by HTTP/2. net/http would dial for each of them, and through a tunnel each dial can be a process and a login.
+// by HTTP/2. net/http would dial for each of them. Each dial is a TLS handshake, and through a tunnel it can also be a
+// process and a login.
 type sharedDial struct {
 	next http.RoundTripper
 

@@ -41,7 +41,12 @@ func newUpstream(
 	if err != nil {
 		return nil, err
 	}
-	u := &upstream{target: target, server: server, pooled: pooled, closeIdle: pooled.CloseIdleConnections}
+	u := &upstream{
+		target:    target,
+		server:    server,
+		pooled:    &sharedDial{next: pooled},
+		closeIdle: pooled.CloseIdleConnections,
+	}
 	if target.Dial == nil {
 		pooled.TLSHandshakeTimeout = min(pooled.TLSHandshakeTimeout, timeout)
 	}
@@ -56,9 +61,6 @@ func newUpstream(
 			return nil, err
 		}
 		return boundConn{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
-	}
-	if target.Dial != nil {
-		u.pooled = &sharedDial{next: pooled}
 	}
 	u.upgrades = &http.Transport{
 		Proxy: pooled.Proxy, DialContext: pooled.DialContext, TLSClientConfig: pooled.TLSClientConfig.Clone(),
@@ -106,6 +108,13 @@ func (r *route) send(req *http.Request, body *heldBody) (resp *http.Response, co
 
 // roundTrip changes out, whose URL is a path.
 func (r *route) roundTrip(out *http.Request) (*http.Response, error) {
+	send := r.pooled.RoundTrip
+	switch {
+	case isUpgrade(out):
+		send = r.upgrades.RoundTrip
+	case isDocument(out):
+		send = r.getDocument
+	}
 	out.Host, out.URL.Scheme, out.URL.Host = "", r.server.Scheme, r.server.Host
 	if r.server.Path != "" {
 		out.URL.Path, out.URL.RawPath = r.server.Path+out.URL.Path, r.server.EscapedPath()+out.URL.EscapedPath()
@@ -113,11 +122,7 @@ func (r *route) roundTrip(out *http.Request) (*http.Response, error) {
 	if r.cred.Token != "" {
 		out.Header["Authorization"] = []string{"Bearer " + r.cred.Token}
 	}
-	transport := r.pooled
-	if isUpgrade(out) {
-		transport = r.upgrades
-	}
-	resp, err := transport.RoundTrip(out)
+	resp, err := send(out)
 	if err == nil && resp.Header.Get(auditHeader) != "" {
 		r.audited.Store(true)
 	}
