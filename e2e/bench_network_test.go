@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -8,15 +9,12 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
-	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
 )
 
-var (
-	networkRounds = flag.Int("network.rounds", 3, "how often BenchmarkNetwork runs each command")
-	networkTrace  = flag.Bool("network.trace", false, "print each request that reaches the cluster in BenchmarkNetwork")
-)
+var traceFlag = flag.Bool("trace-requests", false, "print each request that reaches the cluster in BenchmarkNetwork")
 
 const (
+	networkRounds    = 3
 	clusterRoundTrip = 60 * time.Millisecond
 	// sessionManagerRate is about what one Session Manager session carries, in bytes a second.
 	sessionManagerRate = 750_000
@@ -74,7 +72,7 @@ func newDistantStack(b *testing.B, engine string) distantStack {
 	delete(f.Env, "GOGC")
 	cluster := testkit.StartCluster(b, f.cloud.ClusterOptions(clusterName))
 	address := cluster.URL
-	if *networkTrace {
+	if *traceFlag {
 		address = traceRequests(b, cluster)
 	}
 	d := distantStack{f, cluster, newLink(b, address, clusterRoundTrip)}
@@ -89,14 +87,13 @@ func newDistantStack(b *testing.B, engine string) distantStack {
 
 // compare runs the steps with each side in turn, and prints the medians.
 func (d distantStack) compare(b *testing.B, rate int64, steps ...step) {
-	sides := []func(){func() { d.pasteToken(d.link.url, d.cluster.CA) }, func() { d.useProvider(d.link.url) }}
-	costs := make([][2]costs, len(steps))
+	measured := make([][2]traffic, len(steps))
 	d.link.rate.Store(rate)
-	for range *networkRounds {
-		for side, wire := range sides {
+	for range cmp.Or(*roundsFlag, networkRounds) {
+		for side, wire := range d.wirings(d.link.url, d.cluster.CA, true) {
 			for i, s := range steps {
 				wire()
-				costs[i][side].add(d.folder, d.link, s.command)
+				measured[i][side].add(d, s.command)
 			}
 			d.cluster.Kubectl("delete", "--raw", "/api/v1/namespaces/default/configmaps")
 			d.cluster.Kubectl("delete", "--raw", "/api/v1/namespaces/default/secrets")
@@ -105,7 +102,7 @@ func (d distantStack) compare(b *testing.B, rate int64, steps ...step) {
 	}
 	fmt.Printf("\n%s\n", b.Name())
 	for i, s := range steps {
-		pasted, provided := costs[i][0], costs[i][1]
+		pasted, provided := measured[i][0], measured[i][1]
 		ratio := median(provided.seconds) / median(pasted.seconds)
 		fmt.Printf("  %-8s pasted token %s\n           provider     %s\n           time %.3fx (target %.2f)",
 			s.command, pasted, provided, ratio, s.mostTime)
@@ -120,45 +117,22 @@ func (d distantStack) compare(b *testing.B, rate int64, steps ...step) {
 	}
 }
 
-// costs has one entry in each list for each run of a command.
-type costs struct{ seconds, cpuSeconds, bytes, connections []float64 }
+// traffic adds to costs what each run of a command has sent over the link.
+type traffic struct {
+	costs
+	bytes, connections []float64
+}
 
-func (c *costs) add(f *folder, l *link, command string) {
-	args := []string{"-auto-approve"}
-	if command == "plan" {
-		args = []string{"-detailed-exitcode"}
-	}
-	if *networkTrace {
+func (t *traffic) add(d distantStack, command string) {
+	if *traceFlag {
 		fmt.Println("trace", command)
 	}
-	cmd := f.TerraformCommand(f.engine, f.namespace, command, args...)
-	bytes, connections, began := l.bytes.Load(), l.connections.Load(), time.Now()
-	f.Finish(cmd).OK()
-	c.seconds = append(c.seconds, time.Since(began).Seconds())
-	c.cpuSeconds = append(c.cpuSeconds, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
-	c.bytes = append(c.bytes, float64(l.bytes.Load()-bytes))
-	c.connections = append(c.connections, float64(l.connections.Load()-connections))
+	bytes, connections := d.link.bytes.Load(), d.link.connections.Load()
+	t.costs.add(d.folder, command)
+	t.bytes = append(t.bytes, float64(d.link.bytes.Load()-bytes))
+	t.connections = append(t.connections, float64(d.link.connections.Load()-connections))
 }
 
-func (c costs) String() string {
-	return fmt.Sprintf("%6.2f s %6.2f CPU s %6.2f MB %3.0f connections", median(c.seconds), median(c.cpuSeconds),
-		median(c.bytes)/1e6, median(c.connections))
-}
-
-// pasteToken takes kubetoken out of the module. The token is an EKS token too, so the API server does the same work.
-func (f *folder) pasteToken(host string, ca *testkit.CA) {
-	lines := fmt.Sprintf("host = %q\ncluster_ca_certificate = %q\ntoken = %q\n", host, ca.PEM,
-		f.plugin().Credential().Token)
-	f.write("versions.tf", `variable "contents" {}`)
-	f.write("providers.tf", "provider \"helm\" {\nkubernetes = {\n"+lines+"}\n}")
-	f.write("kubernetes.tf", "provider \"kubernetes\" {\n"+lines+"}")
-}
-
-// useProvider also empties kubetoken's cache, so the next command assumes a role and looks the cluster up.
-func (f *folder) useProvider(endpoint string) {
-	f.write("versions.tf", requireKubetoken+`variable "contents" {}`)
-	f.connectWith(fmt.Sprintf(`eks = { cluster = "prod", region = %q, role_arn = %q }`, aws.Region,
-		aws.RoleARN("admin")), fmt.Sprintf("cluster_endpoint = %q", endpoint))
-	f.connectKubernetes()
-	testkit.Must(f.t, os.RemoveAll(f.Path(homeDir)))
+func (t traffic) String() string {
+	return fmt.Sprintf("%s %6.2f MB %3.0f connections", t.costs, median(t.bytes)/1e6, median(t.connections))
 }

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -24,6 +26,8 @@ const (
 	issuerDelay = 50 * time.Millisecond
 	benchRounds = 60
 )
+
+var roundsFlag = flag.Int("rounds", 0, "how often a benchmark runs each command, in place of its own number")
 
 // contender is one command in a comparison. Ratios are to the first.
 type contender struct {
@@ -51,7 +55,7 @@ func helperProgram(b *testing.B, name string) string {
 func compare(b *testing.B, contenders ...contender) {
 	contenders = append(contenders, run("empty Go program", contenders[0].sandbox, helperProgram(b, "empty")))
 	times := make([][]time.Duration, len(contenders))
-	for round := range benchRounds + 1 {
+	for round := range cmp.Or(*roundsFlag, benchRounds) + 1 {
 		for i, c := range contenders {
 			// A client sends its request, and each run is a new client: a repeat would read as a rejection.
 			s := c.sandbox.With(source.ExecInfoVariable, execInfo, "CLIENT", strconv.Itoa(round))

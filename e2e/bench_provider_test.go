@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -56,19 +57,20 @@ func BenchmarkProvider(b *testing.B) {
 
 	s := newSite(b, 1)
 	for _, kinds := range [][]string{{"deployment", "service", "secret", "config_map"}, {"config_map"}} {
-		fmt.Printf("  %d objects: %s\n", planObjects, strings.Join(kinds, ", "))
 		for _, engine := range engines {
-			static, provided := timePlans(b, s.newFolder(newScene(b, "eks"), engine), kinds)
-			ratio := float64(provided) / float64(static)
-			fmt.Printf("    %-10s static token %6.2f s, provider %6.2f s: %.3fx (at most %.2f)\n", engine,
-				static.Seconds(), provided.Seconds(), ratio, mostPlanCost)
-			b.ReportMetric(ratio, fmt.Sprintf("%s-%d-kinds-ratio", engine, len(kinds)))
+			b.Run(strings.Join(kinds, ",")+"/"+engine, func(b *testing.B) {
+				pasted, provided := timePlans(s.newFolder(newScene(b, "eks"), engine), kinds)
+				ratio := median(provided.seconds) / median(pasted.seconds)
+				fmt.Printf("\n%s\n  pasted token %s\n  provider     %s\n  time %.3fx (target %.2f)\n", b.Name(), pasted,
+					provided, ratio, mostPlanCost)
+				b.ReportMetric(ratio, "ratio")
+			})
 		}
 	}
 }
 
-// timePlans creates as many objects of each kind, and returns the medians of plans that take turns.
-func timePlans(b *testing.B, f *folder, kinds []string) (static, provided time.Duration) {
+// timePlans creates as many objects of each kind, and then plans with each side in turn.
+func timePlans(f *folder, kinds []string) (pasted, provided costs) {
 	delete(f.Env, "GOGC")
 	c := f.create(clusterName, "only").publish()
 	testkit.InterceptAll(f.cloud, delayed)
@@ -82,36 +84,66 @@ func timePlans(b *testing.B, f *folder, kinds []string) (static, provided time.D
   %s
 }`, kind, planObjects/len(kinds), planKinds[kind]))
 	}
-	// The static token is an EKS token too, so that the API server does the same work for both.
-	pasted := fmt.Sprintf("provider \"kubernetes\" {\nhost = %q\ncluster_ca_certificate = %q\ntoken = %q\n}",
-		c.url, c.ca.PEM, f.plugin().Credential().Token)
-	wirings := []func(){
-		func() {
-			f.write("versions.tf", `variable "contents" {}`)
-			f.write("providers.tf", "")
-			f.write("kubernetes.tf", pasted)
-		},
-		func() {
-			f.write("versions.tf", requireKubetoken+`variable "contents" {}`)
-			f.write("providers.tf", fmt.Sprintf(`provider "kubetoken" {
-  eks              = { cluster = "prod", region = %q, role_arn = [%q] }
-  cluster_endpoint = %q
-}
-ephemeral "kubetoken_connection" "prod" {}`, aws.Region, aws.RoleARN("admin"), c.url))
-			f.connectKubernetes()
-			testkit.Must(b, os.RemoveAll(f.Path(homeDir)))
-		},
-	}
+	wirings := f.wirings(c.url, c.ca, false)
 	wirings[0]()
 	f.run("apply").OK()
-	var times [2][]time.Duration
-	for range planRounds {
-		for i, wire := range wirings {
-			wire()
-			began := time.Now()
-			f.run("plan", "-detailed-exitcode").OK()
-			times[i] = append(times[i], time.Since(began))
+	for range cmp.Or(*roundsFlag, planRounds) {
+		for side, measured := range []*costs{&pasted, &provided} {
+			wirings[side]()
+			measured.add(f, "plan")
 		}
 	}
-	return median(times[0]), median(times[1])
+	return pasted, provided
+}
+
+// wirings returns two functions that write the provider blocks: with a pasted token, and with kubetoken's provider.
+// The pasted token is an EKS token too, so the API server does the same work for both. The second function also
+// empties kubetoken's cache, so the next command assumes a role and looks the cluster up.
+func (f *folder) wirings(server string, ca *testkit.CA, withHelm bool) [2]func() {
+	const variables = `variable "contents" {}`
+	helm := func(block string) {
+		if withHelm {
+			f.write("helm.tf", block)
+		}
+	}
+	return [2]func(){
+		func() {
+			lines := fmt.Sprintf("host = %q\ncluster_ca_certificate = %q\ntoken = %q\n", server, ca.PEM,
+				f.plugin().Credential().Token)
+			f.write("versions.tf", variables)
+			f.write("providers.tf", "")
+			f.write("kubernetes.tf", "provider \"kubernetes\" {\n"+lines+"}")
+			helm("provider \"helm\" {\nkubernetes = {\n" + lines + "}\n}")
+		},
+		func() {
+			f.write("versions.tf", requireKubetoken+variables)
+			f.write("providers.tf", fmt.Sprintf(`provider "kubetoken" {
+  eks              = { cluster = "prod", region = %q, role_arn = %q }
+  cluster_endpoint = %q
+}
+ephemeral "kubetoken_connection" "prod" {}`, aws.Region, aws.RoleARN("admin"), server))
+			f.connectKubernetes()
+			helm(throughConnection)
+			testkit.Must(f.t, os.RemoveAll(f.Path(homeDir)))
+		},
+	}
+}
+
+// costs has the wall time and the CPU time of each run of a command. The CPU time includes the providers'.
+type costs struct{ seconds, cpuSeconds []float64 }
+
+func (c *costs) add(f *folder, command string) {
+	option := "-auto-approve"
+	if command == "plan" {
+		option = "-detailed-exitcode"
+	}
+	cmd := f.TerraformCommand(f.engine, f.namespace, command, option)
+	began := time.Now()
+	f.Finish(cmd).OK()
+	c.seconds = append(c.seconds, time.Since(began).Seconds())
+	c.cpuSeconds = append(c.cpuSeconds, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+}
+
+func (c costs) String() string {
+	return fmt.Sprintf("%6.2f s %6.2f CPU s", median(c.seconds), median(c.cpuSeconds))
 }
