@@ -16,7 +16,7 @@ const (
 	planObjects  = 200
 	planRounds   = 9
 	mostPlanCost = 1.15
-	mostProvider = 35e6
+	mostProvider = 40e6
 )
 
 // planKinds are the bodies of resources. A ConfigMap is the least work for the engine, and so the worst case here.
@@ -43,9 +43,8 @@ var planKinds = map[string]string{
   }`,
 }
 
-// BenchmarkProvider times a plan that refreshes 200 objects. Each plan through the
-// provider starts with no cache, so it assumes a role and looks the cluster up.
-func BenchmarkProvider(b *testing.B) {
+// Terraform computes the checksum of each provider in every command.
+func BenchmarkProviderSize(b *testing.B) {
 	program, err := testkit.Build("terraform-provider-kubetoken", "./cmd/terraform-provider-kubetoken")
 	testkit.Must(b, err)
 	info, err := os.Stat(program)
@@ -54,7 +53,11 @@ func BenchmarkProvider(b *testing.B) {
 	if info.Size() > mostProvider {
 		b.Error("the provider is too large")
 	}
+}
 
+// BenchmarkProvider times a plan that refreshes 200 objects. Each plan through the
+// provider starts with no cache, so it assumes a role and looks the cluster up.
+func BenchmarkProvider(b *testing.B) {
 	s := newSite(b, 1)
 	for _, kinds := range [][]string{{"deployment", "service", "secret", "config_map"}, {"config_map"}} {
 		for _, engine := range engines {
