@@ -72,3 +72,19 @@ func switchOff(_ *testing.T, f *folder) {
 	c.require()
 	f.run("apply", "-var=create=false").OK()
 }
+
+// keepWhenMoved has a cluster_endpoint that a plan knows, and that changes, as a data source's does in another account.
+func keepWhenMoved(_ *testing.T, f *folder) {
+	f.write("main.tf", `variable "id" { default = "first" }`)
+	f.remember(inPlace, `cluster_endpoint = file("${var.id}.endpoint")`)
+	first := f.create(clusterName, "first").publish()
+	f.writeRelease("")
+	f.run("apply").OK()
+
+	second := f.create(clusterName, "second").publish()
+	f.Env["TF_VAR_id"] = "second"
+	f.keeps(func() { f.run("destroy").Exit(1, "the old cluster may still be running", "apply -target") })
+	first.front.Close()
+	f.run("apply").Exit(0, "1 added, 1 changed", "has been replaced by another cluster")
+	second.require("app")
+}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ func TestProviderBlocks(t *testing.T) {
 	s.eachEngine(t, "no-cluster", "eks", noCluster)
 	s.eachEngine(t, "secrets", "aks", secretsAndValidation)
 	s.eachEngine(t, "version-1", "eks", upgradeFromVersion1)
+	s.eachEngine(t, "discovery-cache", "eks", discoveryCacheAfterAFailure)
 }
 
 func misspeltAttributes(_ *testing.T, f *folder) {
@@ -91,6 +93,21 @@ func upgradeFromVersion1(t *testing.T, f *folder) {
 	f.Write(f.file("terraform.tfstate"), stored)
 	f.write("main.tf", readFile(t, "testdata", "golden", "provider-state-1.tf"))
 	f.run("plan", "-detailed-exitcode").Exit(0, "No changes")
+}
+
+// discoveryCacheAfterAFailure makes the folder that the kubectl provider would, in a run that never calls Close.
+func discoveryCacheAfterAFailure(t *testing.T, f *folder) {
+	f.write("main.tf", `ephemeral "kubetoken_connection" "prod" {}
+resource "terraform_data" "client" {
+  provisioner "local-exec" {
+    command     = "mkdir -p ~/.kube/cache/discovery/$FOLDER/v1 && false"
+    environment = { FOLDER = replace(trimprefix(ephemeral.kubetoken_connection.prod.host, "https://"), ":", "_") }
+  }
+}`)
+	f.run("apply").Exit(1, "local-exec")
+	if left, err := os.ReadDir(f.Path(".kube/cache/discovery")); err != nil || len(left) > 0 {
+		t.Errorf("the run left %v, %v", left, err)
+	}
 }
 
 // envBeatsTheShell has a profile in env, and another user's keys in the shell.

@@ -49,7 +49,7 @@ func TestProvider(t *testing.T) {
 		"keep/deferred": keepWithDeferredID, "keep/adoption": keepThroughAdoption, "keep/tainted": keepWhenTainted,
 		"keep/changes": keepThroughRefusedChanges, "keep/gateway": keepBehindAGateway,
 		"keep/variables": keepWithKubeVariables, "keep/blocks": keepWithUnsafeBlocks,
-		"keep/account": keepInAnotherAccount,
+		"keep/account": keepInAnotherAccount, "keep/moved": keepWhenMoved,
 	} {
 		s.eachEngine(t, name, "eks", test)
 	}

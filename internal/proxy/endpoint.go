@@ -68,8 +68,8 @@ func (p *Proxy) checkEndpoint(found kube.Target) error {
 }
 
 // endpointTarget returns Config.Endpoint as something to connect to, or nil.
-func (p *Proxy) endpointTarget() *kube.Target {
-	e, ok := parseEndpoint(p.config.Endpoint)
+func (p *Proxy) endpointTarget(endpoint string) *kube.Target {
+	e, ok := parseEndpoint(endpoint)
 	if !ok {
 		return nil
 	}

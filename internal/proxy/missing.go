@@ -62,7 +62,7 @@ func (p *Proxy) judgeMissing(notFound error) error {
 		return WithHint(notFound,
 			"if the cluster still exists, correct the settings that say where to look; "+deletedHint)
 	}
-	for _, known := range []*kube.Target{p.endpointTarget(), p.Address(), p.config.LastAddress} {
+	for _, known := range []*kube.Target{p.endpointTarget(p.config.Endpoint), p.Address(), p.config.LastAddress} {
 		if known == nil {
 			continue
 		}
@@ -73,6 +73,12 @@ func (p *Proxy) judgeMissing(notFound error) error {
 		}
 	}
 	return deleted(notFound)
+}
+
+// IsSilent reports whether no server is at endpoint, which is reached as Config.Via says. It sends no credential.
+func (p *Proxy) IsSilent(endpoint string) bool {
+	target := p.endpointTarget(endpoint)
+	return target != nil && p.requireSilent(*target, answerLimit, false) == nil
 }
 
 func deleted(cause error) error {

@@ -44,7 +44,7 @@ func (s *settings) notKnown() error {
 }
 
 // notIdentified is for a name that could lead to a cluster in another account or region.
-func (s *settings) notIdentified(placeAttributes []string) error {
+func (s *settings) notIdentified(placeOptions []string) error {
 	const line = ":\n\n  cluster_endpoint = <the endpoint attribute of the cluster's resource>"
 	advice := "add this line to the provider block" + line
 	switch {
@@ -58,14 +58,21 @@ func (s *settings) notIdentified(placeAttributes []string) error {
 		advice = "add this line to the kubetoken_cluster" + line
 	}
 	// The remembered options are in use, so new ones would not help this plan.
-	if len(placeAttributes) > 0 && !s.remembered {
+	if len(placeOptions) > 0 && !s.remembered {
 		advice += "\n\nOr say where the cluster is, in " + block.Attribute(s.Source) + " = { … }:\n"
-		for _, attribute := range placeAttributes {
-			advice += "\n  " + attribute + ` = "…"`
+		for _, option := range placeOptions {
+			advice += "\n  " + block.Attribute(option) + ` = "…"`
 		}
 	}
 	return credential.Errorf(credential.Usage, "%s: the name alone does not identify the cluster, so no request "+
 		"was sent: a cluster somewhere else may have the same name", s.label).WithHint("%s", advice)
+}
+
+func (s *settings) oldClusterAnswers() error {
+	return credential.Errorf(credential.Usage, "%s: cluster_endpoint has changed, but the old cluster may still be "+
+		"running, so its contents are kept in the state", s.label).
+		WithHint("if you did not expect the change, check the account, the region and the cluster's name. To move to " +
+			"the new cluster and leave the old cluster's contents as they are, run " + applyResource + " first")
 }
 
 func (s *settings) leftEmpty() error {
@@ -86,25 +93,17 @@ func (s *settings) explain(err error) error {
 	denied := credential.KindOf(err) == credential.Denied && (!inTunnel || tunnel.Scheme(s.Proxy) == tunnel.SSM)
 	// The sources that have Overrides are the clouds, whose own providers take credentials too.
 	if len(s.request.Definition.Overrides) > 0 && (proxy.IsMissing(err) || denied) {
-		err = withAdvice(err, "kubetoken cannot see the cloud provider's block: if that block sets assume_role, "+
+		err = proxy.WithHint(err, "kubetoken cannot see the cloud provider's block: if that block sets assume_role, "+
 			"profile or other credentials, repeat them in "+block.Attribute(s.Source)+" = { … } or in env")
 	}
 	if s.remembered {
-		err = withAdvice(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+
+		err = proxy.WithHint(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+
 			"date, run "+applyResource)
 	} else if s.viaResource && denied && !errors.Is(err, proxy.ErrWrongCluster) {
-		err = withAdvice(err, "if this configuration grants the access and the grant was deleted, "+applyResource+
+		err = proxy.WithHint(err, "if this configuration grants the access and the grant was deleted, "+applyResource+
 			" restores everything in that resource's depends_on")
 	}
 	return err
-}
-
-// withAdvice adds to err's hint.
-func withAdvice(err error, advice string) error {
-	if hint := credential.HintOf(err); hint != "" {
-		advice = hint + "; " + advice
-	}
-	return &credential.Error{Kind: credential.KindOf(err), Err: err, Hint: advice}
 }
 
 // summary and detail are a diagnostic's two parts.

@@ -237,7 +237,7 @@ func TestWhichClusterIsAsked(t *testing.T) {
 		{eks + `, cluster_proxy = unknown`, notKnown + " cluster_proxy"},
 		{`eks = { cluster = "new", role_arn = [unknown] }`, notKnown + " eks.role_arn"},
 		{`eks = anything`, notKnown + " eks"},
-		{`cluster = anything`, notKnown + " cluster"},
+		{`cluster = anything`, "remembers nothing yet"},
 
 		{resource(eks+`, cluster_endpoint = "b"`, "a"), "eks new at b"},
 		{resource(eks+`, cluster_endpoint = unknown`, "a"), "eks old at a"},

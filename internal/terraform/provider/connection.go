@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -83,6 +84,13 @@ func (c *connection) check(ctx context.Context, s *settings) error {
 			return err
 		}
 	}
+}
+
+// hasAddress reports whether endpoint is one of the found cluster's addresses, such as its public or its private one.
+func (c *connection) hasAddress(endpoint string) bool {
+	found := c.proxy.Address()
+	return found != nil && slices.ContainsFunc(append([]string{found.Server}, found.OtherAddresses...),
+		func(address string) bool { return proxy.SameEndpoint(endpoint, address) })
 }
 
 func (c *connection) fail(err error) {

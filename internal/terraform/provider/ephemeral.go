@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"slices"
 	"strconv"
 	"sync"
 
@@ -110,6 +109,8 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 	switch err := c.check(ctx, a.settings); {
 	case errors.Is(err, proxy.ErrWrongCluster):
 		return nil, errors.Join(err, c.close())
+	case a.leavesLiveCluster(c):
+		return nil, errors.Join(a.oldClusterAnswers(), c.close())
 	case errors.Is(err, proxy.ErrDeleted):
 		diags.AddWarning(summary(err), detail(err))
 	case err != nil:
@@ -121,6 +122,13 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 				`"cannot re-use a name that is still in use".`))
 	}
 	return c, nil
+}
+
+// leavesLiveCluster reports whether this plan would refresh the old cluster's contents against another cluster, and so
+// remove them from the state while they exist. A data source that reads the wrong account gives such a cluster_endpoint.
+func (a *alias) leavesLiveCluster(c *connection) bool {
+	return a.moving && a.Endpoint != "" && a.old.Endpoint != "" && !proxy.SameEndpoint(a.Endpoint, a.old.Endpoint) &&
+		!c.hasAddress(a.old.Endpoint) && !c.proxy.IsSilent(a.old.Endpoint)
 }
 
 func (a *alias) add(c *connection) (handle []byte) {
@@ -145,7 +153,7 @@ func (a *alias) close(handle string, diags *diag.Diagnostics) {
 		diags.AddError(summary(err), paragraphs(detail(err),
 			"A request to the cluster failed. Some providers take that to mean that an object is gone, "+
 				"so this run is stopped."))
-	case a.replaced != nil && !a.wrote && len(a.open) == 0 && !a.onlyChangedAddress(c):
+	case a.replaced && !a.wrote && len(a.open) == 0 && (a.old.ID != a.ID || !c.hasAddress(a.old.Endpoint)):
 		diags.AddError(summary(a.leftEmpty()), detail(a.leftEmpty()))
 	case a.pending && !a.remembered && c.proxy.Served():
 		diags.AddWarning("kubetoken: this plan may replace the cluster "+a.label,
@@ -153,15 +161,6 @@ func (a *alias) close(handle string, diags *diag.Diagnostics) {
 				"fill the new cluster. If a kubetoken_cluster has the source and cluster_endpoint, kubetoken can "+
 				"tell when that is needed.")
 	}
-}
-
-// onlyChangedAddress reports whether the old cluster_endpoint is another address of the same cluster, such as its
-// public address when the new one is private.
-func (a *alias) onlyChangedAddress(c *connection) bool {
-	found := c.proxy.Address()
-	return found != nil && a.replaced.ID == a.ID &&
-		slices.ContainsFunc(append([]string{found.Server}, found.OtherAddresses...),
-			func(address string) bool { return proxy.SameEndpoint(a.replaced.Endpoint, address) })
 }
 
 // closeAll removes what the connections left on disk. Terraform does not close them after a resource has failed.

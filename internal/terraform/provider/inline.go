@@ -9,6 +9,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubetoken/kubetoken/internal/kubeconfig"
+	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -83,12 +84,12 @@ func (in *inline) open() (credential.Source, error) {
 		return nil, err
 	}
 	if _, err := config.Cluster(""); errors.Is(err, kubeconfig.ErrProxy) {
-		return nil, withAdvice(err, "take it out, and set --cluster-proxy")
+		return nil, proxy.WithHint(err, "take it out, and set --cluster-proxy")
 	} else if err != nil {
 		return nil, err
 	}
 	if _, err := config.Credential(""); errors.Is(err, kubeconfig.ErrRefused) {
-		return nil, withAdvice(err, "or name the cluster by its source, or the kubeconfig by file = { path = ... }")
+		return nil, proxy.WithHint(err, "or name the cluster by its source, or the kubeconfig by file = { path = ... }")
 	} else if credential.KindOf(err) == credential.Malformed {
 		return nil, err
 	}

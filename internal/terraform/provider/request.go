@@ -90,22 +90,3 @@ func (o object) refuseOption(in inputs, err error) {
 	}
 	o.refuse(attribute, in.names().Error(err))
 }
-
-// missingPlace returns the attributes that would fix where the request looks for its cluster, and whether it is fixed.
-// Variables do not count, and neither does the current context of a kubeconfig that has several.
-func missingPlace(r request.Request) (attributes []string, fixed bool) {
-	place := r.Place()
-	if place.Account == "" || place.Area == "" && len(r.Definition.PlaceOptions) > 0 {
-		for _, name := range r.Definition.PlaceOptions {
-			if !r.Has(name) {
-				attributes = append(attributes, block.Attribute(name))
-			}
-		}
-		return attributes, false
-	}
-	if contexts := r.Bind().Complete["context"]; contexts != nil && (r.Has("kubeconfig") || r.Has("path")) &&
-		!r.Has("context") && !r.Has("context-server") && len(contexts()) > 1 {
-		return []string{"context"}, false
-	}
-	return nil, true
-}

@@ -119,6 +119,10 @@ func TestStoredStateStillOpens(t *testing.T) {
 	}{
 		{1, "eks", eks, eksJSON + `"cluster_id":"1"}`},
 		{
+			2, "eks", eks + `, cluster_endpoint = "prod.example"`,
+			eksJSON + `"cluster_endpoint":"prod.example","cluster_id":"1"}`,
+		},
+		{
 			1, "host", `host = "https://prod.example", token = "not-a-real-token"`,
 			`{"source":"kubeconfig","options":{"host":["https://prod.example"],"token":["not-a-real-token"]},` +
 				`"cluster_id":"1"}`,

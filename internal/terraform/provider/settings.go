@@ -22,8 +22,11 @@ type settings struct {
 	label   string
 	// viaResource is true if the block takes a kubetoken_cluster, and remembered if inputs are from its state.
 	viaResource, remembered bool
-	// replaced holds the old cluster's inputs, in the apply that has replaced that cluster.
-	replaced *inputs
+	// old is what the kubetoken_cluster remembers.
+	old inputs
+	// replaced is true in the apply that has replaced the old cluster.
+	// moving is true in a plan that knows the new cluster already, and so is made against it.
+	replaced, moving bool
 }
 
 func readSettings(o object, shell host.Environment) *settings {
@@ -31,6 +34,7 @@ func readSettings(o object, shell host.Environment) *settings {
 	if o.given(clusterAttribute) {
 		s.readResource(o)
 	}
+	s.viaResource = s.viaResource || slices.Contains(s.unknown, clusterAttribute)
 	// The environment can decide which cluster a name leads to.
 	if o.unknown(envAttribute) && s.named() {
 		s.viaResource, s.remembered, s.unknown = false, false, append(s.unknown, envAttribute)
@@ -55,14 +59,13 @@ func (s *settings) readResource(o object) {
 	planned.pending = planned.pending || own.pending
 	s.inputs, s.viaResource = planned, true
 
-	var old inputs
-	remembers := json.Unmarshal([]byte(resource.text(rememberedAttribute)), &old) == nil && old.Source != ""
-	if remembers && resource.text(replacedAttribute) == thisRun() {
-		s.replaced = &old
-	}
-	if remembers && planned.named() && (planned.pending || len(planned.unknown) > 0) {
-		s.inputs, s.remembered, s.pending = old, true, planned.pending
-		if planned.Endpoint != "" && (!planned.pending || old.Endpoint == "") {
+	remembers := json.Unmarshal([]byte(resource.text(rememberedAttribute)), &s.old) == nil && s.old.Source != ""
+	s.remembered = remembers && planned.named() && (planned.pending || len(planned.unknown) > 0)
+	s.replaced = resource.text(replacedAttribute) == thisRun()
+	s.moving = resource.unknown(replacedAttribute) && !s.remembered
+	if s.remembered {
+		s.inputs, s.pending = s.old, planned.pending
+		if planned.Endpoint != "" && (!planned.pending || s.old.Endpoint == "") {
 			s.Endpoint = planned.Endpoint
 		}
 	}
@@ -110,8 +113,8 @@ func (s *settings) unusable() error {
 	case s.Endpoint != "" || s.isInline():
 		return nil
 	}
-	if attributes, fixed := missingPlace(s.request); !fixed {
-		return s.notIdentified(attributes)
+	if options, determined := s.request.MissingPlace(); !determined {
+		return s.notIdentified(options)
 	}
 	return nil
 }
