@@ -33,6 +33,22 @@ func TestNewClusterIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestGrantMayArriveBetweenAnyTwoRequests(t *testing.T) {
+	for refusals := 1; refusals < 8; refusals++ {
+		inWorld(t, Config{WaitForCluster: true}, func(_ *testing.T, w *world) {
+			refuse, serve := reply(401, ""), apiServer(reply(200, "{}"))
+			w.serve(func(answer http.ResponseWriter, req *http.Request) {
+				if w.now().sent <= refusals {
+					refuse(answer, req)
+				} else {
+					serve(answer, req)
+				}
+			})
+			w.expect(http.MethodGet, secrets, 200, "")
+		})
+	}
+}
+
 func TestRefusingClusterCostsOneTimeout(t *testing.T) {
 	for name, c := range notYet {
 		t.Run(name, func(t *testing.T) {

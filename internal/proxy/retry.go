@@ -100,7 +100,9 @@ func (x *exchange) attempt() (resp *http.Response, again bool, err error) {
 	}
 	status := resp.StatusCode
 	if forbidden := status == http.StatusForbidden; !x.path.isForService() {
-		again = forbidden && x.waitsForAccess() || (forbidden || read && status >= http.StatusInternalServerError) &&
+		// A 401 gets here if the grant arrived just before isRejection asked.
+		refused := forbidden || status == http.StatusUnauthorized && x.path.needsGrant()
+		again = refused && x.waitsForAccess() || (forbidden || read && status >= http.StatusInternalServerError) &&
 			x.start.goesOn(ctx, x.via, status, sent, x.config.Timeout)
 	}
 	if x.accept != nil {
