@@ -128,7 +128,7 @@ func (t *traffic) add(d distantStack, command string) {
 		fmt.Println("trace", command)
 	}
 	bytes, connections := d.link.bytes.Load(), d.link.connections.Load()
-	t.costs.add(d.folder, command)
+	d.measure(command, &t.costs)
 	t.bytes = append(t.bytes, float64(d.link.bytes.Load()-bytes))
 	t.connections = append(t.connections, float64(d.link.connections.Load()-connections))
 }

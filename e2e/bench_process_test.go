@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -51,25 +52,21 @@ func helperProgram(b *testing.B, name string) string {
 }
 
 // compare times whole processes in turn, so that all meet the same noise, after
-// one run each to warm caches.
-func compare(b *testing.B, contenders ...contender) {
+// one run each to warm caches. It returns the ratio of the second's time to the first's.
+func compare(b *testing.B, contenders ...contender) float64 {
 	contenders = append(contenders, run("empty Go program", contenders[0].sandbox, helperProgram(b, "empty")))
-	times := make([][]time.Duration, len(contenders))
+	measured := make([]costs, len(contenders))
 	for round := range cmp.Or(*roundsFlag, benchRounds) + 1 {
 		for i, c := range contenders {
 			// A client sends its request, and each run is a new client: a repeat would read as a rejection.
 			s := c.sandbox.With(source.ExecInfoVariable, execInfo, "CLIENT", strconv.Itoa(round))
-			cmd := s.Command(c.command[0], c.command[1:]...)
-			began := time.Now()
-			result := s.Finish(cmd)
-			if elapsed := time.Since(began); round > 0 {
-				times[i] = append(times[i], elapsed)
+			if measured[i].add(s, s.Command(c.command[0], c.command[1:]...)); round == 0 {
+				measured[i] = costs{}
 			}
-			result.OK()
 		}
 	}
 	fmt.Printf("\n%s\n", b.Name())
-	peak := helperProgram(b, "peak")
+	peak, first := helperProgram(b, "peak"), median(measured[0].seconds)
 	for i, c := range contenders {
 		path := c.sandbox.Command(c.command[0]).Path
 		info, err := os.Stat(path)
@@ -77,10 +74,26 @@ func compare(b *testing.B, contenders ...contender) {
 		kibibytes, err := strconv.ParseFloat(c.sandbox.Run(peak, append([]string{path}, c.command[1:]...)...).
 			OK().Stdout, 64)
 		testkit.Must(b, err)
-		fmt.Printf("  %-32s %7.2f ms %7.2fx %6.1f MB resident %6.1f MB file\n", c.name, median(times[i]).Seconds()*1e3,
-			float64(median(times[i]))/float64(median(times[0])), kibibytes*1024/1e6, float64(info.Size())/1e6)
+		seconds := median(measured[i].seconds)
+		fmt.Printf("  %-32s %7.2f ms %7.2fx %7.2f CPU ms %6.1f MB resident %6.1f MB file\n", c.name, seconds*1e3,
+			seconds/first, median(measured[i].cpuSeconds)*1e3, kibibytes*1024/1e6, float64(info.Size())/1e6)
 	}
-	b.ReportMetric(float64(median(times[0])), "ns/op")
+	b.ReportMetric(first*1e9, "ns/op")
+	return median(measured[1].seconds) / first
+}
+
+// costs has the wall time and the CPU time of each run of a command. The CPU time includes the command's children.
+type costs struct{ seconds, cpuSeconds []float64 }
+
+func (c *costs) add(s *testkit.Sandbox, cmd *exec.Cmd) {
+	began := time.Now()
+	s.Finish(cmd).OK()
+	c.seconds = append(c.seconds, time.Since(began).Seconds())
+	c.cpuSeconds = append(c.cpuSeconds, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
+}
+
+func (c costs) String() string {
+	return fmt.Sprintf("%6.2f s %6.2f CPU s", median(c.seconds), median(c.cpuSeconds))
 }
 
 // distantScene has issuers that take as long as a nearby cloud's.
@@ -98,12 +111,15 @@ func delayed(w http.ResponseWriter, r *http.Request, next http.Handler) {
 
 func BenchmarkEKSStaticKeys(b *testing.B) {
 	s := distantScene(b, "eks")
-	compare(b,
+	ratio := compare(b,
 		run("kubetoken", s.Sandbox, "kubetoken", "eks", "--cluster", clusterName, "--region", aws.Region),
 		run("aws-iam-authenticator", s.Sandbox, testkit.Authenticator(b), "token", "-i", clusterName,
 			"--region", aws.Region),
 		run("aws eks get-token", s.Sandbox, "aws", "eks", "get-token", "--cluster-name", clusterName,
 			"--region", aws.Region))
+	if ratio < 2 {
+		b.Error("kubetoken is not twice as fast as aws-iam-authenticator")
+	}
 }
 
 func BenchmarkEKSRoleWarm(b *testing.B) {

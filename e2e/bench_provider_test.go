@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
@@ -93,7 +92,7 @@ func timePlans(f *folder, kinds []string) (pasted, provided costs) {
 	for range cmp.Or(*roundsFlag, planRounds) {
 		for side, measured := range []*costs{&pasted, &provided} {
 			wirings[side]()
-			measured.add(f, "plan")
+			f.measure("plan", measured)
 		}
 	}
 	return pasted, provided
@@ -132,21 +131,11 @@ ephemeral "kubetoken_connection" "prod" {}`, aws.Region, aws.RoleARN("admin"), s
 	}
 }
 
-// costs has the wall time and the CPU time of each run of a command. The CPU time includes the providers'.
-type costs struct{ seconds, cpuSeconds []float64 }
-
-func (c *costs) add(f *folder, command string) {
+// measure runs plan, apply or destroy. A plan must find no changes.
+func (f *folder) measure(command string, into *costs) {
 	option := "-auto-approve"
 	if command == "plan" {
 		option = "-detailed-exitcode"
 	}
-	cmd := f.TerraformCommand(f.engine, f.namespace, command, option)
-	began := time.Now()
-	f.Finish(cmd).OK()
-	c.seconds = append(c.seconds, time.Since(began).Seconds())
-	c.cpuSeconds = append(c.cpuSeconds, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds())
-}
-
-func (c costs) String() string {
-	return fmt.Sprintf("%6.2f s %6.2f CPU s", median(c.seconds), median(c.cpuSeconds))
+	into.add(f.Sandbox, f.TerraformCommand(f.engine, f.namespace, command, option))
 }
