@@ -14,7 +14,6 @@ import (
 var traceFlag = flag.Bool("trace-requests", false, "print each request that reaches the cluster in BenchmarkNetwork")
 
 const (
-	networkRounds    = 3
 	clusterRoundTrip = 60 * time.Millisecond
 	// sessionManagerRate is about what one Session Manager session carries, in bytes a second.
 	sessionManagerRate = 750_000
@@ -46,10 +45,14 @@ func BenchmarkNetwork(b *testing.B) {
 	for _, engine := range engines {
 		b.Run(engine, func(b *testing.B) {
 			d := newDistantStack(b, engine)
-			b.Run("60ms", func(b *testing.B) {
-				d.compare(b, 0, step{"apply", 1, 0.25}, step{"plan", 1.05, 0}, step{"destroy", 1.05, 0})
+			b.Run("unlimited", func(b *testing.B) {
+				d.compare(b, 3, step{"apply", 1, 0.25}, step{"plan", 1.05, 0}, step{"destroy", 1.05, 0})
 			})
-			b.Run("60ms-0.75MBps", func(b *testing.B) { d.compare(b, sessionManagerRate, step{"apply", 0.5, 0.25}) })
+			// One round is enough here, because the link decides most of the time.
+			b.Run("0.75MBps", func(b *testing.B) {
+				d.link.rate.Store(sessionManagerRate)
+				d.compare(b, 1, step{"apply", 0.5, 0.25})
+			})
 		})
 	}
 }
@@ -86,10 +89,9 @@ func newDistantStack(b *testing.B, engine string) distantStack {
 }
 
 // compare runs the steps with each side in turn, and prints the medians.
-func (d distantStack) compare(b *testing.B, rate int64, steps ...step) {
+func (d distantStack) compare(b *testing.B, rounds int, steps ...step) {
 	measured := make([][2]traffic, len(steps))
-	d.link.rate.Store(rate)
-	for range cmp.Or(*roundsFlag, networkRounds) {
+	for range cmp.Or(*roundsFlag, rounds) {
 		for side, wire := range d.wirings(d.link.url, d.cluster.CA, true) {
 			for i, s := range steps {
 				wire()
