@@ -47,7 +47,7 @@ func setUpAKS(s *stack) {
 		assignment = cluster + "/providers/Microsoft.Authorization/roleAssignments/{assignment}"
 	)
 	arm := testkit.NewServer(s.t, s.cloud.serve(api.refuse, map[string]route{
-		"GET /metadata/endpoints":                        func(c call) (int, object) { return describeAzure(c, tenant) },
+		"GET /metadata/endpoints":                        describeAzure(tenant),
 		"GET /operations/succeeded":                      answerWith(object{"status": "Succeeded"}),
 		"PUT " + cluster:                                 api.putCluster,
 		"GET " + cluster:                                 api.getCluster,
@@ -107,14 +107,16 @@ func (a aks) refuse(c call) (int, object) {
 }
 
 // describeAzure names Resource Manager as Microsoft Graph too. azurerm only reads the claims of a token for Graph.
-func describeAzure(c call, tenant *azure.Cloud) (int, object) {
-	return http.StatusOK, object{
-		"name": "Loopback", "resourceManager": "https://" + c.Host, "microsoftGraphResourceId": "https://" + c.Host,
-		"authentication": object{
-			"loginEndpoint": tenant.Entra.URL, "audiences": []string{armAudience}, "tenant": "common",
-			"identityProvider": "AAD",
-		},
-		"suffixes": object{"keyVaultDns": "vault.invalid", "storage": "storage.invalid"},
+func describeAzure(tenant *azure.Cloud) route {
+	return func(c call) (int, object) {
+		return http.StatusOK, object{
+			"name": "Loopback", "resourceManager": "https://" + c.Host, "microsoftGraphResourceId": "https://" + c.Host,
+			"authentication": object{
+				"loginEndpoint": tenant.Entra.URL, "audiences": []string{armAudience}, "tenant": "common",
+				"identityProvider": "AAD",
+			},
+			"suffixes": object{"keyVaultDns": "vault.invalid", "storage": "storage.invalid"},
+		}
 	}
 }
 

@@ -36,7 +36,7 @@ const (
 
 // refusalsAfterGrant is how many requests a new cluster refuses although access is granted, as clouds do while a
 // grant propagates. It is a count and not a time, so that the machine's speed does not matter.
-const refusalsAfterGrant = 0
+const refusalsAfterGrant = 3
 
 // cloud is what the three management APIs have in common. It holds one cluster at a time.
 type cloud struct {
