@@ -3,7 +3,6 @@
 package cloudproviders
 
 import (
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"net/http"
@@ -135,13 +134,12 @@ func (a aks) putCluster(c call) (int, object) {
 		return accepted(c, k.resource)
 	}
 	k, properties := a.create(name, c.input), nested(c.input, "properties")
-	// AKS adds a random suffix, so a replaced cluster has another address.
-	prefix := text(properties, "dnsPrefix") + "-" + strings.ToLower(rand.Text()[:8])
 	maps.Copy(k.resource, object{"id": azure.ResourceID(name), "name": name})
 	maps.Copy(properties, object{
 		"provisioningState": "Succeeded", "powerState": object{"code": "Running"}, "kubernetesVersion": "1.34",
 		"currentKubernetesVersion": "1.34.3", "nodeResourceGroup": "MC_" + name,
-		"fqdn": prefix + ".hcp.azmk8s.invalid", "azurePortalFQDN": prefix + ".portal.hcp.azmk8s.invalid",
+		// kubetoken dials this address to see whether a cluster was really deleted, so it must be on loopback.
+		"fqdn": strings.TrimPrefix(k.front.URL, "https://"),
 	})
 	return accepted(c, k.resource)
 }
