@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// keepWithKubeVariables has variables that the helm provider merges with its block.
+// keepWithKubeVariables has settings that the helm provider merges with the connection.
 func keepWithKubeVariables(_ *testing.T, f *folder) {
 	c := f.create(clusterName, "only").publish()
 	f.connectWith(inPlace)
@@ -25,6 +25,18 @@ func keepWithKubeVariables(_ *testing.T, f *folder) {
 		f.keeps(func() { f.run("destroy").Exit(1, "kubetoken: "+variable+" ", "unset "+variable) })
 		f.Env[variable] = before
 	}
+	f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+`
+}
+ephemeral "kubetoken_connection" "prod" {}
+provider "helm" {
+  kubernetes = {
+    host                   = ephemeral.kubetoken_connection.prod.host
+    cluster_ca_certificate = ephemeral.kubetoken_connection.prod.cluster_ca_certificate
+    token                  = ephemeral.kubetoken_connection.prod.token
+    insecure               = true
+  }
+}`)
+	f.keeps(func() { f.run("destroy").Exit(1, "providers.tf:10: insecure keeps the helm provider") })
 	c.require("app")
 }
 

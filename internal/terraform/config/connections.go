@@ -13,16 +13,6 @@ type UnsafeConnection struct {
 	Problem, Fix string
 }
 
-// FindUnsafeConnections reads the root module in dir. getenv gives TF_DATA_DIR and the TF_VAR_* variables.
-// Files and modules that cannot be parsed are skipped.
-func FindUnsafeConnections(dir string, getenv func(string) string) ([]UnsafeConnection, error) {
-	cfg, err := new(Reader).Load(dir, getenv)
-	if err != nil {
-		return nil, err
-	}
-	return cfg.UnsafeConnections(), nil
-}
-
 // UnsafeConnections checks each kubetoken_connection that a provider block uses.
 func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 	checked, throughOutput := map[Term]bool{}, map[Term]bool{}

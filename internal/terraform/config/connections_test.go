@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestFindUnsafeConnections(t *testing.T) {
+func TestUnsafeConnections(t *testing.T) {
 	const (
 		cluster = "resource \"terraform_data\" \"cluster\" {}\n"
 		helm3   = "provider \"helm\" { kubernetes = ephemeral.kubetoken_connection.this }\n"
@@ -48,10 +48,13 @@ func TestFindUnsafeConnections(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			found, err := FindUnsafeConnections(dir, func(string) string { return "" })
-			if err != nil || len(found) != min(1, len(c.fix)) ||
+			cfg, err := new(Reader).Load(dir, func(string) string { return "" })
+			if err != nil {
+				t.Fatal(err)
+			}
+			if found := cfg.UnsafeConnections(); len(found) != min(1, len(c.fix)) ||
 				(c.fix != "" && !strings.Contains(found[0].Fix, c.fix)) {
-				t.Fatalf("got %+v, %v; want a fix that says %q", found, err, c.fix)
+				t.Fatalf("got %+v; want a fix that says %q", found, c.fix)
 			}
 		})
 	}

@@ -125,7 +125,7 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 }
 
 // leavesLiveCluster reports whether this plan would refresh the old cluster's contents against another cluster, and so
-// remove them from the state while they exist. A data source that reads the wrong account gives such a cluster_endpoint.
+// remove them from the state while they exist. That happens if a data source reads the wrong account.
 func (a *alias) leavesLiveCluster(c *connection) bool {
 	return a.moving && a.Endpoint != "" && a.old.Endpoint != "" && !proxy.SameEndpoint(a.Endpoint, a.old.Endpoint) &&
 		!c.hasAddress(a.old.Endpoint) && !c.proxy.IsSilent(a.old.Endpoint)

@@ -129,7 +129,8 @@ func TestStoredStateStillOpens(t *testing.T) {
 		},
 		{
 			1, "kubeconfig", "kubeconfig = " + quote(goldenKubeconfig),
-			`{"source":"kubeconfig","options":{"kubeconfig":[` + testkit.JSON(goldenKubeconfig) + `]},"cluster_id":"1"}`,
+			`{"source":"kubeconfig","options":{"kubeconfig":[` + testkit.JSON(goldenKubeconfig) + `]},` +
+				`"cluster_id":"1"}`,
 		},
 	} {
 		stored, err := os.ReadFile(fmt.Sprintf("testdata/state-v%d/%s.json", c.version, c.name))
@@ -141,7 +142,8 @@ func TestStoredStateStillOpens(t *testing.T) {
 			t.Fatalf("%s: %v, %s", c.name, err, said(upgraded.Diagnostics))
 		}
 		state := r.open(upgraded.UpgradedState)
-		for name, planned := range r.open(r.plan(upgraded.UpgradedState, c.config+`, cluster_id = "1"`).PlannedState).values {
+		unchanged := r.plan(upgraded.UpgradedState, c.config+`, cluster_id = "1"`)
+		for name, planned := range r.open(unchanged.PlannedState).values {
 			if !planned.RawEquals(state.values[name]) {
 				t.Errorf("%s: the plan changes %s from %#v to %#v", c.name, name, state.values[name], planned)
 			}
