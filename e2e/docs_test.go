@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,9 +21,10 @@ func readFile(t *testing.T, path ...string) string {
 func TestDocsLinksLeadSomewhere(t *testing.T) {
 	pages, err := filepath.Glob(filepath.Join(testkit.Root(), "docs", "*.md"))
 	testkit.Must(t, err)
+	top, err := filepath.Glob(filepath.Join(testkit.Root(), "*.md"))
+	testkit.Must(t, err)
 	link, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`[^\w \n#-]`)
-	for _, page := range append(pages, filepath.Join(testkit.Root(), "README.md"),
-		filepath.Join(testkit.Root(), "CONTRIBUTING.md")) {
+	for _, page := range append(pages, top...) {
 		for _, match := range link.FindAllStringSubmatch(readFile(t, page), -1) {
 			target := page
 			if match[1] != "" {
@@ -34,6 +36,30 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 					""), " ", "-"), "#-"+match[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(page), match[0])
 			}
+		}
+	}
+}
+
+// People search that page for the text of their error, so its headings must be what kubetoken prints.
+func TestDocsQuoteErrorsThatKubetokenHas(t *testing.T) {
+	var code strings.Builder
+	testkit.Must(
+		t,
+		filepath.WalkDir(filepath.Join(testkit.Root(), "internal"), func(path string, _ fs.DirEntry, err error) error {
+			if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") {
+				code.WriteString(readFile(t, path))
+			}
+			return err
+		}),
+	)
+	_, own, _ := strings.Cut(readFile(t, testkit.Root(), "docs", "troubleshooting.md"), "## Errors from kubetoken")
+	headings := regexp.MustCompile("### `(.*)`").FindAllStringSubmatch(own, -1)
+	if len(headings) == 0 {
+		t.Fatal("the page has no error of kubetoken's own")
+	}
+	for _, heading := range headings {
+		if !strings.Contains(code.String(), heading[1]) {
+			t.Errorf("no message has the text %q", heading[1])
 		}
 	}
 }

@@ -50,6 +50,7 @@ func TestReadmeExamplesRun(t *testing.T) {
 	for _, block := range codeBlocks(t, "README.md", "hcl", 2) {
 		s.Write("tf/main.tf", block+`
 			variable "region" { default = "`+aws.Region+`" }
+			variable "role_arn" { default = "`+aws.RoleARN("deploy")+`" }
 			module "eks" { source = "./eks" }
 			data "kubernetes_all_namespaces" "all" {}
 			output "names" { value = data.kubernetes_all_namespaces.all.namespaces }`)

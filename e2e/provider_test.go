@@ -368,7 +368,8 @@ func generatedBlocks(_ *testing.T, f *folder) {
 
 // guideBlocks runs the provider's blocks of docs/terraform.md as they stand, beside modules with the outputs they use.
 func guideBlocks(t *testing.T, f *folder) {
-	blocks := codeBlocks(t, "docs/terraform.md", "hcl", 3)
+	blocks := codeBlocks(t, "docs/terraform.md", "hcl", 4)
+	cluster, providers, contents, byKubeconfig := blocks[0], blocks[1], blocks[2], blocks[3]
 	const outputs = `
 variable "cluster" {}
 output "cluster_name" { value = "prod" }
@@ -376,7 +377,8 @@ output "cluster_endpoint" { value = var.cluster.endpoint }
 output "id" { value = var.cluster.id }
 output "kubeconfig" { value = var.cluster.kubeconfig }`
 	f.write("outputs/main.tf", outputs)
-	main := `variable "contents" {}` + "\n" + `variable "region" { default = "` + aws.Region + `" }`
+	main := `variable "contents" {}` + "\n" + `variable "region" { default = "` + aws.Region + `" }
+variable "role_arn" { default = "` + aws.RoleARN("deploy") + `" }`
 	for _, name := range []string{"eks", "cluster"} {
 		main += `
 module "` + name + `" {
@@ -385,15 +387,22 @@ module "` + name + `" {
 }`
 	}
 	f.write("versions.tf", main)
-	f.write("providers.tf", blocks[0]+blocks[1])
+	f.write("providers.tf", cluster+providers+contents)
 	f.writeCluster("")
 	f.writeRelease("")
 	f.writeConfigMap("")
 	f.run("get").OK()
-	f.run("apply").OK()
+	shown := strings.Split(strings.TrimSpace(codeBlocks(t, "docs/terraform.md", "text", 1)[0]), "\n…\n")
+	if f.engine != "terraform" {
+		// OpenTofu has other words for opening a connection.
+		shown = slices.Delete(shown, 1, 2)
+	}
+	f.run("apply").Exit(0, shown...)
 	f.latest().require("app", "settings")
 
-	f.write("providers.tf", blocks[0]+blocks[2])
+	f.write("providers.tf", providers+byKubeconfig+`resource "kubernetes_namespace_v1" "shop" {
+  metadata { name = "shop" }
+}`)
 	f.run("apply").Exit(0, "0 added, 1 changed, 0 destroyed")
 	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 2 to change, 0 to destroy")
 }
