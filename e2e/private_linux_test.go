@@ -79,7 +79,7 @@ func TestPrivateFiftyCallersMakeOneLogin(t *testing.T) {
 		if bastion.Logins() != 1 {
 			t.Errorf("%d logins", bastion.Logins())
 		}
-		// Another timeout makes another registration, as a pause of some minutes does. A command has no session to keep.
+		// Another timeout makes another registration, as a pause of some minutes does. A command keeps no session.
 		s.with("SHLVL", "2").connect("--timeout", "45s").get("/api").arrived()
 		if bastion.Logins() != 1 && !strings.HasSuffix(t.Name(), "command") {
 			t.Errorf("%d logins after a second registration", bastion.Logins())

@@ -110,8 +110,8 @@ func (p *privateSite) newStack(t *testing.T, program, kind string) *privateStack
 		k.ssm = k.startSSM(k.cloud.(*aws.Cloud), p.network)
 		k.ssm.SetNodes()
 	} else {
-		blocks = codeBlocks(t, "docs/private-clusters.md", "hcl", 2)[1] + `variable "region" {}` + "\n" +
-			example[strings.Index(example, `provider "kubernetes"`):]
+		_, clients, _ := strings.Cut(example, "provider = kubetoken.prod\n}")
+		blocks = codeBlocks(t, "docs/private-clusters.md", "hcl", 2)[1] + `variable "region" {}` + clients
 		k.Env["TF_VAR_ssh_key"] = k.key.Private
 		k.spare = []*testkit.SSHD{testkit.StartSSHD(t, p.network), testkit.StartSSHD(t, p.network)}
 	}
@@ -233,7 +233,7 @@ func testPrivateLifecycle(t *testing.T, k *privateStack) {
 	// The cloud's NotFound and the user's consent are not enough while the tunnel is down.
 	k.current().SetDown(true)
 	k.cloud.SetState(clusterName, testkit.Absent)
-	impatient := *k.scene.with("KUBETOKEN_IF_MISSING", "empty", "KUBETOKEN_TIMEOUT", "3s")
+	impatient := k.with("KUBETOKEN_IF_MISSING", "empty", "KUBETOKEN_TIMEOUT", "3s")
 	failed := impatient.Terraform(k.program, "tf", "refresh")
 	if state := k.Read("tf/terraform.tfstate"); failed.Code != 1 || !strings.Contains(state, `"helm_release"`) ||
 		!strings.Contains(state, `"kubernetes_config_map_v1"`) {

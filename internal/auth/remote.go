@@ -17,7 +17,6 @@ import (
 	"github.com/kubetoken/kubetoken/internal/failure"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
-	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/internal/worker"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -94,7 +93,7 @@ func (r remote) open(ctx context.Context, q question) (*worker.Stream, error) {
 		Key: string(key[:]), Program: r.Program, Dir: r.Dir, Env: r.request.Env(), Stderr: r.Stderr, Idle: workerIdle,
 	}
 	if q.Kind == askConnection {
-		command.Key, command.Idle = cmp.Or(r.tunnelKey(q), command.Key), tunnel.IdleLimit
+		command.Key, command.Idle = cmp.Or(r.tunnelKey(q), command.Key), tunnelIdle
 	}
 	stream, err := r.Pool.Open(ctx, command)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -37,6 +38,9 @@ type connectionFailure struct {
 	Failure     *failure.JSON
 	Unreachable bool
 }
+
+// tunnelIdle is how long a tunnel without connections stays open.
+const tunnelIdle = 15 * time.Minute
 
 // tunnelWorkers serves requests that have no pool of their own.
 var tunnelWorkers worker.Pool

@@ -17,10 +17,8 @@ import (
 )
 
 const (
-	// By default sshd starts to drop connections when 10 are logging in.
-	mostStartingAtOnce = 4
-	stderrKept         = 16 << 10
-	stderrLinesShown   = 3
+	stderrKept       = 16 << 10
+	stderrLinesShown = 3
 )
 
 // commandRoute is a program and its arguments. One process carries one connection, on its stdin and stdout.
@@ -44,7 +42,7 @@ func (r commandRoute) connect(_ context.Context, address string, _ func(error)) 
 	name, port, _ := net.SplitHostPort(address)
 	// ssh reads an IPv6 address before a port only in brackets.
 	placeholders := strings.NewReplacer("%%", "%", "%h:%p", address, "%h", name, "%p", port)
-	s := &commandSession{args: []string{program}, starting: make(chan struct{}, mostStartingAtOnce)}
+	s := &commandSession{args: []string{program}}
 	for _, word := range r[1:] {
 		s.args = append(s.args, placeholders.Replace(word))
 	}
@@ -55,21 +53,14 @@ func (r commandRoute) connect(_ context.Context, address string, _ func(error)) 
 // commandSession is the processes that lead to one address.
 type commandSession struct {
 	args []string
-	// starting holds a slot for each process that has not yet passed on an answer.
-	starting chan struct{}
-	life     context.Context
-	stop     context.CancelFunc
+	life context.Context
+	stop context.CancelFunc
 	// running is held for reading by each process. Unlike a WaitGroup, it allows open and close to overlap.
 	running sync.RWMutex
 }
 
-func (s *commandSession) open(ctx context.Context, address string) (io.ReadWriteCloser, error) {
-	select {
-	case s.starting <- struct{}{}:
-	case <-ctx.Done():
-		return nil, cannotConnect(address, "earlier runs of the command have not connected in time")
-	}
-	p := &process{ended: make(chan struct{}), started: sync.OnceFunc(func() { <-s.starting })}
+func (s *commandSession) open(context.Context, string) (io.ReadWriteCloser, error) {
+	p := &process{ended: make(chan struct{})}
 	stdin, input, inputErr := os.Pipe()
 	output, stdout, outputErr := os.Pipe()
 	life, stop := context.WithCancel(s.life)
@@ -98,7 +89,7 @@ func (s *commandSession) close() {
 type process struct {
 	input, output *os.File
 	stderr        lastLines
-	started, stop func()
+	stop          func()
 	answered      bool
 	// err is set once ended is closed.
 	err   error
@@ -109,7 +100,6 @@ func (p *process) Write(data []byte) (int, error) { return p.input.Write(data) }
 
 func (p *process) Read(data []byte) (int, error) {
 	n, err := p.output.Read(data)
-	p.started()
 	p.answered = p.answered || n > 0
 	if !errors.Is(err, io.EOF) {
 		return n, err
@@ -129,7 +119,6 @@ func (p *process) Read(data []byte) (int, error) {
 }
 
 func (p *process) Close() error {
-	p.started()
 	p.stop()
 	return errors.Join(p.input.Close(), p.output.Close())
 }

@@ -20,7 +20,6 @@ func TestCommandWithRealSSH(t *testing.T) {
 	route := "command:" + testkit.Tool(t, "ssh") + " -F " + s.ClientConfig(home) + " -W %h:%p bastion"
 	home.Enter()
 	via := open(t, route, tunnel.Options{})
-	fiftyAtOnce(t, via, s.private)
 	testkit.Must(t, echo(connect(t, via, s.private), 1<<20))
 	s.Authorize()
 	requireFailure(t, exchange(via, s.private), credential.Unavailable, "exit status 255", "Permission denied")

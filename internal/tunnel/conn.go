@@ -123,11 +123,11 @@ func (c *conn) cause(err error) error {
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrClosedPipe) {
 		return err
 	}
-	// Identity, not errors.Is: a session's failure may wrap net.ErrClosed.
-	switch cause := context.Cause(c.ctx); cause { //nolint:errorlint
-	case io.EOF:
+	// A session's failure may wrap net.ErrClosed, so only these very values mean a normal end.
+	switch cause := context.Cause(c.ctx); {
+	case cause == io.EOF: //nolint:errorlint
 		return err
-	case nil, net.ErrClosed:
+	case cause == nil || cause == net.ErrClosed: //nolint:errorlint
 		return net.ErrClosed
 	default:
 		return c.explain(cause)

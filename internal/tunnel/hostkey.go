@@ -80,7 +80,10 @@ func newHostKeyCheck(bastion, pinned string) (*hostKeyCheck, error) {
 }
 
 func (h *hostKeyCheck) check(bastion string, remote net.Addr, key ssh.PublicKey) error {
-	shown := ssh.FingerprintSHA256(plainKey(key))
+	shown := ssh.FingerprintSHA256(key)
+	if certificate, ok := key.(*ssh.Certificate); ok {
+		shown = ssh.FingerprintSHA256(certificate.Key)
+	}
 	switch h.pinned {
 	case anyHostKey, shown:
 	case "":

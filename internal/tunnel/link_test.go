@@ -41,22 +41,19 @@ func (*fakeRoute) open(_ context.Context, address string) (io.ReadWriteCloser, e
 	return near, nil
 }
 
-func TestUnusedSessionIsClosedAndReopened(t *testing.T) {
+func TestNewAddressReplacesTheSessionOnceItIsUnused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		route := &fakeRoute{}
 		tunnel := New(route, Options{})
 		defer tunnel.Close()
-		conn, _ := tunnel.Dial(t.Context(), "tcp", "answers:1")
-		time.Sleep(3 * IdleLimit)
-		_ = conn.Close()
-		if time.Sleep(IdleLimit - time.Minute); route.closed.Load() != 0 {
-			t.Fatal("the session was closed too early")
+		old, _ := tunnel.Dial(t.Context(), "tcp", "answers:1")
+		_, _ = tunnel.Dial(t.Context(), "tcp", "other:1")
+		if synctest.Wait(); route.logins.Load() != 2 || route.closed.Load() != 0 {
+			t.Fatalf("%d logins, %d closed", route.logins.Load(), route.closed.Load())
 		}
-		if time.Sleep(2 * time.Minute); route.closed.Load() != 1 {
-			t.Fatal("the unused session is still open")
-		}
-		if _, err := tunnel.Dial(t.Context(), "tcp", "answers:1"); err != nil || route.logins.Load() != 2 {
-			t.Errorf("%d logins, %v", route.logins.Load(), err)
+		_ = old.Close()
+		if synctest.Wait(); route.closed.Load() != 1 {
+			t.Error("the old address's session is still open")
 		}
 	})
 }
@@ -124,32 +121,30 @@ func TestLoginIsApartFromItsFirstCaller(t *testing.T) {
 	})
 }
 
-func TestOutboxResendsWhatIsLostAndNoMore(t *testing.T) {
+func TestOutboxResendsInTurnAndGivesUpOnlyOvertakenFrames(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		o := newOutbox()
-		sent := func() (sequences []int64) {
-			for data, _ := o.next(); data != nil; data, _ = o.next() {
-				f, _ := decodeFrame(data)
-				sequences = append(sequences, f.sequence)
-			}
-			return sequences
-		}
+		var o outbox
 		expect := func(when string, want ...int64) {
 			t.Helper()
-			if got := sent(); !slices.Equal(got, want) {
-				t.Errorf("%s: sent %v, want %v", when, got, want)
+			var got []int64
+			for data := o.overdue(); data != nil; data = o.overdue() {
+				f, _ := decodeFrame(data)
+				got = append(got, f.sequence)
 			}
-			time.Sleep(longestResend + 1)
+			if !slices.Equal(got, want) {
+				t.Errorf("%s: resent %v, want %v", when, got, want)
+			}
+			time.Sleep(resendAfter)
 		}
-		_, _ = o.write(t.Context(), make([]byte, 5*largestPayload))
-		expect("at first", 0, 1, 2, 3, 4)
-		expect("on a slow link", 0)
-		o.acknowledge(2)
-		expect("after a gap", 0, 1, 3)
-		o.resendAll()
-		expect("on a new socket", 0, 1, 3, 4)
+		for range 4 {
+			o.add(payloadData, nil)
+		}
+		expect("at once")
+		o.acknowledge(1)
+		expect("after a gap", 0, 2, 3)
 		time.Sleep(resendLimit)
-		o.acknowledge(3)
-		expect("when the gap's acknowledgements never come", 4)
+		expect("while nothing is acknowledged", 0, 2, 3)
+		o.acknowledge(2)
+		expect("when the gap's acknowledgement never comes", 3)
 	})
 }

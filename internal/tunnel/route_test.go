@@ -10,11 +10,11 @@ import (
 
 func TestParse(t *testing.T) {
 	for value, want := range map[string]Route{
-		"ssm://i-0abc123":                            ssmRoute{instance: "i-0abc123"},
-		" SSM://mi-0abc123/\r\n":                     ssmRoute{instance: "mi-0abc123"},
-		"ssm://i-0abc?profile=ops&region=eu-north-1": ssmRoute{instance: "i-0abc", profile: "ops", region: "eu-north-1"},
-		"ssm://tag:Name=bastion":                     ssmRoute{tagKey: "Name", tagValue: "bastion"},
-		"ssm://tag:aws:eks:cluster-name=a b+c=d/":    ssmRoute{tagKey: "aws:eks:cluster-name", tagValue: "a b+c=d/"},
+		"ssm://i-0abc123":                           ssmRoute{instance: "i-0abc123"},
+		" SSM://mi-0abc123/\r\n":                    ssmRoute{instance: "mi-0abc123"},
+		"ssm://i-0abc?profile=ops&region=eu-west-1": ssmRoute{instance: "i-0abc", profile: "ops", region: "eu-west-1"},
+		"ssm://tag:Name=bastion":                    ssmRoute{tagKey: "Name", tagValue: "bastion"},
+		"ssm://tag:aws:eks:cluster-name=a b+c=d/":   ssmRoute{tagKey: "aws:eks:cluster-name", tagValue: "a b+c=d/"},
 		"ssm://tag:Name=jump%20host?region=us-east-1": ssmRoute{
 			tagKey: "Name", tagValue: "jump host", region: "us-east-1",
 		},

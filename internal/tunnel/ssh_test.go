@@ -65,7 +65,8 @@ func TestKnownHosts(t *testing.T) {
 	files["only the second type of key"] = s.KnownHost(s.HostKeys[1])
 	files["hashed"] = knownhosts.HashHostname(name) + " " + key
 	files["a comment of many words"] = strings.TrimSpace(own) + " added by hand on a Monday\n"
-	files["lines that ssh skips"] = "old 1024 35 1234\nhalf ssh-ed25519\n|1|x " + key + "[open " + key + "# note\n" + own
+	files["lines that ssh skips"] = "old 1024 35 1234\nhalf ssh-ed25519\n# note\n" +
+		"|1|x " + key + "[open " + key + own
 	for variant, text := range files {
 		if err := try(text); err != nil {
 			t.Errorf("%s: %v", variant, err)
@@ -135,11 +136,10 @@ func TestAgent(t *testing.T) {
 	requireFailure(t, s.try(t, "", "any"), credential.NoCredentials, "SSH_AUTH_SOCK is not set", "--ssh-key")
 	empty.Enter()
 	requireFailure(t, s.try(t, "", "any"), credential.NoCredentials, "has no key", "ssh-add")
-	requireFailure(t, s.try(t, locked, "any"), credential.NoCredentials, "has a passphrase", "ssh-add")
 
 	home.Enter()
 	testkit.Must(t, s.try(t, "", "any"))
-	testkit.Must(t, s.try(t, locked, "any"))
+	requireFailure(t, s.try(t, locked, "any"), credential.NoCredentials, "has a passphrase", "ssh-add")
 	// A key that the user chose does not fall back to the agent's.
 	requireFailure(t, s.try(t, other.Private, "any"), credential.Denied)
 }

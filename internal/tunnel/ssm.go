@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -191,9 +192,14 @@ func (s *ssmSession) open(context.Context, string) (io.ReadWriteCloser, error) {
 func (s *ssmSession) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), terminateTimeout)
 	defer cancel()
-	s.channel.terminate(ctx)
+	var toAgent sync.WaitGroup
+	defer s.channel.Close()
 	if s.mux != nil {
-		_ = s.mux.Close()
+		defer s.mux.Close()
+		// Closing the channel ends a write to a dead socket.
+		context.AfterFunc(ctx, func() { _ = s.channel.Close() })
+		defer toAgent.Wait()
+		toAgent.Go(s.channel.terminate)
 	}
 	terminate := func(client *ssmClient) error {
 		_, err := callSSM[sessionName](ctx, client, "TerminateSession", sessionName{s.id})

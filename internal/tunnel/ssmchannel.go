@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -25,6 +27,8 @@ const (
 	framePause     = time.Millisecond
 	// Frames that arrive before their turn are kept, up to the limit that the agent has too.
 	mostEarlyFrames = 10000
+	// Write waits while this many frames have not been acknowledged.
+	mostUnacknowledged = 2048
 )
 
 // dataChannel makes a reliable, ordered byte stream of a session's frames, across one WebSocket after another.
@@ -35,8 +39,11 @@ type dataChannel struct {
 	// ready is closed when the agent's handshake is complete.
 	ready     chan struct{}
 	markReady func()
-	outbox    *outbox
+	outbox    outbox
 	output    *io.PipeReader
+	socket    atomic.Pointer[websocket.Conn]
+	// pacing is held while a numbered frame is sent, and during the pause after it.
+	pacing sync.Mutex
 
 	// Only the goroutine in run uses these.
 	deliver  *io.PipeWriter
@@ -47,7 +54,7 @@ type dataChannel struct {
 
 func newDataChannel() *dataChannel {
 	c := &dataChannel{
-		clientID: uuid.NewString(), ready: make(chan struct{}), outbox: newOutbox(), early: map[int64]frame{},
+		clientID: uuid.NewString(), ready: make(chan struct{}), early: map[int64]frame{},
 	}
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })
 	c.ctx, c.end = context.WithCancelCause(context.Background())
@@ -58,27 +65,40 @@ func newDataChannel() *dataChannel {
 
 func (c *dataChannel) Read(p []byte) (int, error) { return c.output.Read(p) }
 
-func (c *dataChannel) Write(p []byte) (int, error) { return c.outbox.write(c.ctx, p) }
+func (c *dataChannel) Write(p []byte) (int, error) {
+	for payload := range slices.Chunk(p, largestPayload) {
+		for c.outbox.size() >= mostUnacknowledged && c.ctx.Err() == nil {
+			time.Sleep(framePause)
+		}
+		c.sendPaced(c.outbox.add(payloadData, payload))
+	}
+	return len(p), context.Cause(c.ctx)
+}
+
+// send ignores a failure: the reader sees the socket fail too, and what matters is sent again.
+func (c *dataChannel) send(data []byte) {
+	if socket := c.socket.Load(); socket != nil {
+		_ = socket.Write(c.ctx, websocket.MessageBinary, data)
+	}
+}
+
+func (c *dataChannel) sendPaced(data []byte) {
+	c.pacing.Lock()
+	defer c.pacing.Unlock()
+	began := time.Now()
+	c.send(data)
+	time.Sleep(framePause - time.Since(began))
+}
 
 func (c *dataChannel) Close() error {
 	c.end(errUnused)
 	return nil
 }
 
-// terminate asks the agent to end the session, and closes the channel.
-func (c *dataChannel) terminate(ctx context.Context) {
-	defer c.Close()
-	select {
-	case <-c.ready:
-	default:
-		return
-	}
+// terminate asks the agent to end the session.
+func (c *dataChannel) terminate() {
 	const terminateSession = 2
-	select {
-	case <-c.outbox.control(payloadFlag, []byte{0, 0, 0, terminateSession}):
-	case <-c.ctx.Done():
-	case <-time.After(callctx.Remaining(ctx, terminateTimeout) / 4):
-	}
+	c.sendPaced(c.outbox.add(payloadFlag, []byte{0, 0, 0, terminateSession}))
 }
 
 // run returns when the channel has ended, with the cause.
@@ -94,24 +114,16 @@ func (c *dataChannel) run(socket *websocket.Conn, resume func(context.Context) (
 			c.end(err)
 			return context.Cause(c.ctx)
 		}
-		c.outbox.resendAll()
 	}
 }
 
 // serve returns when the socket fails. worked says whether a frame has arrived on it.
 func (c *dataChannel) serve(socket *websocket.Conn) (worked bool, _ error) {
 	ctx, cancel := context.WithCancel(c.ctx)
-	var sender sync.WaitGroup
-	defer sender.Wait()
-	defer func() { _ = socket.CloseNow() }()
 	defer cancel()
-	// A failed write closes the socket, which ends the read below.
-	send := func(data []byte) {
-		if socket.Write(ctx, websocket.MessageBinary, data) != nil {
-			cancel()
-		}
-	}
-	sender.Go(func() { c.outbox.run(ctx, send) })
+	defer func() { _ = socket.CloseNow() }()
+	c.socket.Store(socket)
+	go c.resend(ctx, c.outbox.unacknowledged())
 	for {
 		_, data, err := socket.Read(ctx)
 		if err != nil {
@@ -122,10 +134,22 @@ func (c *dataChannel) serve(socket *websocket.Conn) (worked bool, _ error) {
 			// Without an acknowledgement, the agent sends the frame again.
 			continue
 		}
-		if err := c.receive(f, send); err != nil {
+		if err := c.receive(f); err != nil {
 			return false, err
 		}
 		worked = true
+	}
+}
+
+// resend sends what an earlier socket may have lost, and then ten overdue frames a second, as the official plugin does.
+func (c *dataChannel) resend(ctx context.Context, earlier []pendingFrame) {
+	for _, f := range earlier {
+		c.sendPaced(f.data)
+	}
+	for callctx.Sleep(ctx, 100*time.Millisecond) {
+		if data := c.outbox.overdue(); data != nil {
+			c.sendPaced(data)
+		}
 	}
 }
 
@@ -136,7 +160,7 @@ type acknowledgement struct {
 	Sequential bool   `json:"IsSequentialMessage"`
 }
 
-func (c *dataChannel) receive(f frame, send func([]byte)) error {
+func (c *dataChannel) receive(f frame) error {
 	switch f.kind {
 	case kindAcknowledge:
 		c.silence.Reset(silenceLimit)
@@ -155,7 +179,7 @@ func (c *dataChannel) receive(f frame, send func([]byte)) error {
 		}
 		// A repeated frame is acknowledged again, because the first acknowledgement may have been lost.
 		ack, _ := json.Marshal(acknowledgement{f.kind, f.id.String(), f.sequence, true})
-		send(frame{kind: kindAcknowledge, payload: ack}.encode())
+		c.send(frame{kind: kindAcknowledge, payload: ack}.encode())
 		if f.sequence >= c.expected {
 			c.silence.Reset(silenceLimit)
 			c.early[f.sequence] = f
@@ -199,7 +223,7 @@ func (c *dataChannel) answerHandshake(payload []byte) error {
 				WithHint("run SSH inside Session Manager with a command: tunnel instead")
 		}
 	}
-	c.outbox.control(payloadHandshakeResponse, []byte(`{"ClientVersion":"`+protocolVersion+
-		`","ProcessedClientActions":[{"ActionType":"SessionType","ActionStatus":1}]}`))
+	c.sendPaced(c.outbox.add(payloadHandshakeResponse, []byte(`{"ClientVersion":"`+protocolVersion+
+		`","ProcessedClientActions":[{"ActionType":"SessionType","ActionStatus":1}]}`)))
 	return nil
 }

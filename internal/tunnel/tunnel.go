@@ -25,8 +25,6 @@ import (
 const (
 	// AnswerTimeout is how long the cluster may take to send the first byte of a connection.
 	AnswerTimeout = 20 * time.Second
-	// IdleLimit is how long a session without connections stays open. The next connection opens a new session.
-	IdleLimit = 15 * time.Minute
 
 	loginTimeout = 30 * time.Second
 	// A session sends a keep-alive this often, and is dead when it has received nothing for silenceLimit.
@@ -93,15 +91,15 @@ type Tunnel struct {
 	stop      context.CancelCauseFunc
 	running   sync.WaitGroup
 
-	mu sync.Mutex
-	// links has the newest link for each address, or for "" where one session serves all addresses.
-	links map[string]*link
+	mu     sync.Mutex
+	newest *link
 }
 
 // link is one attempt at a session, and that session's life.
 type link struct {
-	ctx context.Context
-	end context.CancelCauseFunc
+	address string
+	ctx     context.Context
+	end     context.CancelCauseFunc
 	// ready is closed once session is set.
 	ready   chan struct{}
 	session session
@@ -110,7 +108,6 @@ type link struct {
 
 	// The other fields are guarded by Tunnel.mu.
 	users int
-	idle  *time.Timer
 	// failure stops new connections from using the link. It is kept for callers who give up during the next attempt.
 	failure, previousFailure error
 	failedAt                 time.Time
@@ -120,7 +117,7 @@ type link struct {
 // New does no I/O: the first Dial logs in.
 func New(route Route, options Options) *Tunnel {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler)).With("tunnel", route.String())
-	t := &Tunnel{route: route, connector: route.connector(options), logger: options.Logger, links: map[string]*link{}}
+	t := &Tunnel{route: route, connector: route.connector(options), logger: options.Logger}
 	t.life, t.stop = context.WithCancelCause(context.Background())
 	return t
 }
@@ -170,57 +167,46 @@ func (t *Tunnel) acquire(address string) (*link, error) {
 	if t.life.Err() != nil {
 		return nil, net.ErrClosed
 	}
-	key := ""
-	if t.connector.perAddress() {
-		key = address
+	l := t.newest
+	if l != nil && l.address != address && t.connector.perAddress() {
+		l.retire(errUnused)
 	}
-	l := t.links[key]
 	if l == nil || l.failure != nil {
 		l = t.startLink(address, l)
-		t.links[key] = l
+		t.newest = l
 	}
 	l.users++
 	return l, nil
 }
 
-// release undoes acquire. A failure also retires the link, whose other connections go on until they end.
+// release undoes acquire. A failure also retires the link.
 func (t *Tunnel) release(l *link, failure error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if failure != nil {
-		l.retire(failure)
-	}
-	if l.users--; l.users == 0 && l.failure != nil {
-		l.end(l.failure)
-	} else if l.users == 0 {
-		l.idle.Reset(IdleLimit)
-	}
+	l.users--
+	l.retire(failure)
 }
 
+// retire keeps new connections off the link, unless cause is nil. A retired link ends with its last connection.
 func (l *link) retire(cause error) {
-	if l.failure == nil {
+	if l.failure == nil && cause != nil {
 		l.failure, l.failedAt = cause, time.Now()
+	}
+	if l.failure != nil && l.users == 0 {
+		l.end(l.failure)
 	}
 }
 
 // startLink runs apart from the caller's context: other callers wait for the same
 // login, and the caller's httptrace hooks must not see the requests to AWS.
 func (t *Tunnel) startLink(address string, previous *link) *link {
-	l := &link{ready: make(chan struct{})}
+	l := &link{address: address, ready: make(chan struct{})}
 	l.ctx, l.end = context.WithCancelCause(t.life)
 	var wait time.Duration
 	if previous != nil && !previous.answered.Load() && time.Since(previous.failedAt) < time.Minute {
 		l.previousFailure, l.pause = previous.failure, min(max(2*previous.pause, firstPause), longestPause)
 		wait = l.pause - time.Since(previous.failedAt)
 	}
-	l.idle = time.AfterFunc(IdleLimit, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if l.users == 0 {
-			l.retire(errUnused)
-			l.end(errUnused)
-		}
-	})
 	fail := func(cause error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -228,18 +214,17 @@ func (t *Tunnel) startLink(address string, previous *link) *link {
 		l.end(cause)
 	}
 	t.running.Go(func() {
-		defer l.idle.Stop()
 		if callctx.Sleep(l.ctx, wait) {
-			t.runLink(l, address, fail)
+			t.runLink(l, fail)
 		}
 	})
 	return l
 }
 
-func (t *Tunnel) runLink(l *link, address string, fail func(error)) {
+func (t *Tunnel) runLink(l *link, fail func(error)) {
 	t.logger.Debug("opening a session")
 	ctx, cancel := callctx.WithTimeout(l.ctx, loginTimeout)
-	opened, err := t.connector.connect(ctx, address, fail)
+	opened, err := t.connector.connect(ctx, l.address, fail)
 	cancel()
 	if err != nil {
 		t.logger.Debug("could not open a session", "cause", redact.Line(err.Error()))
