@@ -35,6 +35,8 @@ func BenchmarkTunnelPlan(b *testing.B) {
 	site, s := newPrivateSite(b, 1), newScene(b, "eks")
 	site.clouds.Store(s.cloud, nil)
 	cluster, sshd, local := site.servers[0], testkit.StartSSHD(b, site.network), "127.0.0.1:"+testkit.FreePort(b)
+	defer func(limit time.Duration) { testkit.CommandLimit = limit }(testkit.CommandLimit)
+	testkit.CommandLimit = time.Hour
 	s.Start("ssh", "-F", sshd.ClientConfig(s.Sandbox), "-v", "-N",
 		"-L", local+":"+strings.TrimPrefix(cluster.URL, "https://"), "bastion").Expect("Local forwarding listening")
 	s.OfferProvider()

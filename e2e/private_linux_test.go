@@ -233,6 +233,8 @@ func TestPrivateHostKeyIsChecked(t *testing.T) {
 	s.Write(".ssh/known_hosts", sshd.KnownHost(sshd.HostKeys[1]))
 	s.tool("wait").OK()
 	s.tool("kubeconfig").Exit(0, s.Path("key")).Hides(keyLine(sshd.Key.Private))
+	s.tool("kubeconfig", "-o", "provider", "--ssh-host-key", other).
+		Exit(0, sshd.Route, `file("`+s.Path("key")+`")`, other).Hides(keyLine(sshd.Key.Private))
 	// A registration with a wrong fingerprint does not borrow the connection of a correct registration.
 	s.connect().get("/api").arrived()
 	if r := s.connect("--ssh-host-key", other).get("/api"); !strings.Contains(r.body, "matches --ssh-host-key") {

@@ -22,7 +22,7 @@ const (
 type Settings struct {
 	NoCache, Debug bool
 	Timeout        time.Duration
-	// ClusterProxy is an HTTP or SOCKS proxy, or a tunnel. SSHKey is a private key's text, which only the provider takes.
+	// ClusterProxy is an HTTP or SOCKS proxy, or a tunnel. SSHKey is a key's text, which only the provider takes.
 	ClusterProxy                   string
 	SSHKeyFile, SSHKey, SSHHostKey string
 	// IfMissing is "error" or "empty".
@@ -41,7 +41,8 @@ func (s *Settings) declare(set *source.OptionSet) {
 	set.String(
 		&s.ClusterProxy,
 		"cluster-proxy",
-		"tunnel or proxy to the cluster: a `URL` (ssm://INSTANCE, ssh://USER@HOST, http://, socks5://) or command:PROGRAM",
+		"tunnel or proxy to the cluster: a `URL` (ssm://INSTANCE, ssh://USER@HOST, http://, socks5://) "+
+			"or command:PROGRAM",
 	)
 	set.String(&s.SSHKeyFile, "ssh-key", "private key `file` for an ssh:// tunnel (default: ssh-agent)", source.Path)
 	set.String(&s.SSHKey, "ssh-key-text", "", source.Secret, source.Hidden)

@@ -57,7 +57,8 @@ func CheckValue(option source.Option, value string) error {
 		err = credential.Errorf(credential.Usage, "--%s is content (%s), not a name or a path", option.Name, kind)
 	case other != "":
 		err = credential.Errorf(credential.Usage, "the value of --%s holds the flag %s", option.Name, other).
-			WithHint("give --%s a value, and split the argument: each flag and value is an item of its own", option.Name)
+			WithHint("give --%s a value, and split the argument: each flag and value is an item of its own",
+				option.Name)
 	}
 	return source.About(option.Name, err)
 }
