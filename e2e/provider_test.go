@@ -387,10 +387,11 @@ module "` + name + `" {
 }`
 	}
 	f.write("versions.tf", main)
-	f.write("providers.tf", cluster+providers+contents)
+	f.write("providers.tf", cluster+providers)
+	// This identity has access to one namespace only.
+	f.write("configmap.tf", strings.Replace(contents, `"default"`, "var.contents", 1))
 	f.writeCluster("")
 	f.writeRelease("")
-	f.writeConfigMap("")
 	f.run("get").OK()
 	shown := strings.Split(strings.TrimSpace(codeBlocks(t, "docs/terraform.md", "text", 1)[0]), "\n…\n")
 	if f.engine != "terraform" {
@@ -400,9 +401,8 @@ module "` + name + `" {
 	f.run("apply").Exit(0, shown...)
 	f.latest().require("app", "settings")
 
-	f.write("providers.tf", providers+byKubeconfig+`resource "kubernetes_namespace_v1" "shop" {
-  metadata { name = "shop" }
-}`)
+	f.write("providers.tf", providers+byKubeconfig)
+	f.writeConfigMap("")
 	f.run("apply").Exit(0, "0 added, 1 changed, 0 destroyed")
 	f.run("plan", "-var=tags=changed").Exit(0, "0 to add, 2 to change, 0 to destroy")
 }
