@@ -28,12 +28,12 @@ func installProvider(t *testing.T, s *testkit.Sandbox, tags string, args ...stri
 		Run("make", append([]string{"-C", testkit.Root(), "install-provider"}, args...)...)
 }
 
-// The engines get no settings here, and the sandbox fails the test if they try the network.
+// Both programs get no settings here, and the sandbox fails the test if they try the network.
 func TestInstallProvider(t *testing.T) {
 	t.Parallel()
 	each := func(s *testkit.Sandbox, dir string, args ...string) {
 		for _, engine := range engines {
-			// Each engine has its own lock file. They look for terraform.d where they start, before any -chdir.
+			// Each program has its own lock file. They look for terraform.d where they start, before any -chdir.
 			cmd := s.Command(engine, args...)
 			cmd.Dir = s.Path(filepath.Join(dir, engine))
 			s.Finish(cmd).OK()

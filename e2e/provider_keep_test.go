@@ -213,7 +213,7 @@ func keepWhenTainted(_ *testing.T, f *folder) {
 		f.run("apply").Exit(0, "1 added, 0 changed, 1 destroyed")
 	})
 
-	// A replacement with -target leaves the remembered kubeconfig dead, and the error names the cure.
+	// A replacement with -target leaves the remembered kubeconfig dead, and the error names the fix.
 	f.Env["TF_VAR_generation"] = "2"
 	f.run("apply", "-target=terraform_data.cluster").OK()
 	f.Env["TF_VAR_tags"] = "changed"

@@ -135,7 +135,7 @@ func (f *folder) run(subcommand string, args ...string) testkit.Result {
 		args = append([]string{"-auto-approve"}, args...)
 	}
 	result := f.Terraform(f.engine, f.namespace, subcommand, args...)
-	// The engines break their messages into lines.
+	// Terraform breaks its messages into lines.
 	result.Stdout, result.Stderr = oneLine(result.Stdout), oneLine(result.Stderr)
 	return result
 }

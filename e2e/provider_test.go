@@ -26,7 +26,7 @@ const (
 	byID       = `cluster_id = terraform_data.cluster.id`
 )
 
-// TestProvider runs the real engines and the real kubernetes and helm providers. Run one
+// TestProvider runs Terraform and OpenTofu with the real kubernetes and helm providers. Run one
 // case with, for example, -run 'TestProvider$/create/eks/tofu'.
 func TestProvider(t *testing.T) {
 	t.Parallel()
@@ -42,7 +42,7 @@ func TestProvider(t *testing.T) {
 	}
 	for name, test := range map[string]func(*testing.T, *folder){
 		"lifecycle": lifecycle, "rename": rename, "vanish": vanish, "vanish-kubeconfig": vanishWithKubeconfig,
-		"namesake": namesake, "aliases": aliases, "generated": generatedBlocks, "guide": guideBlocks,
+		"same-name": sameName, "aliases": aliases, "generated": generatedBlocks, "guide": guideBlocks,
 		"replace": replaceWithoutARecipe, "switch-off": switchOff, "env": envBeatsTheShell,
 
 		"keep/faults": keepThroughFaults, "keep/replacement": keepThroughReplacements,
@@ -109,7 +109,7 @@ func createExample(t *testing.T, f *folder, example string) {
 	f.run("apply", "create").Exit(0, "Apply complete")
 	f.latest().require("app", "settings")
 
-	// The other providers' logs are theirs to answer for, so only the engine's and this provider's are searched.
+	// The other providers' logs are theirs to answer for, so only Terraform's and this provider's are searched.
 	f.Env["TF_LOG"], f.Env["TF_LOG_PATH"], f.Env["KUBETOKEN_DEBUG"] = "trace", f.Path("log"), "true"
 	f.run("plan", "-detailed-exitcode", "-out=empty").OK().Hides("Warning: kubetoken")
 	var log strings.Builder
@@ -245,7 +245,7 @@ func vanishWithKubeconfig(_ *testing.T, f *folder) {
 	f.run("state", "list").OK().Hides("helm_release")
 }
 
-func namesake(t *testing.T, f *folder) {
+func sameName(t *testing.T, f *folder) {
 	meant, found := f.create(clusterName, "meant"), f.create(clusterName, "found").publish()
 	f.connectWith(`eks = { cluster = "prod", region = "`+aws.Region+`" }`,
 		"cluster_endpoint = "+testkit.JSON(meant.url))
@@ -253,7 +253,7 @@ func namesake(t *testing.T, f *folder) {
 	f.run("apply").Exit(1, "kubetoken: eks prod, at "+strings.TrimPrefix(found.url, "https://"),
 		"is not the cluster at cluster_endpoint")
 	if requests := found.front.Requests(); len(requests) > 0 {
-		t.Errorf("the namesake was sent %v", requests)
+		t.Errorf("the cluster with the same name was sent %v", requests)
 	}
 }
 

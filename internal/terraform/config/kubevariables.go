@@ -49,7 +49,8 @@ func CheckKubeVariables(host, ca, token string, getenv func(string) string) erro
 	}
 	// The providers differ on which of the two variables wins, so both are checked.
 	for variable, paths := range map[string][]string{
-		"KUBE_CONFIG_PATH": {getenv("KUBE_CONFIG_PATH")}, "KUBE_CONFIG_PATHS": filepath.SplitList(getenv("KUBE_CONFIG_PATHS")),
+		"KUBE_CONFIG_PATH":  {getenv("KUBE_CONFIG_PATH")},
+		"KUBE_CONFIG_PATHS": filepath.SplitList(getenv("KUBE_CONFIG_PATHS")),
 	} {
 		if getenv(variable) == "" {
 			continue

@@ -25,7 +25,8 @@ func TestKubeVariablesThatBypassTheConnection(t *testing.T) {
 		strings.Replace(kubeconfigWith("{}"), "server:", "proxy-url: http://127.0.0.1:1\n    server:", 1))
 	pair := testkit.WebCA().Client("admin", time.Now().Add(time.Hour))
 	exec := func(version string) string {
-		return "{exec: {command: absent, interactiveMode: Never, apiVersion: client.authentication.k8s.io/" + version + "}}"
+		return "{exec: {command: absent, interactiveMode: Never, " +
+			"apiVersion: client.authentication.k8s.io/" + version + "}}"
 	}
 	list := func(paths ...string) string { return strings.Join(paths, string(os.PathListSeparator)) }
 	type env = map[string]string
