@@ -226,6 +226,8 @@ func TestPrivateHostKeyIsChecked(t *testing.T) {
 	s.tool("wait").Exit(12, "not in known_hosts", sshd.HostKeys[0].Fingerprint(), "--ssh-host-key")
 	other := testkit.NewSSHKey().Fingerprint()
 	s.tool("run", "--ssh-host-key", other, "--", "/bin/true").Exit(12, sshd.HostKeys[0].Fingerprint())
+	s.tool("wait", "--ssh-host-key", "any", "--ssh-key", s.Write("other", testkit.NewSSHKey().Private)).
+		Exit(12, "refused the login")
 	if sshd.Logins()+len(server.Requests()) > 0 {
 		t.Fatal("an unverified bastion was used")
 	}

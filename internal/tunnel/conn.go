@@ -124,10 +124,10 @@ func (c *conn) cause(err error) error {
 		return err
 	}
 	// A session's failure may wrap net.ErrClosed, so only these very values mean a normal end.
-	switch cause := context.Cause(c.ctx); {
-	case cause == io.EOF: //nolint:errorlint
+	switch cause := context.Cause(c.ctx); cause {
+	case io.EOF: //nolint:errorlint
 		return err
-	case cause == nil || cause == net.ErrClosed: //nolint:errorlint
+	case nil, net.ErrClosed:
 		return net.ErrClosed
 	default:
 		return c.explain(cause)

@@ -109,18 +109,21 @@ func (c *sshConnector) unreachable(err error) error {
 }
 
 func (c *sshConnector) refused(err error, keysOffered bool) error {
-	kind, hint := credential.Denied, "check the user's name, and that the key is in that user's authorized_keys"
-	if time.Since(c.unreachableAt) < bootAllowance {
-		kind = credential.NotReady
-	}
+	hint := "check the user's name, and that the key is in that user's authorized_keys"
 	switch {
 	case !keysOffered:
 		hint = "the bastion must allow login with a public key"
 	case c.options.SSHKey == "" && c.options.SSHKeyFile == "":
 		hint += "; if ssh-agent holds many keys, choose one with --ssh-key"
 	}
-	return credential.Errorf(kind, "the bastion refused the login of %s (%s)", redact.Quote(c.user),
+	refusal := credential.Errorf(credential.Denied, "the bastion refused the login of %s (%s)", redact.Quote(c.user),
 		redact.Excerpt(err.Error())).WithHint("%s", hint)
+	if time.Since(c.unreachableAt) < bootAllowance {
+		refusal.Kind = credential.NotReady
+		return refusal
+	}
+	// Many bastions block an address that keeps failing to log in.
+	return source.Final(refusal)
 }
 
 // watchedSocket fails when nothing arrives. Data counts as an answer
