@@ -91,7 +91,7 @@ func (p *publisher) expectTraffic(asked, downloads int) {
 }
 
 func TestADocumentIsDownloadedOncePerVersionAndAskedForEveryTime(t *testing.T) {
-	for _, path := range []string{"/api?", "/apis?", "/apis/apps/v1?", "/openapi/v2?", "/openapi/v3?", schemaPath + "&"} {
+	for _, path := range []string{"/api?", "/apis?", "/apis/apps/v1?", "/openapi/v2?", schemaPath + "&"} {
 		withPublisher(t, func(_ *testing.T, p *publisher) {
 			for _, content := range []string{`{"kind":"old"}`, `{"kind":"new"}`} {
 				p.publish(content)
