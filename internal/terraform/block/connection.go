@@ -85,7 +85,7 @@ func (c Connection) Whole(alias string) string {
 	}, "\n")
 }
 
-// Identifier makes a block's label of a cluster's name.
+// Identifier turns a cluster's name into a block's label.
 func Identifier(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if r == '-' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {

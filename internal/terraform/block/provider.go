@@ -5,10 +5,10 @@ import "slices"
 // APIVersion is the ExecCredential version that every release of the providers accepts.
 const APIVersion Expr = `"client.authentication.k8s.io/v1beta1"`
 
-// BrokerCA reads the broker's CA from its default home, anew on each run.
+// BrokerCA reads the broker's CA from its default home, again in each run.
 const BrokerCA Expr = `file(pathexpand("~/.kube/kubetoken/ca.crt"))`
 
-// File reads the file at path anew on each run, as the broker's CA needs in any other home.
+// File reads a file again in each run, as for the broker's CA in a home that is not the default.
 func File(path string) Expr { return "file(" + String(path) + ")" }
 
 // Syntax is where a provider keeps its connection settings.

@@ -1,5 +1,5 @@
 // Package config reads a Terraform or OpenTofu configuration without running anything: its
-// files and modules, the values that the files alone decide, and where the others come from.
+// files and modules, the values that the files determine, and where the others come from.
 //
 // A value that the files do not determine is unknown, and is never guessed. Config.Skipped lists what was left out.
 package config
@@ -69,7 +69,7 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 	}
 	c.Root = &Module{folder: root, config: c}
 	c.readInstalled()
-	// Terraform itself explains a lock file that it cannot read.
+	// An unreadable lock file is ignored, because Terraform reports it.
 	if lock, _ := r.read(c.Path(".terraform.lock.hcl")); lock != nil {
 		c.locks = lock.Nodes
 	}

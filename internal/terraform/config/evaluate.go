@@ -140,7 +140,7 @@ func knownString(value cty.Value) (string, bool) {
 	return value.AsString(), true
 }
 
-// KnownText is the value, if it is a string that the files decide.
+// KnownText is the value, if it is a string that the files determine.
 func (t Term) KnownText() (string, bool) { return knownString(t.Evaluate()) }
 
 // Beginning is as much of a string's start as is known.
@@ -155,7 +155,7 @@ func (t Term) Beginning() string {
 	return ""
 }
 
-// Empty is true of what is known to be absent, null, "" or a collection of nothing.
+// Empty reports whether the value is known to be absent, null, "" or an empty collection.
 func (t Term) Empty() bool {
 	value := t.Evaluate()
 	if text, ok := knownString(value); ok {
@@ -183,20 +183,20 @@ func (t Term) Truth() (value, known bool) {
 	return converted.True(), true
 }
 
-// IsTrue is false of what is unknown.
+// IsTrue reports whether the value is known to be true.
 func (t Term) IsTrue() bool {
 	value, _ := t.Truth()
 	return value
 }
 
-// Disabled is true of a resource or module call that is known to have no instance.
+// Disabled is true for a resource or module call that is known to have no instance.
 func (t Term) Disabled() bool {
 	enabled, known := t.Get("lifecycle").Get("enabled").Truth()
 	return (known && !enabled) || t.Get("count").Evaluate().RawEquals(cty.Zero) ||
 		(!t.Get("for_each").Absent() && t.Get("for_each").Empty())
 }
 
-// MayBeMany is true of a resource or module call that is not known to have one instance at most.
+// MayBeMany is true for a resource or module call that is not known to have one instance at most.
 func (t Term) MayBeMany() bool {
 	if t.Field("count") == nil {
 		return t.Field("for_each") != nil

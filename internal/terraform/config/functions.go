@@ -10,7 +10,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
-// functions are those of Terraform's that decide a count or a name, and whose results cannot explode.
+// functions are the Terraform functions that commonly compute a count or a name, and whose results stay small.
 var functions = sync.OnceValue(func() map[string]function.Function {
 	all := map[string]function.Function{
 		"chomp": stdlib.ChompFunc, "coalescelist": stdlib.CoalesceListFunc, "compact": stdlib.CompactFunc,
@@ -37,7 +37,7 @@ var functions = sync.OnceValue(func() map[string]function.Function {
 	return all
 })
 
-// lookUpFunction gives any other an unknown result. An error in its place would mislead try and can.
+// lookUpFunction gives any other function an unknown result. An error would make try and can take the wrong branch.
 func lookUpFunction(name string) function.Function {
 	if f, ok := functions()[name]; ok {
 		return f
@@ -45,7 +45,7 @@ func lookUpFunction(name string) function.Function {
 	return variadic(func([]cty.Value) cty.Value { return cty.DynamicVal })
 }
 
-// bounded gives an unknown result for what is oversized, and for an error, since Terraform's version may accept more.
+// bounded gives an unknown result for an oversized value. It does so for an error too, since Terraform may accept more.
 func bounded(f function.Function, result cty.Type) function.Function {
 	return function.New(&function.Spec{
 		Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(result),

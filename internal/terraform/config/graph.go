@@ -117,7 +117,7 @@ func (n *Node) references() []hcl.Traversal {
 	return found
 }
 
-// Dependents returns a test for whether Terraform puts a block after this one, by any way that does not
+// Dependents returns a test for whether Terraform puts a block after this one, by any path that does not
 // lead through the block without, which may be absent.
 func (t Term) Dependents(without Term) func(Term) bool {
 	g, after := t.In.config.order(), map[vertex]bool{}
@@ -175,7 +175,7 @@ func (d Dependencies) Without(other Dependencies) (blocks []Term) {
 	return slices.Compact(blocks)
 }
 
-// nearestManaged returns a managed resource that Terraform puts before this block, by any way, else an absent one.
+// nearestManaged returns a managed resource that Terraform puts before this block, or an absent term.
 func (t Term) nearestManaged() Term {
 	g, seen := t.In.config.order(), map[vertex]bool{}
 	for pending := []vertex{t.vertex()}; len(pending) > 0; pending = pending[1:] {

@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 )
 
-// parseJSON gives each value the native expression that it stands for, so that all else knows one syntax.
+// parseJSON gives each value the native expression that it stands for, so that other code handles only one syntax.
 func parseJSON(f *File) ([]*Node, *SyntaxError) {
 	if bytes.HasPrefix(f.Data, []byte("\ufeff")) {
 		return nil, &SyntaxError{

@@ -11,7 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 )
 
-// HCL has no limits of its own: its lexer takes a hundred bytes for each token, and all else recurses.
+// HCL has no limits of its own: its lexer takes a hundred bytes for each token, and its parser and evaluator recurse.
 const (
 	mostTokens       = 2_000_000
 	deepestNesting   = 200
@@ -81,7 +81,7 @@ func tooDeep(tokens hclsyntax.Tokens) (offset int, deep bool) {
 	return 0, false
 }
 
-// hugeNumber finds one that is written as a number, or as a string that arithmetic makes one.
+// hugeNumber finds a number with a huge exponent, also in a string that arithmetic converts to a number.
 func hugeNumber(tokens hclsyntax.Tokens) (offset int, huge bool) {
 	isArithmetic := func(i int) bool {
 		return i >= 0 && i < len(tokens) && slices.Contains([]hclsyntax.TokenType{
@@ -110,7 +110,7 @@ type exprCost struct {
 	loops, items int
 	// hugeNumber would take minutes to write out.
 	hugeNumber bool
-	// operands are the references that arithmetic takes for numbers.
+	// operands are the references that arithmetic converts to numbers.
 	operands []hclsyntax.Expression
 	depth    int
 }

@@ -88,7 +88,7 @@ func (m *Module) Referent(path []string) (Term, []string) {
 	return m.Find(Managed, path[0], path[1]), path[2:]
 }
 
-// PossibleInstance is Referent without the instance's key. Another run may give an instance to what has none now.
+// PossibleInstance is Referent without the instance's key. The block may have no instance in this run.
 func (m *Module) PossibleInstance(path []string) (Term, []string) {
 	block, rest := m.Referent(path)
 	if len(rest) > 0 && block.Repeats() {

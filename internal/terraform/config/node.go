@@ -23,7 +23,7 @@ type Node struct {
 	// Expr is nil for a block. Its ranges index source, which for JSON is not the file.
 	Expr   hclsyntax.Expression
 	source []byte
-	// Overridden is true of a block that was merged from several, as with an override file.
+	// Overridden is true for a block that was merged from several, as with an override file.
 	Overridden bool
 }
 
@@ -95,7 +95,7 @@ func (n *Node) MoveTo(whole hcl.Range) {
 	}
 }
 
-// Field may be called on nil, so that look-ups chain.
+// Field may be called on nil, so that lookups chain.
 func (n *Node) Field(name string) *Node {
 	if n != nil {
 		for _, field := range n.Fields {
@@ -115,13 +115,13 @@ func (n *Node) Children() []*Node {
 	return n.Fields
 }
 
-// IsList is true of a list that is written out.
+// IsList is true for a list that is written out.
 func (n *Node) IsList() bool {
 	_, ok := n.Expr.(*hclsyntax.TupleConsExpr)
 	return ok
 }
 
-// HasFields is true of a block, and of an object whose keys are all written out.
+// HasFields is true for a block, and of an object whose keys are all written out.
 func (n *Node) HasFields() bool {
 	_, object := n.Expr.(*hclsyntax.ObjectConsExpr)
 	return (object || n.Expr == nil) && n.Field("") == nil

@@ -57,7 +57,7 @@ func parseNative(f *File) ([]*Node, *SyntaxError) {
 	return bodyNodes(f, parsed.Body.(*hclsyntax.Body)), nil
 }
 
-// firstError leaves out the rest, which mostly follow from it.
+// firstError ignores later errors, which mostly follow from the first.
 func firstError(f *File, diags hcl.Diagnostics) *SyntaxError {
 	if diags[0].Subject == nil {
 		return &SyntaxError{f.position(0), diags[0].Summary}
@@ -70,7 +70,7 @@ func tooDeepError(at hcl.Range) *SyntaxError {
 		deepestNesting, longestOperation)}
 }
 
-// parseExpression returns nil for text that is not one.
+// parseExpression returns nil for text that is not an expression.
 func parseExpression(text string) hclsyntax.Expression {
 	// A heredoc's last line must end.
 	source := []byte(text + "\n")

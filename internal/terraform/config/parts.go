@@ -77,7 +77,7 @@ func (t Term) FilesRead() (paths []Term) {
 	return paths
 }
 
-// IsEmptyLiteral is true of an absent value, and of null, "", false, [] and {} as they are written.
+// IsEmptyLiteral is true for an absent value, and of null, "", false, [] and {} as they are written.
 func (t Term) IsEmptyLiteral() bool {
 	if t.Absent() {
 		return true
@@ -152,7 +152,7 @@ func (m *Module) endsAtName(path []string) bool {
 	return len(path) == 2 || (path[0] == ModuleCall && len(rest) == 1)
 }
 
-// IsAlwaysEmpty is true of a value that no run's variables can set.
+// IsAlwaysEmpty is true for a value that no run's variables can set.
 func (t Term) IsAlwaysEmpty() bool {
 	return !slices.ContainsFunc(t.Choices(), func(choice Term) bool { return !choice.IsEmptyLiteral() })
 }

@@ -56,7 +56,7 @@ func (m *Module) ProviderSource(name string) string {
 	return strings.ToLower(m.block(Required, name).Field("value").Field("source").Literal())
 }
 
-// ProviderType sees through a local name, such as k8s for hashicorp/kubernetes.
+// ProviderType resolves a local name, such as k8s for hashicorp/kubernetes.
 func (m *Module) ProviderType(name string) string {
 	if source := m.ProviderSource(name); source != "" {
 		return source[strings.LastIndex(source, "/")+1:]
@@ -100,7 +100,7 @@ func (m *Module) FollowProvider(ref ProviderRef) (Term, ProviderRef) {
 	return m.Parent.FollowProvider(ProviderRef{Name: m.Parent.LocalName(m.ProviderType(ref.Name))})
 }
 
-// configures is false of a child's provider block that only says that one will be passed in.
+// configures is false for a child module's provider block that only declares that the caller passes the provider.
 func (t Term) configures() bool {
 	return slices.ContainsFunc(t.Children(), func(n *Node) bool { return n.Name != "alias" && n.Name != "version" })
 }

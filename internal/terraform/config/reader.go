@@ -19,7 +19,7 @@ const largestFile = 16 << 20
 // File is one parsed file.
 type File struct {
 	Path string
-	// Data is as on disk, with any byte order mark and CRs, since positions count them. It is nil for a new file.
+	// Data is as on disk, with any byte order mark and CRs, since positions count them.
 	Data []byte
 	// Nodes are the top-level blocks and attributes, in order.
 	Nodes []*Node
@@ -54,7 +54,7 @@ type Reader struct {
 	parsed  map[string]*File
 }
 
-// With returns a Reader that sees the files, by path, with this content. They need not exist.
+// With returns a Reader that sees the files, by path, with this content.
 func (r *Reader) With(contents map[string][]byte) *Reader {
 	if r.parsed == nil {
 		r.parsed = map[string]*File{}
@@ -129,12 +129,6 @@ func (r *Reader) list(dir string) (names []string, anyHidden bool, err error) {
 	present := map[string]bool{}
 	for _, entry := range entries {
 		present[entry.Name()] = !entry.IsDir()
-	}
-	realDir := RealPath(dir)
-	for path := range r.changed {
-		if filepath.Dir(path) == realDir {
-			present[filepath.Base(path)] = true
-		}
 	}
 	var overrides []string
 	for _, name := range slices.Sorted(maps.Keys(present)) {

@@ -13,13 +13,13 @@ const (
 	GKECluster   = "google_container_cluster"
 	GoogleToken  = "google_client_config"
 	AccountToken = "google_service_account_access_token"
-	// GKEAuth stands for the registry's module that wraps GoogleToken and a look-up of the cluster.
+	// GKEAuth stands for the registry's module that wraps GoogleToken and a lookup of the cluster.
 	GKEAuth    = "google_auth_module"
 	Connection = "kubetoken_connection"
 	Cluster    = "kubetoken_cluster"
 )
 
-// Type is that of a resource, or of the cluster that a well-known module makes.
+// Type is that of a resource, or of the cluster that a well-known module creates.
 func (t Term) Type() string {
 	switch {
 	case t.Absent():
@@ -67,26 +67,26 @@ func (t Term) Source() string {
 	return ""
 }
 
-// IsRead is true of what a run reads and does not manage.
+// IsRead reports whether a run only reads the block, as with a data source.
 func (t Term) IsRead() bool { return t.Name == Data || t.Name == Ephemeral || t.Type() == GKEAuth }
 
-// IsCluster is true of an EKS, AKS or GKE cluster, managed or looked up.
+// IsCluster is true for an EKS, AKS or GKE cluster, managed or looked up.
 func (t Term) IsCluster() bool {
 	return slices.Contains([]string{EKSCluster, AKSCluster, GKECluster}, t.Type())
 }
 
-// ConcernsCluster is true of what has a ClusterName.
+// ConcernsCluster reports whether the block has a ClusterName.
 func (t Term) ConcernsCluster() bool {
 	return t.IsCluster() || t.Type() == EKSToken || t.Type() == GKEAuth
 }
 
-// MakesCluster is true of a cluster that this configuration manages.
+// MakesCluster is true for a cluster that this configuration manages.
 func (t Term) MakesCluster() bool { return t.IsCluster() && !t.IsRead() }
 
 // ClusterName is the argument that names the cluster.
 func (t Term) ClusterName() Term { return FirstSet(t.Get("cluster_name"), t.Get("name")) }
 
-// Clusters lists those that the configuration makes or, if it makes none, those that it looks up.
+// Clusters lists the clusters that the configuration creates or, if there are none, the clusters that it looks up.
 func (c *Config) Clusters() []Term {
 	if c.clusters != nil {
 		return c.clusters

@@ -13,7 +13,7 @@ type Term struct {
 	In *Module
 }
 
-// Expression reads text as if it stood in m. It is absent if the text is no expression.
+// Expression reads text as if it stood in m. It is absent if the text is not an expression.
 func (m *Module) Expression(text string) Term {
 	expr := parseExpression(text)
 	if expr == nil {
@@ -22,13 +22,13 @@ func (m *Module) Expression(text string) Term {
 	return Term{exprNode(&File{}, []byte(text+"\n"), expr), m}
 }
 
-// Standalone is an expression in which no name has a value.
+// Standalone parses an expression in which every name is unknown.
 func Standalone(text string) Term { return emptyModule().Expression(text) }
 
 // Absent reports whether there is no such block or value.
 func (t Term) Absent() bool { return t.Node == nil }
 
-// Get returns a field. It may be called on an absent term, so that look-ups chain.
+// Get returns a field. It may be called on an absent term, so that lookups chain.
 func (t Term) Get(name string) Term { return Term{t.Field(name), t.In} }
 
 // Beside returns another node of the same module, such as one of t's fields.
@@ -142,7 +142,7 @@ func (t Term) Elements() ([]Term, bool) {
 	return elements, true
 }
 
-// Sections returns the nested blocks or objects of that name. It fails if they cannot be told.
+// Sections returns the nested blocks or objects of that name. It fails if they are computed.
 func (t Term) Sections(name string) ([]Term, bool) {
 	var sections []Term
 	for _, field := range t.Children() {

@@ -14,7 +14,7 @@ type Origin struct {
 	Path []string
 }
 
-// Trace returns the first origin that matches, else an absent one. It follows the value through locals,
+// Trace returns the first origin that matches, or an absent term. It follows the value through locals,
 // variables, outputs and functions, and through resources whose attribute the configuration sets.
 func (t Term) Trace(match func(Origin) bool) Origin { return newSearch(match).from(t) }
 

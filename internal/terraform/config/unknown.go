@@ -1,6 +1,6 @@
 package config
 
-// Unknown returns the origin that leaves the value unknown in some plans, else an absent one.
+// Unknown returns the origin that leaves the value unknown in some plans, or an absent term.
 func (t Term) Unknown() Origin {
 	if t.Absent() || t.In.config == nil {
 		return Origin{}
@@ -18,7 +18,7 @@ func (t Term) Unknown() Origin {
 	return c.unknowns.from(t)
 }
 
-// WaitsForCluster is true of a value that is unknown while the cluster is to be created or replaced.
+// WaitsForCluster is true for a value that is unknown while the cluster is to be created or replaced.
 func (t Term) WaitsForCluster() bool {
 	return !t.Trace(func(o Origin) bool {
 		argument, _ := o.Argument()
@@ -104,7 +104,7 @@ func (t Term) findDeferral() Deferral {
 	return Deferral{}
 }
 
-// Condition returns a block's first precondition or postcondition, else an absent one.
+// Condition returns a block's first precondition or postcondition, or an absent term.
 func (t Term) Condition() Term {
 	lifecycle := t.Get("lifecycle")
 	for _, field := range lifecycle.Children() {

@@ -11,13 +11,13 @@ import (
 // Version is a release's major, minor and patch number.
 type Version [3]int
 
-// Versions are those from Least up to, but without, Limit.
+// Versions is the range from Least up to, but not including, Limit.
 type Versions struct{ Least, Limit Version }
 
-// AllFrom reports whether every one is v or later.
+// AllFrom reports whether every version is v or later.
 func (r Versions) AllFrom(v Version) bool { return slices.Compare(r.Least[:], v[:]) >= 0 }
 
-// AllBefore reports whether every one is earlier than v.
+// AllBefore reports whether every version is earlier than v.
 func (r Versions) AllBefore(v Version) bool { return slices.Compare(r.Limit[:], v[:]) <= 0 }
 
 // narrow applies constraints such as ">= 1.2, < 2". It ignores what it cannot read.

@@ -144,6 +144,26 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
 				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "in the shell wins",
 		},
+		"plugin whose role may not look the cluster up": {
+			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
+				`"prod"]`, `"prod", "--role-arn", "arn:aws:iam::111122223333:role/admin"]`).Replace(byPlugin)),
+			"eks:DescribeCluster",
+		},
+		"login method from a variable": {
+			withSettings(`variable "login" { default = "azurecli" }
+resource "azurerm_kubernetes_cluster" "this" {
+name = "prod"
+resource_group_name = "shop"
+}`, strings.NewReplacer(`"https://example.test"`, "azurerm_kubernetes_cluster.this.fqdn", `"aws"`, `"kubelogin"`,
+				`"eks", "get-token", "--cluster-name", "prod"`, `"get-token", "--server-id", "a", "-l", var.login`).
+				Replace(byPlugin)), "Variables or files decide",
+		},
+		"certificate that is base64 in some runs": {
+			withSettings(`variable "ca" { default = null }
+data "aws_eks_cluster" "this" { name = "prod" }`, byPlugin+
+				"cluster_ca_certificate = var.ca == null ? data.aws_eks_cluster.this.certificate_authority[0].data : var.ca"),
+			"differs between runs",
+		},
 		"name from a counted block": {
 			withSettings(`variable "on" { default = true }
 resource "terraform_data" "name" { count = var.on ? 1 : 0 }

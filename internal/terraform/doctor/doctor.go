@@ -29,7 +29,7 @@ type Request struct {
 	Fix, Recursive bool
 }
 
-// Report is all that doctor has to say. With Request.Fix, it describes the files as they are afterwards.
+// Report is the result of a Request. With Request.Fix, it describes the files as they are afterwards.
 type Report struct {
 	Version  int       `json:"version"`
 	Findings []Finding `json:"findings"`
@@ -74,7 +74,7 @@ func (r Report) Err() error {
 	return r.unreadable
 }
 
-// run is one Request under way.
+// run is a Request in progress.
 type run struct {
 	Request
 	roots []string

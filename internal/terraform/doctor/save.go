@@ -85,7 +85,7 @@ func (f *changedFile) check(path string) error {
 	case !bytes.Equal(now, f.old):
 		return errors.New("it changed while doctor ran")
 	}
-	// Root could write it, but its owner took the permission away for a reason.
+	// The root user could write a read-only file, but its owner made it read-only on purpose.
 	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o200 == 0 {
 		return errors.New("it is read-only")
 	}

@@ -19,8 +19,8 @@ resource_group_name = "shop"
 			"host = "+from+".host\nclient_certificate = base64decode("+from+".client_certificate)")
 	}
 	for name, c := range map[string]struct{ content, want string }{
-		"no admin, through a look-up": {byCertificate("kube_admin_config"), "has local accounts disabled"},
-		"Entra, through a look-up":    {byCertificate("kube_config"), "uses Entra ID"},
+		"no admin, through a lookup": {byCertificate("kube_admin_config"), "has local accounts disabled"},
+		"Entra, through a lookup":    {byCertificate("kube_config"), "uses Entra ID"},
 		"a bare name with a port": {
 			withSettings(`data "google_container_cluster" "this" { name = "prod" }`,
 				"host = \"${data.google_container_cluster.this.endpoint}:443\"\ntoken = \"hunter2\""),

@@ -17,16 +17,16 @@ const (
 	recent       = 7 * 24 * time.Hour
 )
 
-// State is that of kubetoken's own files.
+// State describes kubetoken's own files.
 type State struct {
 	Failures []Failure   `json:"failures"`
 	Cache    CacheState  `json:"cache"`
 	Broker   BrokerState `json:"broker"`
 }
 
-// Failure is a call that failed lately, or a run of calls that failed alike.
+// Failure is a call that failed recently, or a series of calls that failed in the same way.
 type Failure struct {
-	// Time is that of the last one.
+	// Time is when the last call failed.
 	Time    time.Time `json:"time"`
 	Count   int       `json:"count"`
 	Command string    `json:"command"`
@@ -58,7 +58,7 @@ type RunningBroker struct {
 	Clusters []string `json:"clusters"`
 }
 
-// readState never fails: a part that cannot be read says so in its place.
+// readState never fails. A part that cannot be read has an Error instead.
 func readState(ctx context.Context) State {
 	state := State{Failures: []Failure{}, Broker: BrokerState{Running: []RunningBroker{}}}
 	home, err := host.Home()
@@ -91,7 +91,7 @@ func describe(err error) string {
 	return redact.String(err.Error())
 }
 
-// recentFailures folds repeats, since a provider reruns a failing plugin for every request.
+// recentFailures merges repeats, because a provider reruns a failing plugin for every request.
 func recentFailures(entries []failure.Entry) []Failure {
 	failures := []Failure{}
 	for _, entry := range entries {

@@ -189,6 +189,16 @@ func (c *Call) Translate(program string, inherited func(string) string) (compat.
 	})
 }
 
+// HasComputedLogin reports whether kubelogin's login method may differ from the one that Translate saw in this run.
+func (c *Call) HasComputedLogin() bool {
+	for i := 1; i < len(c.Args); i++ {
+		if (c.Args[i-1] == "--login" || c.Args[i-1] == "-l") && !c.Part(c.Args[i]).Absent() {
+			return true
+		}
+	}
+	return false
+}
+
 // NoVariables is an empty environment, for translations that must not depend on this shell.
 func NoVariables(string) string { return "" }
 

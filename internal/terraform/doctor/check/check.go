@@ -222,7 +222,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// isSpecialFile is true of a FIFO or a device, which doctor must not read.
+// isSpecialFile is true for a FIFO or a device, which doctor must not read.
 func isSpecialFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !info.Mode().IsRegular() && !info.IsDir()

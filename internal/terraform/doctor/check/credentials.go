@@ -38,7 +38,7 @@ func (k *checker) checkToken(c *Connection) {
 	}
 }
 
-// IsToken is true of a cloud token or a Secret, for which kubetoken has a source.
+// IsToken is true for a cloud token or a Secret, for which kubetoken has a source.
 func IsToken(o config.Origin) bool { return o.Source() != "" && !o.IsCluster() }
 
 // isStoredToken leaves out ephemeral resources, which are read again for each apply and never stored.
@@ -60,7 +60,7 @@ func tokenLife(o config.Origin) string {
 	return "It may expire before the run ends"
 }
 
-// isCertainlySet is false of a value that may be empty, such as an AKS cluster's certificate under Entra ID.
+// isCertainlySet is false for a value that may be empty, such as an AKS cluster's certificate under Entra ID.
 func isCertainlySet(t config.Term) bool {
 	if t.Empty() {
 		return false

@@ -42,7 +42,7 @@ func (k *checker) finds(command string) bool {
 	return k.Finds(command)
 }
 
-// IsProgramName is false of a command that may be something else, such as a secret or a line that holds one.
+// IsProgramName is false for a command that may be something else, such as a secret or a line that holds one.
 func IsProgramName(command string) bool {
 	const lower = "abcdefghijklmnopqrstuvwxyz"
 	program := command[strings.LastIndexAny(command, `/\`)+1:]
@@ -237,7 +237,7 @@ func (k *checker) checkVariablesInArguments(c *Connection) {
 			flag = call.Args[i-1]
 		}
 		whole := after == "" && (before == "" || before == flag+"=")
-		// Where a secret may stand, $NAME could be part of it, unless there is a sign that it is a variable.
+		// In a value that may be a secret, $NAME counts only if there is a sign that it is a variable.
 		sure := IsPlainFlag(flag) || (whole && (k.Getenv(name) != "" || redact.SecretName(name)))
 		if name != "" && sure && (whole || text == arg) {
 			c.add(UnexpandedVariable, call.Written[i], "The provider runs the plugin without a shell, so the plugin "+
@@ -247,7 +247,7 @@ func (k *checker) checkVariablesInArguments(c *Connection) {
 	}
 }
 
-// IsPlainFlag is true of a flag whose value is a name or a place, and not a secret.
+// IsPlainFlag is true for a flag whose value is a name or a place, and not a secret.
 func IsPlainFlag(flag string) bool {
 	name := strings.NewReplacer("_", "-").Replace(strings.ToLower(flag))
 	if !strings.HasPrefix(name, "-") || strings.HasSuffix(name, "-key-id") || strings.HasSuffix(name, "-secret-id") {

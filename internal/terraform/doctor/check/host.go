@@ -58,7 +58,7 @@ func (c *Connection) checkScheme() {
 	}
 }
 
-// IsBareName is true of a host that is known to have no scheme.
+// IsBareName is true for a host that is known to have no scheme.
 func IsBareName(host config.Term) bool {
 	if text, known := host.KnownText(); known {
 		return text != "" && !strings.Contains(text, "://")
@@ -100,7 +100,7 @@ func (c *Connection) checkEncoding() {
 	}
 }
 
-// isBase64 knows the clouds' attributes, a kubeconfig's fields, and how base64 begins for a PEM's dashes.
+// isBase64 recognizes the clouds' attributes, a kubeconfig's fields, and the base64 form of a PEM header.
 func isBase64(value config.Term) bool {
 	if strings.HasPrefix(value.Beginning(), "LS0tLS1") || !value.ArgumentOf("base64encode", "filebase64").Absent() ||
 		slices.Contains([]string{"certificate-authority-data", "client-certificate-data", "client-key-data"},

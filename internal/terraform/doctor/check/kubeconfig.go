@@ -47,7 +47,7 @@ func (k *checker) findWriters() {
 	}
 }
 
-// writerOf returns the resource that writes the file at path, else an absent one.
+// writerOf returns the resource that writes the file at path, or an absent term.
 func (k *checker) writerOf(path config.Term) writer {
 	if found := path.Trace(func(o config.Origin) bool { return isFile(o.Term) }); !found.Absent() {
 		return fileWriter(found.Term)

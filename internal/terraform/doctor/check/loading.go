@@ -37,7 +37,7 @@ func (k *checker) literal(c *Connection, name, text string) config.Term {
 	return t
 }
 
-// ignoresKubeconfig is true of a kubectl provider that loads no file.
+// ignoresKubeconfig is true for a kubectl provider that loads no file.
 func (k *checker) ignoresKubeconfig(c *Connection) bool {
 	loads, known := k.setting(c, "load_config_file", "KUBE_LOAD_CONFIG_FILE").Truth()
 	return c.Type == "kubectl" && (c.Call != nil || (known && !loads))

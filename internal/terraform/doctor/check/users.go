@@ -16,7 +16,7 @@ type Unconfigured struct {
 	// In is the module that holds the block, or should.
 	In    *config.Module
 	Users []config.Term
-	// Own is the block, if there is one, and Sibling another provider's beside it that does name a cluster.
+	// Own is the block, if there is one, and Sibling is another provider in the module that names a cluster.
 	Own, Sibling *Connection
 	// Misnamed is the entry of required_providers whose local name hides Own from the resources.
 	Misnamed config.Term
@@ -41,7 +41,7 @@ func (k *checker) assignUsers() {
 			c := k.connections[block]
 			switch {
 			case (c == nil && !NeedsCluster(providerType)) || user.Disabled() || !usesCluster(user):
-			// Terraform itself explains an alias that is not defined.
+			// An alias that is not defined is left for Terraform to report.
 			case c.NamesCluster(), !NeedsCluster(providerType), c == nil && ref.Alias != "":
 				c.addUser(user)
 			case k.environmentNamesCluster(providerType, block):
@@ -82,7 +82,7 @@ func (c *Connection) addUser(user config.Term) {
 	}
 }
 
-// usesCluster is false of the data sources that only render or split YAML.
+// usesCluster is false for the data sources that only render or split YAML.
 func usesCluster(t config.Term) bool {
 	if t.Name == config.Data && t.Type() == "helm_template" {
 		return t.Get("validate").IsTrue()

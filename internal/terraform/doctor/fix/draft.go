@@ -107,7 +107,7 @@ func (d *draft) copy(t config.Term, what string) block.Expr {
 	return block.Expr(withoutComments(t.Text()))
 }
 
-// mayBeSet is also true of a variable that is empty now, because another run or caller may set it.
+// mayBeSet is also true for a variable that is empty now, because another run or caller may set it.
 func (d *draft) mayBeSet(t config.Term) bool {
 	return !t.IsAlwaysEmpty() || (t.In == d.in && !t.IsEmptyLiteral() && d.isShared())
 }

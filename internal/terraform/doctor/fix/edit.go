@@ -51,11 +51,15 @@ func (d *draft) replacements() (all []replacement) {
 		add(n.File, n.Whole.Start.Byte, n.Whole.End.Byte, string(hclwrite.Format([]byte(text))))
 	}
 	for _, t := range d.removed {
-		// The blank lines after the block go with it or, at the end of the file, those before it.
+		// The blank lines after the block go with it. At the end of the file, those before it do.
 		data, start := t.File.Data, t.Whole.Start.Byte
-		rest := bytes.TrimLeft(data[t.Whole.End.Byte:], " \t\r\n")
-		if before := bytes.TrimRight(data[:start], " \t\r\n"); len(rest) == 0 && len(before) > 0 {
-			start = len(before) + bytes.IndexByte(data[len(before):start], '\n') + 1
+		before, rest := bytes.TrimRight(data[:start], " \t\r\n"), bytes.TrimLeft(data[t.Whole.End.Byte:], " \t\r\n")
+		switch gap := data[len(before):start]; {
+		case len(rest) == 0 && len(before) > 0:
+			start = len(before) + bytes.IndexByte(gap, '\n') + 1
+		case bytes.Count(gap, []byte("\n")) == 1:
+			// The blank lines also separate the line above, such as a comment, from the next block.
+			_, rest, _ = bytes.Cut(data[t.Whole.End.Byte:], []byte("\n"))
 		}
 		add(t.File, start, len(data)-len(rest), "")
 	}

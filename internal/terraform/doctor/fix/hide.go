@@ -15,7 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// Both are bare names, so Terraform refuses a block that is pasted with one left in.
+// Both markers are bare names, so Terraform refuses a pasted block that still has one.
 const (
 	blankPrefix = "FILL_IN_"
 	keepMarker  = "KEEP_YOUR_VALUE"
@@ -68,7 +68,7 @@ func (f *fragment) hides(token hclsyntax.Token) bool {
 	}))
 }
 
-// hide goes by what a setting is called. A name that it does not know may hold a secret.
+// hide decides by the name of the setting. A name that it does not know may hold a secret.
 func (f *fragment) hide(t config.Term, name string) {
 	call, _ := t.Expr.(*hclsyntax.FunctionCallExpr)
 	switch {
@@ -117,7 +117,7 @@ func (f *fragment) hideUnless(n *config.Node, plain bool) {
 	}
 }
 
-// isPlainName is true of a setting, an attribute of the kubetoken provider or a variable that holds no secret.
+// isPlainName is true for a setting, an attribute of the kubetoken provider or a variable that holds no secret.
 func isPlainName(name string) bool {
 	return strings.HasPrefix(name, "config_") || strings.HasPrefix(name, "ignore_") ||
 		strings.HasSuffix(name, "LOGIN_METHOD") || check.IsPlainFlag("--"+name) || slices.Contains([]string{
@@ -139,7 +139,7 @@ func isPlainName(name string) bool {
 	}, name)
 }
 
-// isPlainArgument is true of a flag, a subcommand that doctor knows, and the value of a flag that takes a name.
+// isPlainArgument is true for a flag, a subcommand that doctor knows, and the value of a flag that takes a name.
 func isPlainArgument(previous string, arg *config.Node) bool {
 	flag, _, joined := strings.Cut(strings.TrimPrefix(arg.Text(), `"`), "=")
 	switch text := arg.Literal(); {
@@ -156,7 +156,7 @@ func isPlainArgument(previous string, arg *config.Node) bool {
 	}
 }
 
-// isPrintable refuses what looks like a secret wherever it stands, and a URL with a login.
+// isPrintable refuses what looks like a secret wherever it stands, and a URL with a password.
 func isPrintable(n *config.Node) bool {
 	text := n.Text()
 	printable := text == redact.String(text) && !strings.Contains(text, config.NotUnderstood)

@@ -1,6 +1,7 @@
 package fix
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -34,6 +35,7 @@ func (l *login) locate(cluster config.Origin, early bool) {
 		return
 	}
 	l.checkProviderIsOwn(provider)
+	l.checkMayLookUp(provider)
 	if l.value("cluster-id") == "" && l.needsOwnName(cluster, early) {
 		named := config.FirstSet(creator(cluster.Term), cluster.Term)
 		if l.setFlag(
@@ -67,6 +69,23 @@ func (l *login) locate(cluster config.Origin, early bool) {
 	}
 	if l.value("endpoint") == "" {
 		l.setFlag("endpoint", l.endpointKind(cluster))
+	}
+}
+
+// checkMayLookUp is for an AWS identity other than the aws provider's. Signing a token needs no permission, so that
+// identity may well lack the one for a lookup.
+func (l *login) checkMayLookUp(provider config.Term) {
+	if l.source != "eks" {
+		return
+	}
+	cloud := l.newDraft(l.in, l.at, nil).newLogin(l.source)
+	cloud.copyAWSIdentity(provider)
+	identity := func(l *login) [3]block.Expr {
+		return [3]block.Expr{l.value("role-arn"), cmp.Or(l.value("profile"), l.env["AWS_PROFILE"]), l.env["AWS_ACCESS_KEY_ID"]}
+	}
+	if identity(l) != identity(cloud) {
+		l.leave("kubetoken looks the cluster up as the identity that signs the token, which is not the aws " +
+			"provider's. Check that it is in the cluster's account, and has the permission eks:DescribeCluster.")
 	}
 }
 

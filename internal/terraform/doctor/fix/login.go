@@ -104,6 +104,7 @@ func (d *draft) loginOf(call *check.Call) *login {
 		l.env[name] = d.copy(value, name)
 	}
 	if inShell, _ := call.Translate(call.Program, d.Getenv); translation.KeepArgs ||
+		(call.Source() == "" && call.HasComputedLogin()) ||
 		!slices.Equal(inShell.Args, translation.Args) {
 		d.leave("Variables or files decide the identity of %s, and kubetoken's own arguments follow other rules. "+
 			"Check that they name the identity that you mean.", translation.Peer)

@@ -238,7 +238,7 @@ func (d *draft) requireProvider() {
 		return
 	}
 	d.checkInstalled()
-	d.step("Run `terraform init` or `tofu init`, which picks up the kubetoken provider.")
+	d.step("Run `terraform init` or `tofu init`. The kubetoken provider needs Terraform 1.10 or OpenTofu 1.11.")
 	requirement := block.Requirement()
 	for _, settings := range d.in.Blocks("terraform") {
 		if list, _ := settings.Section("required_providers"); !list.Absent() && !settings.File.IsOverride() {

@@ -136,7 +136,7 @@ func (d *draft) finish() *Fix {
 }
 
 // Diff shows how a file's blocks change. It is built from their settings and not from the file's
-// lines, where a comment or a neighbouring value may hold a secret. A new file's old content is nil.
+// lines, where a comment or a neighbouring value may hold a secret.
 func Diff(path string, old, updated []byte) string {
 	before, oldKeys := blocksOf(path, old)
 	after, newKeys := blocksOf(path, updated)
