@@ -49,7 +49,7 @@ It exits with 1 if the configuration has a fault.`,
 	}
 	cmd.Flags().BoolVar(&request.Fix, "fix", false, "apply the complete fixes, and show the diff")
 	choiceFlag(cmd, &request.Method, "cure", "",
-		"how to fix a host that is unknown during a plan; the default is broker if required_version is below 1.10",
+		"how to fix a host that is unknown during a plan; broker only prints its block",
 		fix.Provider, fix.Broker)
 	cmd.Flags().BoolVar(&request.Recursive, "recursive", false, "examine each root module beneath DIR")
 	choiceFlag(cmd, &output, "output", "o", "what to print", "text", "json")

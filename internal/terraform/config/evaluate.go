@@ -117,7 +117,7 @@ func (t Term) constraint() (cty.Type, *typeexpr.Defaults) {
 	written := t.Get("type")
 	// JSON and old configurations quote it.
 	if text := written.Literal(); text != "" {
-		written = Standalone(text)
+		written = standalone(text)
 	}
 	if written.Absent() || written.Expr == nil {
 		return cty.DynamicPseudoType, nil

@@ -117,14 +117,13 @@ func (n *Node) references() []hcl.Traversal {
 	return found
 }
 
-// Dependents returns a test for whether Terraform puts a block after this one, by any path that does not
-// lead through the block without, which may be absent.
-func (t Term) Dependents(without Term) func(Term) bool {
+// Dependents returns a test for whether Terraform puts a block after this one.
+func (t Term) Dependents() func(Term) bool {
 	g, after := t.In.config.order(), map[vertex]bool{}
 	// Without the module's files, a reference to any of its outputs counts.
 	for pending := []vertex{t.vertex(), {block: t.Node, in: t.In}}; len(pending) > 0; pending = pending[1:] {
 		for _, v := range g.neededBy[pending[0]] {
-			if !after[v] && (without.Absent() || v != without.vertex()) {
+			if !after[v] {
 				after[v], pending = true, append(pending, v)
 			}
 		}

@@ -23,7 +23,7 @@ func (c *Config) readInputs() {
 		if value := c.getenv("TF_VAR_" + variable.Labels[0]); value != "" {
 			inputs[variable.Labels[0]] = cty.StringVal(value)
 			if want, _ := variable.constraint(); variable.Field("type") != nil && !want.IsPrimitiveType() {
-				inputs[variable.Labels[0]] = Standalone(value).literalValue()
+				inputs[variable.Labels[0]] = standalone(value).literalValue()
 			}
 		}
 	}

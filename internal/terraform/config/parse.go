@@ -28,7 +28,7 @@ func Parse(path string, data []byte) (*File, error) {
 	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte{0xfe, 0xff}):
 		f.broken = &SyntaxError{f.position(0), "The file is UTF-16, and Terraform reads only UTF-8"}
 	case bytes.IndexByte(data[:min(len(data), 64)], 0) >= 0:
-		f.broken = &SyntaxError{f.position(0), "The file is binary. If it is encrypted, as by git-crypt, decrypt it"}
+		f.broken = &SyntaxError{f.position(0), "The file is binary, or encrypted as by git-crypt"}
 	case f.IsJSON():
 		f.Nodes, f.broken = parseJSON(f)
 	default:

@@ -105,13 +105,6 @@ func (t Term) configures() bool {
 	return slices.ContainsFunc(t.Children(), func(n *Node) bool { return n.Name != "alias" && n.Name != "version" })
 }
 
-// AcceptsDependsOn reports whether depends_on can safely be added to the module's call. Terraform refuses it for a
-// module with a provider block, and defers all of a module's data sources because of it.
-func (m *Module) AcceptsDependsOn() bool {
-	return m != nil && len(m.kinds[Data]) == 0 && !slices.ContainsFunc(m.Blocks("provider"), Term.configures) &&
-		!slices.ContainsFunc(m.Blocks(ModuleCall), func(call Term) bool { return !call.Child().AcceptsDependsOn() })
-}
-
 // Aliases lists the aliased configurations of a provider that the module can select.
 func (m *Module) Aliases(providerType string) []ProviderRef {
 	var refs []ProviderRef

@@ -22,8 +22,8 @@ func (m *Module) Expression(text string) Term {
 	return Term{exprNode(&File{}, []byte(text+"\n"), expr), m}
 }
 
-// Standalone parses an expression in which every name is unknown.
-func Standalone(text string) Term { return emptyModule().Expression(text) }
+// standalone parses an expression in which every name is unknown.
+func standalone(text string) Term { return emptyModule().Expression(text) }
 
 // Absent reports whether there is no such block or value.
 func (t Term) Absent() bool { return t.Node == nil }

@@ -94,7 +94,7 @@ token = var.kind ? null : data.aws_eks_cluster_auth.this.token`), otherRuns,
 			"the user in the kubeconfig",
 		},
 		"token in some runs, and the home kubeconfig in the others": {
-			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken), "load_config_file",
+			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken), "(load_config_file)",
 		},
 		"session name that no plan knows": {withRoles(`session_name = "ci-${timestamp()}"`), "FILL_IN_"},
 		"host of either cluster": {
@@ -136,9 +136,17 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 			"Remove the postcondition",
 		},
 		"count of the connection": {withConnection("count = length(aws_eks_cluster.this.id)"), "count or for_each"},
-		"web identity beside a profile": {
-			withSettings("provider \"aws\" {\nprofile = \"ops\"\n"+webIdentity+"}", byPlugin),
-			"in another order",
+		"web identity": {
+			withSettings("provider \"aws\" {\n"+webIdentity+"}", byPlugin), "assume_role_with_web_identity",
+		},
+		"file of credentials": {
+			withSettings(eksToken+`provider "aws" { shared_credentials_file = "ci.ini" }`, byToken),
+			"shared_credentials_file",
+		},
+		"order after a Secret": {
+			withSettings(adminProvider+`resource "kubernetes_secret_v1" "this"`+secretBody,
+				"host = \"https://example.test\"\ntoken = kubernetes_secret_v1.this.data.token"),
+			"depends_on = [kubernetes_secret_v1.this]",
 		},
 		"profile in the plugin's env": {
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
@@ -210,11 +218,6 @@ depends_on = [aws_eks_cluster.this, aws_eks_access_entry.me, aws_eks_node_group.
 }`, "host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"),
 			"depends_on = [aws_eks_access_entry.me, aws_eks_node_group.this]",
 		},
-		"the order after a Secret": {
-			withSettings(adminProvider+`resource "kubernetes_secret_v1" "this"`+secretBody,
-				"host = \"https://example.test\"\ntoken = kubernetes_secret_v1.this.data.token"),
-			"depends_on = [kubernetes_secret_v1.this]",
-		},
 		"the second of two clusters": {
 			withSettings(eksToken+"resource \"aws_eks_cluster\" \"all\" { count = 2 }\n"+
 				`data "aws_eks_cluster" "this" { name = aws_eks_cluster.all[1].name }`,
@@ -250,13 +253,6 @@ data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.name }`,
 		},
 		"a cluster with a subcommand's name": {
 			withSettings("", strings.Replace(byPlugin, "prod", "sts", 1)), `"--cluster-name", "sts"`,
-		},
-		"a file of credentials": {
-			withSettings(eksToken+`provider "aws" { shared_credentials_file = "ci.ini" }`, byToken),
-			`AWS_SHARED_CREDENTIALS_FILE = pathexpand("ci.ini")`,
-		},
-		"a web identity": {
-			withSettings("provider \"aws\" {\n"+webIdentity+"}", byPlugin), `AWS_WEB_IDENTITY_TOKEN_FILE = "token"`,
 		},
 		"a condition that waits for nothing": {
 			withSettings(`data "aws_eks_cluster" "this" {

@@ -82,14 +82,13 @@ func eachExample(t *testing.T, pattern string, saved func(name, text string) str
 	}
 }
 
-// newSandbox has the provider installed, some kubeconfigs, and programs that leave a file behind if they run.
+// newSandbox has some kubeconfigs, and programs that leave a file behind if they run.
 func newSandbox(t *testing.T) *testkit.Sandbox {
 	s := testkit.NewSandbox(t)
 	s.Env["PATH"] = s.Path("bin") + ":" + filepath.Dir(testkit.Binary(t))
 	for _, name := range []string{"aws", "gcloud", "sh"} {
 		s.Program(name, ": > "+s.Path("ran"))
 	}
-	s.Write(".terraform.d/plugins/registry.terraform.io/kubetoken/kubetoken/0.1.0/present", "")
 	for _, name := range []string{"east", "west", "garden"} {
 		s.Write(
 			".kube/"+name,
@@ -102,6 +101,14 @@ func newSandbox(t *testing.T) *testkit.Sandbox {
 
 func isExpectation(f txtar.File) bool {
 	return f.Name == reportName || strings.HasPrefix(f.Name, fixedPrefix)
+}
+
+// sample is all the archives with faults or, under -short, a quarter of them.
+func sample() string {
+	if testing.Short() {
+		return "faults/[opu]*"
+	}
+	return "faults/*"
 }
 
 func asItIs(_, text string) string { return text }
@@ -193,7 +200,7 @@ func TestBOMAndCRLFChangeNoReportAndAreKept(t *testing.T) {
 	if *update {
 		t.Skip("it would write its line ends into the archives")
 	}
-	eachExample(t, "faults/*", asWindowsSavesIt, (*example).check)
+	eachExample(t, sample(), asWindowsSavesIt, (*example).check)
 }
 
 func TestSoundConfigurationsGiveNoFinding(t *testing.T) {
@@ -232,26 +239,24 @@ func (e *example) applyEdits(report doctor.Report) {
 }
 
 func TestCompleteEditsInTheJSONFixTheirFindingsAndKeepTheLayout(t *testing.T) {
-	for _, method := range []string{fix.Provider, fix.Broker} {
-		eachExample(t, "faults/*", asItIs, func(e *example) {
-			before, report := e.files(), decode(e.t, e.doctor("-o", "json", "--cure", method))
-			e.applyEdits(report)
-			e.Kubetoken("broker", "init").OK()
-			incomplete := slices.DeleteFunc(report.Findings, func(f doctor.Finding) bool {
-				return f.Fix != nil && f.Fix.Complete
-			})
-			for _, left := range decode(e.t, e.doctor("-o", "json")).Findings {
-				if !slices.ContainsFunc(incomplete, func(f doctor.Finding) bool { return f.Kind == left.Kind }) {
-					e.t.Errorf("after the complete fixes with the %s: %+v\n%s", method, left, e.Read(left.File))
-				}
-			}
-			for name, now := range e.files() {
-				if strings.HasSuffix(name, ".tf") && isTidy(before[name]) && !isTidy(now) {
-					e.t.Errorf("with the %s, fmt would change %s:\n%s", method, name, now)
-				}
-			}
+	eachExample(t, sample(), asItIs, func(e *example) {
+		before, report := e.files(), decode(e.t, e.doctor("-o", "json"))
+		e.applyEdits(report)
+		e.Kubetoken("broker", "init").OK()
+		incomplete := slices.DeleteFunc(report.Findings, func(f doctor.Finding) bool {
+			return f.Fix != nil && f.Fix.Complete
 		})
-	}
+		for _, left := range decode(e.t, e.doctor("-o", "json")).Findings {
+			if !slices.ContainsFunc(incomplete, func(f doctor.Finding) bool { return f.Kind == left.Kind }) {
+				e.t.Errorf("after the complete fixes: %+v\n%s", left, e.Read(left.File))
+			}
+		}
+		for name, now := range e.files() {
+			if strings.HasSuffix(name, ".tf") && isTidy(before[name]) && !isTidy(now) {
+				e.t.Errorf("fmt would change %s:\n%s", name, now)
+			}
+		}
+	})
 }
 
 func isTidy(text string) bool { return string(hclwrite.Format([]byte(text))) == text }

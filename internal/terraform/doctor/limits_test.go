@@ -126,7 +126,7 @@ func largeFolders(t testing.TB, resources int) map[string]string {
 	for name, text := range map[string]string{
 		"no provider": "provider \"aws\" {}\n",
 		"alias":       "provider \"kubernetes\" {\nalias = \"a\"\nhost = \"a\"\n}\n",
-		"depends_on":  cluster + "provider \"kubernetes\" { host = aws_eks_cluster.this.endpoint }\n",
+		"connection":  cluster + "provider \"kubernetes\" { host = aws_eks_cluster.this.endpoint }\n",
 	} {
 		dirs[name] = t.TempDir()
 		testkit.Must(t, os.WriteFile(filepath.Join(dirs[name], "main.tf"), []byte(text+users), 0o600))
@@ -138,7 +138,7 @@ func TestMemoryGrowsInProportion(t *testing.T) {
 	allocated := func(dir string) uint64 {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		if len(plan(t, dir, fix.Broker)) == 0 {
+		if len(plan(t, dir, fix.Provider)) == 0 {
 			t.Fatal("no fault")
 		}
 		runtime.ReadMemStats(&after)
@@ -157,7 +157,7 @@ func BenchmarkResources(b *testing.B) {
 		for name, dir := range largeFolders(b, resources) {
 			b.Run(fmt.Sprint(name, "/", resources), func(b *testing.B) {
 				for b.Loop() {
-					plan(b, dir, fix.Broker)
+					plan(b, dir, fix.Provider)
 				}
 			})
 		}

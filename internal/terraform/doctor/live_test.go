@@ -4,14 +4,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -107,9 +105,7 @@ func (c *scene) cloudValues(fresh bool) string {
 		"aws_eks_cluster": object{
 			"id": "prod", "endpoint": c.URL, "certificate_authority": []object{{"data": ca}},
 		},
-		"aws_caller_identity":   object{"account_id": aws.Account},
-		"aws_eks_cluster_auth":  object{"token": token},
-		"azurerm_client_config": object{"subscription_id": azure.Subscription},
+		"aws_eks_cluster_auth": object{"token": token},
 		"azurerm_kubernetes_cluster": object{
 			"id": "1", "fqdn": address, "private_fqdn": "", "kube_config": access, "kube_admin_config": access,
 		},
@@ -131,33 +127,16 @@ func (c *scene) cloudValues(fresh bool) string {
 	})
 }
 
-// stateServer is an HTTP backend.
-func stateServer(t *testing.T) string {
-	var state sync.Map
-	return testkit.NewPlainServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPost {
-			body, _ := io.ReadAll(r.Body)
-			state.Store("", body)
-		} else if body, ok := state.Load(""); ok {
-			_, _ = w.Write(body.([]byte))
-		} else {
-			w.WriteHeader(http.StatusNotFound)
-		}
-	})).URL
-}
-
 // liveCase is an archive of testdata/live, for Terraform or for OpenTofu. In its files, a word such as @HOST stands for what
 // unpack gives it, and @OBJECT and @RELEASE for the inside of a resource whose object is looked for afterwards.
 // Each line of its comment starts with one of these words:
 //
 //	finds KIND...    the kinds of all the findings
-//	args ARG...      more arguments for doctor
 //	env NAME=VALUE   a variable, and "then NAME=VALUE" one that a step of the fix asks for
 //	later NAME=VALUE a variable that doctor does not see, and the apply does
 //	fails TEXT       how an apply fails before the fix; not given where that would dial port 80, which no test owns
 //	works            an apply succeeds before the fix, so the fix is adopted on a live state
 //	replaces ADDRESS a plan that replaces this resource works after the fix
-//	backend          the state is remote
 type liveCase struct {
 	*testkit.Sandbox
 	t             *testing.T
@@ -176,9 +155,8 @@ func (c *scene) newSandbox(t *testing.T, freshTokens bool, lists ...string) *tes
 	}
 	s.Write("aws-alice/credentials", s.Read("aws-alice/credentials")+"[ops]\n"+c.aws.User("ops").INI())
 	s.Env["PATH"], s.Env["AWS_REGION"] = filepath.Dir(testkit.Binary(t)), aws.Region
-	s.Env["KUBETOKEN_BROKER_ADDR"], s.Env["CLOUD_VALUES"] = "127.0.0.1:"+testkit.FreePort(t), c.cloudValues(freshTokens)
+	s.Env["CLOUD_VALUES"] = c.cloudValues(freshTokens)
 	s.Env["KUBETOKEN_TIMEOUT"] = "2m"
-	t.Cleanup(func() { s.Kubetoken("broker", "stop", "--now").OK() })
 	c.offerProviders(s, lists)
 	s.Write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}")
 	s.Write("chart/templates/app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}"}}`)
@@ -201,7 +179,7 @@ func (c *scene) unpack(t *testing.T, path, program string) *liveCase {
 	ca := "file(" + testkit.JSON(s.Write("ca.crt", string(c.CA.PEM))) + ")"
 	words := strings.NewReplacer(
 		"@HOST", testkit.JSON(c.URL), "@CA", ca, "@ADDRESS", strings.TrimPrefix(c.URL, "https://"),
-		"@BROKER", s.Env["KUBETOKEN_BROKER_ADDR"], "@BACKEND", stateServer(t), "@ROLE", aws.RoleARN("deploy"),
+		"@ROLE", aws.RoleARN("deploy"),
 		"@KUBECONFIG", s.Write("kubeconfig", c.TokenKubeconfig(c.AdminToken)), "@V1BETA1",
 		"client.authentication.k8s.io/v1beta1",
 		"@SUBSCRIPTION", azure.Subscription, "@GROUP", azure.ResourceGroup, "@LOCATION", gcp.Location,
@@ -259,8 +237,7 @@ func (l *liveCase) run(subcommand string, args ...string) testkit.Result {
 
 func (l *liveCase) doctor(args ...string) testkit.Result {
 	l.t.Helper()
-	return l.Kubetoken(slices.Concat([]string{"doctor", folder}, strings.Fields(strings.Join(l.says["args"], " ")),
-		args)...)
+	return l.Kubetoken(append([]string{"doctor", folder}, args...)...)
 }
 
 // pointAtAzure adds what only the stand-in needs, and no file of a real configuration would tell.
@@ -280,11 +257,6 @@ func (c *scene) breakFixAndApply(l *liveCase) {
 	}
 	if l.hasModules {
 		l.run("get").OK()
-	}
-	if l.says["backend"] != nil {
-		// Only the backend is wanted of it. OpenTofu goes on to look for the stand-in in the mirror, and fails.
-		initialised := l.run("init")
-		initialised.Exit(initialised.Code, "Successfully configured the backend")
 	}
 	// One program is enough to show that the configuration is broken.
 	if l.says["fails"] != nil && l.program == "tofu" {
@@ -329,9 +301,6 @@ func TestTerraformAndOpenTofuApplyEachFix(t *testing.T) {
 	t.Parallel()
 	c := startScene(t)
 	paths, _ := filepath.Glob("testdata/live/*.txtar")
-	if testing.Short() {
-		paths = []string{"testdata/live/keys-and-another-shell.txtar"}
-	}
 	for _, path := range paths {
 		for _, program := range []string{"tofu", "terraform"} {
 			t.Run(strings.TrimSuffix(filepath.Base(path), ".txtar")+"/"+program, func(t *testing.T) {

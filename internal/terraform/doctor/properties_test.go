@@ -22,12 +22,8 @@ import (
 // The identity can only be seen by a cluster, so TestTerraformAndOpenTofuApplyEachFix checks that.
 func TestEveryFixKeepsTheOrderAndPlansWithoutNewSecrets(t *testing.T) {
 	t.Parallel()
-	pattern := "faults/*"
-	if testing.Short() {
-		pattern = "faults/order-[ot]*"
-	}
 	c := startScene(t)
-	eachExample(t, pattern, asItIs, func(e *example) {
+	eachExample(t, "faults/*", asItIs, func(e *example) {
 		before := e.files()
 		e.doctor("--fix")
 		after := e.files()
@@ -103,7 +99,6 @@ func (c *scene) runnable(e *example, files map[string]string) *testkit.Sandbox {
 	for _, name := range []string{"east", "west", "garden"} {
 		s.Write(".kube/"+name, c.kubeconfig())
 	}
-	s.Kubetoken("broker", "init").OK()
 	testkit.Must(e.t, os.CopyFS(s.Path("modules"), os.DirFS("testdata/modules")))
 	for name, text := range files {
 		if strings.HasPrefix(name, ".terraform") {
@@ -161,6 +156,10 @@ func complete(t *testing.T, s *testkit.Sandbox, text string, isRoot bool) string
 			}
 		case strings.HasPrefix(kind, "resource kubernetes_") && body.FirstMatchingBlock("metadata", nil) == nil:
 			body.AppendNewBlock("metadata", nil).Body().SetAttributeValue("name", cty.StringVal("app"))
+		case kind == "provider helm":
+			// The provider would log in to these.
+			body.RemoveAttribute("registries")
+			body.RemoveBlock(body.FirstMatchingBlock("registry", nil))
 		case kind == "resource helm_release":
 			set("name", "app")
 			set("chart", s.Path("chart"))

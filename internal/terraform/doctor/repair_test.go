@@ -70,7 +70,7 @@ func TestFixShowsItsDiffWithoutHiddenValues(t *testing.T) {
 		fixed := decode(e.t, e.doctor("--fix", "-o", "json")).Fixed
 		for _, line := range []string{
 			`@@ provider "kubernetes", line 2 @@`, "-  host = aws_eks_cluster.this.endpoint",
-			"-      AWS_SECRET_ACCESS_KEY = [redacted]", "+    AWS_SECRET_ACCESS_KEY = [redacted]",
+			"-      PIN = [redacted]", "+    PIN = [redacted]",
 		} {
 			if !strings.Contains(fixed.Diff, "\n"+line+"\n") {
 				e.t.Errorf("no line %q in\n%s", line, fixed.Diff)

@@ -41,16 +41,20 @@ func TestFixNamesThisMachinesKubetokenAndHome(t *testing.T) {
 	eachExample(t, "faults/chained-locals", asItIs, func(e *example) {
 		e.With("PATH", e.Path("bin"), "KUBETOKEN_HOME", e.Path("state"), "KUBETOKEN_BROKER_ADDR", "127.0.0.1:20000").
 			Kubetoken("doctor", folder, "--cure", "broker", "--fix").
-			Exit(0, testkit.Binary(e.t), e.Path("state/ca.crt"), "https://127.0.0.1:20000/",
-				`"--broker-addr", "127.0.0.1:20000"`, "Wrote the broker's CA file")
+			Exit(1, testkit.Binary(e.t), e.Path("state/ca.crt"), "https://127.0.0.1:20000",
+				`"--broker-addr", "127.0.0.1:20000"`, "nothing was changed")
 	})
 }
 
-func TestSaysHowToInstallTheProviderIfItIsNotFound(t *testing.T) {
+func TestFixSaysHowToInstallTheProvider(t *testing.T) {
 	eachExample(t, "faults/other-cloud", asItIs, func(e *example) {
-		e.doctor().Hides("install-provider")
-		testkit.Must(e.t, os.RemoveAll(e.Path(".terraform.d")))
 		e.doctor("--fix").Exit(0, "Left for you", "make install-provider")
+	})
+}
+
+func TestFixWritesTheBrokersCAFile(t *testing.T) {
+	eachExample(t, "faults/broker-without-ca-file", asItIs, func(e *example) {
+		e.doctor("--fix").Exit(0, "Wrote the broker's CA file")
 	})
 }
 
@@ -63,7 +67,7 @@ func TestRemoteRunsNeedTheProviderInTheRootModule(t *testing.T) {
 	})
 }
 
-func TestRequiredVersionDecidesTheCure(t *testing.T) {
+func TestRequiredVersionChoosesTheProviderOrTheBroker(t *testing.T) {
 	for constraint, want := range map[string]string{
 		">= 1.3": "kubetoken_connection", "~> 1.9": "kubetoken_connection", "<= 1.10.0": "kubetoken_connection",
 		"~> 1.9.0": "--broker", ">= 1.0, < 1.10": "--broker", "1.5.7": "--broker",

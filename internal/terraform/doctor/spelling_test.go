@@ -24,11 +24,11 @@ resource_group_name = "shop"
 		"a bare name with a port": {
 			withSettings(`data "google_container_cluster" "this" { name = "prod" }`,
 				"host = \"${data.google_container_cluster.this.endpoint}:443\"\ntoken = \"hunter2\""),
-			`"https://${data.google_container_cluster.this.endpoint}:443"`,
+			"plain-http",
 		},
 		"a bare name in a variable's domain": {
 			withSettings(`variable "domain" {}`, "host = \"api.${var.domain}\"\ntoken = \"hunter2\""),
-			`"https://api.${var.domain}"`,
+			"plain-http",
 		},
 		"a file's content as its path": {
 			withSettings(`data "local_file" "this" { filename = "kubeconfig" }`,
@@ -80,7 +80,7 @@ func TestTheBrokersFixPinsTheAccount(t *testing.T) {
 	const settings = "host = aws_eks_cluster.this.endpoint\ntoken = data.aws_eks_cluster_auth.this.token"
 	s := newSandbox(t)
 	s.Write(folder+"/main.tf", withSettings(eksCluster+eksToken, settings))
-	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", data.aws_caller_identity.kubetoken`)
+	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", FILL_IN_ACCOUNT`)
 	s.Write(folder+"/aws.tf", `provider "aws" { allowed_account_ids = ["111122223333"] }`)
 	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", "111122223333"`)
 }

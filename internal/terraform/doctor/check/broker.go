@@ -11,8 +11,8 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// BrokerAddress returns the host and port, if the block's host is certainly a broker's.
-func (c *Connection) BrokerAddress(machine Machine) string {
+// brokerAddress returns the host and port, if the block's host is certainly a broker's.
+func (c *Connection) brokerAddress(machine Machine) string {
 	rest, secure := strings.CutPrefix(c.Settings.Get("host").Beginning(), "https://")
 	addr, path, hasPath := strings.Cut(rest, "/")
 	_, whole := c.Settings.Get("host").KnownText()
@@ -56,8 +56,21 @@ func (k *checker) asksForTicket(call *Call) (asks, known bool) {
 	return value == "1" || strings.EqualFold(value, "true"), known
 }
 
+// checkBroker leaves every fault to a person, except for a missing CA file.
 func (k *checker) checkBroker(c *Connection) {
-	host, addr := c.Settings.Get("host"), c.BrokerAddress(k.Machine)
+	first := len(c.Faults)
+	k.checkBrokerSettings(c)
+	for i := first; i < len(c.Faults); i++ {
+		if fault := &c.Faults[i]; fault.Kind == MissingDependency {
+			fault.Step = "Give each resource that uses this provider a depends_on for the cluster."
+		} else if fault.Kind != BrokerCA || fault.Right == "" {
+			fault.Step = "Correct the block. `kubetoken kubeconfig SOURCE --broker -o terraform` prints a correct one."
+		}
+	}
+}
+
+func (k *checker) checkBrokerSettings(c *Connection) {
+	host, addr := c.Settings.Get("host"), c.brokerAddress(k.Machine)
 	asks, known := k.asksForTicket(c.Call)
 	_, hostKnown := host.KnownText()
 	c.Brokered = addr != "" || (asks && c.Call.Has("broker"))

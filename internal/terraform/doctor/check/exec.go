@@ -72,7 +72,8 @@ func (k *checker) checkCommand(c *Connection) {
 			"one program with that whole name.", firstWord(at)).Step =
 			"Put only the program in command, each further word in args, and variables in env."
 	case strings.HasPrefix(command, "~"):
-		c.add(CommandNotFound, at, "No shell expands the ~ in command, so the plugin cannot start.")
+		c.add(CommandNotFound, at, "No shell expands the ~ in command, so the plugin cannot start.").Step =
+			"Wrap the command in pathexpand()."
 	case k.RunsRemotely():
 		k.Skip("the command at "+config.Place(at.Whole), "runs are remote. The runners must have it")
 	case strings.ContainsAny(command, `/\`):
@@ -149,9 +150,8 @@ func (k *checker) checkArguments(s *Subject, call *Call) {
 		switch kind, exists := types[name]; {
 		case !isLong || !known || name == "":
 		case !exists:
-			fault := s.addMisspelling(call.Written[i], "kubetoken's "+call.Source()+" source has no such flag.",
+			s.addMisspelling(call.Written[i], "kubetoken's "+call.Source()+" source has no such flag.",
 				nearest(name, slices.Collect(maps.Keys(types))), "--")
-			fault.Right += call.Args[i][len(written):]
 		case !joined && kind != source.Bool:
 			i++
 		}
@@ -159,12 +159,11 @@ func (k *checker) checkArguments(s *Subject, call *Call) {
 }
 
 func (s *Subject) addMisspelling(at config.Term, message, right, prefix string) *Fault {
-	fault := s.add(BadArgument, at, "%s", message)
-	if right == "" {
-		fault.Step = "Correct the name at " + config.Place(at.Whole) + ". `kubetoken SOURCE --help` lists the flags."
-	} else {
-		fault.Right, fault.Message = prefix+right, message+" Did you mean "+prefix+right+"?"
+	if right != "" {
+		message += " Did you mean " + prefix + right + "?"
 	}
+	fault := s.add(BadArgument, at, "%s", message)
+	fault.Step = "Correct the name at " + config.Place(at.Whole) + ". `kubetoken SOURCE --help` lists the flags."
 	return fault
 }
 

@@ -51,15 +51,17 @@ func (c *Connection) checkScheme() {
 	insecure, decided := get("insecure").Truth()
 	switch {
 	case strings.HasPrefix(strings.ToLower(host.Beginning()), "http://"):
-		c.add(PlainHTTP, host, "host starts with http://. %s", outcome)
+		c.add(PlainHTTP, host, "host starts with http://. %s", outcome).Step =
+			"Use https://. If host is `kubectl proxy` or a similar proxy, remove the credential instead."
 	case hasTLS, insecure, !decided && !get("insecure").Empty(), get("config_path").Node != nil:
-	case IsBareName(host):
-		c.add(PlainHTTP, host, "host has no scheme and there is no CA, so it means plain HTTP. %s", outcome)
+	case isBareName(host):
+		c.add(PlainHTTP, host, "host has no scheme and there is no CA, so it means plain HTTP. %s", outcome).Step =
+			"Put https:// before the host, and set cluster_ca_certificate."
 	}
 }
 
-// IsBareName is true for a host that is known to have no scheme.
-func IsBareName(host config.Term) bool {
+// isBareName is true for a host that is known to have no scheme.
+func isBareName(host config.Term) bool {
 	if text, known := host.KnownText(); known {
 		return text != "" && !strings.Contains(text, "://")
 	}

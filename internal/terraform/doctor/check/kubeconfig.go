@@ -79,12 +79,13 @@ func (k *checker) checkKubeconfig(c *Connection) {
 	paths := k.kubeconfigPaths(c)
 	for i, path := range paths {
 		if file := path.ArgumentOf("file"); !file.Absent() || holdsKubeconfig(path) {
-			c.add(PathHoldsContent, path, "This is a kubeconfig's text, where the provider wants its path. "+
-				"It finds no such file, and may print the text, with its credentials, in the error.")
+			fault := c.add(PathHoldsContent, path, "This is a kubeconfig's text, but the provider needs its path. "+
+				"The provider finds no such file, and may print the text, with its credentials, in the error.")
 			if paths[i] = file; file.Absent() {
 				c.Kubeconfig = path
 				return
 			}
+			fault.Step = "Give the path without file()."
 		}
 	}
 	for _, path := range slices.Concat(paths, c.Settings.Get("host").FilesRead()) {

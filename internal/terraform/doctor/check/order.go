@@ -104,7 +104,7 @@ func (s *Subject) checkOrder(at, via, cluster config.Term, users, prerequisites 
 		// Any output of a module waits for the cluster, but only depends_on waits for the rest of the module.
 		waits := func(t config.Term) bool { return t.In.Dependencies(t).Has(block) }
 		if i == 0 {
-			waits = block.Dependents(config.Term{})
+			waits = block.Dependents()
 		}
 		if waits(via) {
 			continue

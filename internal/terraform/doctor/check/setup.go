@@ -148,8 +148,10 @@ func (s *Setup) checkAttributes() {
 		switch kind, exists := types[field.Name]; {
 		case !exists:
 			right := nearest(strings.TrimSuffix(field.Name, "_name"), names)
-			s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.", right, "")
+			fault := s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.",
+				right, "")
 			if i := slices.Index(s.Call.Written, object.Beside(field)); i >= 0 && right != "" {
+				fault.Right, fault.Step = right, ""
 				_, value, _ := strings.Cut(s.Call.Args[i], "=")
 				s.Call.Args[i] = "--" + strings.ReplaceAll(right, "_", "-") + "=" + value
 			}

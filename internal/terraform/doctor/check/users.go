@@ -16,10 +16,8 @@ type Unconfigured struct {
 	// In is the module that holds the block, or should.
 	In    *config.Module
 	Users []config.Term
-	// Own is the block, if there is one, and Sibling is another provider in the module that names a cluster.
-	Own, Sibling *Connection
-	// Misnamed is the entry of required_providers whose local name hides Own from the resources.
-	Misnamed config.Term
+	// own is the block, if there is one.
+	own *Connection
 }
 
 // Unselected is a resource or module call that must select an aliased provider.
@@ -50,7 +48,7 @@ func (k *checker) assignUsers() {
 				key := block.In.Prefix() + ref.String()
 				if unconfigured[key] == nil {
 					unconfigured[key] = &Unconfigured{
-						Subject: Subject{name: key}, Type: providerType, Ref: ref, In: block.In, Own: c,
+						Subject: Subject{name: key}, Type: providerType, Ref: ref, In: block.In, own: c,
 					}
 					k.Unconfigured = append(k.Unconfigured, unconfigured[key])
 				}
@@ -182,26 +180,24 @@ func (k *checker) offerAlias(known map[config.Term]*Unselected, user config.Term
 
 // checkUnconfigured reports whether u is at fault.
 func (k *checker) checkUnconfigured(u *Unconfigured) bool {
-	cause, at := "which has no configuration", u.Users[0].SeenFrom(k.Root)
+	cause, at, step := "which has no configuration", u.Users[0].SeenFrom(k.Root), ""
 	switch hidden := k.connections[u.In.Find("provider", u.Type, u.Ref.Alias)]; {
-	case u.Own != nil:
-		cause, at = "whose block names no cluster", u.Own.Block
+	case u.own != nil:
+		cause, at = "whose block names no cluster", u.own.Block
+		u.own.Users, u.own.unconfigured = u.Users, true
 	case hidden != nil && u.Ref.Name != u.Type:
-		u.Own, u.Misnamed = hidden, u.In.Find(config.Required, u.Ref.Name)
-		cause, at = "whose block does not count, because required_providers calls it "+u.Ref.Name, u.Misnamed
+		cause, at = "whose block does not count, because required_providers calls it "+u.Ref.Name,
+			u.In.Find(config.Required, u.Ref.Name)
+		hidden.Users, step = u.Users, "Rename that entry of required_providers to "+u.Type+"."
 	case k.looksReusable():
 		k.Skip("the "+u.Type+" provider", "this folder has no block for it and looks like a module for others to "+
 			"call. Examine the root module or the Terragrunt unit too. If this is the root, run `init` in it first")
 		return false
 	}
-	if u.Own != nil {
-		u.Own.Users, u.Own.unconfigured = u.Users, u.Misnamed.Absent()
-	}
 	for _, block := range u.In.Blocks("provider") {
-		other := k.connections[block]
-		if u.Sibling == nil && block.ProviderRef().Alias == u.Ref.Alias && other.NamesCluster() &&
-			(!other.Opaque || !other.Ephemeral.Absent()) {
-			u.Sibling = other
+		if step == "" && block.ProviderRef().Alias == u.Ref.Alias && k.connections[block].NamesCluster() {
+			step = "Give the " + u.Type + " provider the same connection settings as the block at " +
+				config.Place(block.Whole) + "."
 		}
 	}
 	verb, ignored, outcome := "uses", "", outcomeWithoutHost(u.Type)
@@ -215,7 +211,7 @@ func (k *checker) checkUnconfigured(u *Unconfigured) bool {
 		ignored = " KUBECONFIG is set, but the provider ignores it."
 	}
 	u.add(NoProvider, at, "%s %s the %s provider, %s, so it %s.%s", andMore(u.Users), verb, u.Type, cause,
-		outcome, ignored)
+		outcome, ignored).Step = step
 	return true
 }
 

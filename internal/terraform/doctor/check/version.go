@@ -32,10 +32,11 @@ func (k *checker) checkVersion(c *Connection) {
 		case field.Setting() != "kubernetes":
 		case isBlock && (c.Type == "flux" || versions.AllFrom(config.Version{3})):
 			c.add(WrongSyntax, c.Block.Beside(field), "This version of the %s provider takes kubernetes = { … }, "+
-				"not a block: Terraform says Unsupported block type.", c.Type)
+				"not a block: Terraform says Unsupported block type.", c.Type).Step =
+				"Write kubernetes = { … } and exec = { … }. Version 3 of helm also takes set = [{ … }] and registries."
 		case !isBlock && c.Type == "helm" && versions.AllBefore(config.Version{3}):
 			c.add(WrongSyntax, c.Block.Beside(field), "Before version 3, the helm provider takes kubernetes { … } "+
-				"as a block: Terraform says Unsupported argument.")
+				"as a block: Terraform says Unsupported argument.").Step = "Write kubernetes { … } and exec { … }."
 		}
 	}
 }

@@ -15,19 +15,13 @@ func (r *rewiring) hasCredential() bool {
 // cluster is the EKS, AKS or GKE cluster that the block reaches. It is absent for any other.
 func (r *rewiring) cluster() config.Origin {
 	from := config.FirstSet(r.Kubeconfig, r.Settings.Get("host"))
-	if only := from.OnlyOrigin(describesCluster, false); !only.Absent() && !r.Brokered {
+	if only := from.OnlyOrigin(describesCluster, false); !only.Absent() {
 		return only
+	} else if all := r.cfg.Clusters(); from.Absent() && len(all) == 1 {
+		// A provisioner writes the kubeconfig. The fix is then manual, so a guess does no harm.
+		return config.Origin{Term: all[0]}
 	}
-	native := r.Call.AsNative(check.NoVariables)
-	cluster := config.FirstSet(check.MadeCluster(r.cfg, native.Source(), native.Name()), r.Cluster().Term)
-	if all := r.cfg.Clusters(); cluster.Absent() && len(all) == 1 && native.Name().Absent() &&
-		(from.Absent() || r.Brokered) {
-		cluster = all[0]
-	}
-	if site := cluster.SeenFrom(r.in); site.IsCluster() {
-		cluster = site
-	}
-	return config.Origin{Term: cluster}
+	return r.Cluster()
 }
 
 // readLogin returns the source that has the block's present identity. It returns nil if no source fits, and also if
@@ -90,4 +84,3 @@ func (r *rewiring) checkShellCredential(mayLack bool) {
 		}
 	}
 }
-

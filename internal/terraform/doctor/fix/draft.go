@@ -154,7 +154,7 @@ func review(drafts []*draft) {
 		for _, c := range d.changes {
 			edited = append(edited, c.parent)
 		}
-		if len(d.additions) > 0 || (len(edited) == 0 && !d.at.Absent() && d.cfg.GeneratedBy(d.at.File) != "") {
+		if len(d.additions) > 0 || (!d.at.Absent() && d.cfg.GeneratedBy(d.at.File) != "") {
 			edited = append(edited, d.at)
 		}
 		for _, t := range edited {

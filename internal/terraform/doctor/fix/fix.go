@@ -87,9 +87,8 @@ func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
 		drafts = append(drafts, p.fixSetup(s))
 	}
 	review(drafts)
-	after := p.try(drafts, found.Faults())
 	drafts = merge(drafts)
-	p.removeUnused(drafts, after)
+	p.removeUnused(drafts, p.try(drafts, found.Faults()))
 	fixes := make([]*Fix, len(drafts))
 	for i, d := range drafts {
 		fixes[i] = d.finish()

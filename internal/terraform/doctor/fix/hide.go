@@ -70,22 +70,15 @@ func (f *fragment) hides(token hclsyntax.Token) bool {
 
 // hide decides by the name of the setting. A name that it does not know may hold a secret.
 func (f *fragment) hide(t config.Term, name string) {
-	call, _ := t.Expr.(*hclsyntax.FunctionCallExpr)
 	switch {
 	case t.HasFields():
 		f.hideFields(t)
-	case name == "args" && call != nil && call.Name == "concat":
-		for _, arg := range call.Args {
-			f.hide(t.Sub(arg), name)
-		}
 	case name == "args" && t.IsList():
 		previous := ""
 		for _, item := range t.Items {
 			f.hideUnless(item, isPlainArgument(previous, item))
 			previous = item.Literal()
 		}
-	case t.IsList() && len(t.Items) == 1 && t.Items[0].HasFields():
-		f.hide(t.Beside(t.Items[0]), name)
 	case name == "command" && t.Literal() != "":
 		f.hideUnless(t.Node, check.IsProgramName(t.Literal()))
 	default:
@@ -119,24 +112,12 @@ func (f *fragment) hideUnless(n *config.Node, plain bool) {
 
 // isPlainName is true for a setting, an attribute of the kubetoken provider or a variable that holds no secret.
 func isPlainName(name string) bool {
+	others := []string{
+		"alias", "source", "provider", "depends_on", "count", "for_each", "cluster_ca_certificate", "proxy_url",
+		"cluster_proxy", "ssh_host_key", "apply_retry_count", "HOME", "KUBETOKEN_HOME", "KUBETOKEN_BROKER",
+	}
 	return strings.HasPrefix(name, "config_") || strings.HasPrefix(name, "ignore_") ||
-		strings.HasSuffix(name, "LOGIN_METHOD") || check.IsPlainFlag("--"+name) || slices.Contains([]string{
-		"alias",
-		"source",
-		"provider",
-		"depends_on",
-		"count",
-		"for_each",
-		"cluster_ca_certificate",
-		"proxy_url",
-		"cluster_proxy",
-		"ssh_host_key",
-		"apply_retry_count",
-		"HOME",
-		"KUBETOKEN_HOME",
-		"KUBETOKEN_BROKER",
-		"ARM_USE_OIDC",
-	}, name)
+		strings.HasSuffix(name, "LOGIN_METHOD") || check.IsPlainFlag("--"+name) || slices.Contains(others, name)
 }
 
 // isPlainArgument is true for a flag, a subcommand that doctor knows, and the value of a flag that takes a name.

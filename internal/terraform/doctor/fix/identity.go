@@ -16,13 +16,10 @@ func (d *draft) loginFor(o config.Origin) *login {
 		l.setFlag("cluster", l.copy(o.ClusterName(), "cluster"))
 		l.copyFlag("region", config.FirstSet(o.Get("region"), o.Provider().Get("region")))
 	}
-	switch {
-	case l.source == "secret":
+	if l.source == "secret" {
 		l.copySecret(o)
-	case o.Type() == config.AccountToken:
-		l.copyGoogleIdentity(o.Term)
-	default:
-		l.copyIdentity(o.Provider())
+	} else if l.copyIdentity(o.Provider()); o.Type() == config.AccountToken {
+		l.copyImpersonation(o.Get("target_service_account"), o.Get("delegates"))
 	}
 	return l
 }
@@ -30,11 +27,22 @@ func (d *draft) loginFor(o config.Origin) *login {
 // copyIdentity repeats what a cloud provider's block says about its identity, because kubetoken cannot see that block.
 func (l *login) copyIdentity(provider config.Term) {
 	l.checkProviderIsOwn(provider)
+	for name := range strings.FieldsSeq("assume_role_with_web_identity shared_config_files shared_credentials_files " +
+		"shared_credentials_file access_token") {
+		if value := provider.Get(name); l.mayBeSet(value) || provider.HasDynamic(name) {
+			l.leave("Repeat the cloud provider's %s (%s) for kubetoken, with the variables that the source's "+
+				"documentation lists.", name, config.Place(provider.Whole))
+		}
+	}
 	switch l.source {
 	case "eks":
 		l.copyAWSIdentity(provider)
 	case "gke":
-		l.copyGoogleIdentity(provider)
+		if l.copyVariable("GOOGLE_CREDENTIALS", provider.Get("credentials")) {
+			l.hideVariables("GOOGLE_OAUTH_ACCESS_TOKEN")
+		}
+		l.copyImpersonation(provider.Get("impersonate_service_account"),
+			provider.Get("impersonate_service_account_delegates"))
 	case "aks":
 		for flag, name := range pairs("tenant-id tenant_id client-id client_id environment environment " +
 			"client-certificate client_certificate_path federated-token-file oidc_token_file_path") {
@@ -81,29 +89,9 @@ func (l *login) copyAWSIdentity(provider config.Term) {
 	if l.copyVariable("AWS_SESSION_TOKEN", provider.Get("token")); hasKeys {
 		l.hideVariables("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
 	}
-	for variable, name := range pairs("AWS_CONFIG_FILE shared_config_files AWS_SHARED_CREDENTIALS_FILE " +
-		"shared_credentials_files AWS_SHARED_CREDENTIALS_FILE shared_credentials_file") {
-		file := provider.Get(name)
-		if files, _ := file.Elements(); len(files) == 1 {
-			file = files[0]
-		} else if strings.HasSuffix(name, "s") {
-			file = config.Term{}
-		}
-		if l.mayBeSet(provider.Get(name)) {
-			l.env[variable] = "pathexpand(" + l.copy(file, variable) + ")"
-		}
-	}
-	web, _ := provider.Section("assume_role_with_web_identity")
-	hasWeb := l.copyVariable("AWS_ROLE_ARN", web.Get("role_arn"))
-	l.copyVariable("AWS_ROLE_SESSION_NAME", web.Get("session_name"))
-	if l.copyVariable("AWS_WEB_IDENTITY_TOKEN_FILE", web.Get("web_identity_token_file")); hasWeb {
-		l.hideVariables("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-	}
-	if hasProfile := l.value("profile") != ""; (hasKeys && hasWeb) || (hasProfile && (hasKeys || hasWeb)) ||
-		l.mayBeSet(web.Get("web_identity_token")) {
-		l.leave("kubetoken chooses between a profile, keys and a web identity in another order than the aws provider "+
-			"(%s), and reads a web identity token only from a file. Keep only the one that is used.",
-			config.Place(provider.Whole))
+	if hasKeys && l.value("profile") != "" {
+		l.leave("The aws provider (%s) prefers its keys to its profile, and kubetoken prefers the profile. Keep only "+
+			"the one that is used.", config.Place(provider.Whole))
 	}
 	if l.value("role-arn") == "" {
 		l.copyRoles(provider)
@@ -112,7 +100,7 @@ func (l *login) copyAWSIdentity(provider config.Term) {
 
 func (l *login) copyRoles(provider config.Term) {
 	roles, known := provider.Sections("assume_role")
-	if !known || provider.HasDynamic("assume_role") || provider.HasDynamic("assume_role_with_web_identity") {
+	if !known || provider.HasDynamic("assume_role") {
 		l.leave("The aws provider (%s) may assume a role in some runs only. Give the role the same condition here; "+
 			"an empty value counts as no role.", config.Place(provider.Whole))
 	}
@@ -136,49 +124,13 @@ func (l *login) copyRoles(provider config.Term) {
 	}
 }
 
-// copyGoogleIdentity starts from a provider block or an impersonated token, and follows tokens back to the first caller.
-func (l *login) copyGoogleIdentity(t config.Term) {
-	const longestChain = 16
-	var chain []block.Expr
-	for i := 0; !t.Absent() && i < longestChain; i++ {
-		target, delegates := t.Get("target_service_account"), t.Get("delegates")
-		if t.Name == "provider" {
-			target, delegates = t.Get("impersonate_service_account"), t.Get("impersonate_service_account_delegates")
-		}
-		if l.mayBeSet(target) {
-			accounts, listed := delegates.Elements()
-			if !listed {
-				accounts = []config.Term{{}}
-			}
-			for _, account := range slices.Backward(append(accounts, target)) {
-				expr := strings.Replace(
-					string(l.copy(account, "service-account")),
-					`"projects/-/serviceAccounts/`,
-					`"`,
-					1,
-				)
-				chain = slices.Insert(chain, 0, block.Expr(expr))
-			}
-		}
-		if t.Name != "provider" {
-			t = t.Provider()
-			l.checkProviderIsOwn(t)
-		} else if token := t.Get("access_token").TraceTo(config.AccountToken, config.GoogleToken); !token.Absent() {
-			t = token.Term
-		} else {
-			l.copyVariable("GOOGLE_OAUTH_ACCESS_TOKEN", t.Get("access_token"))
-			if l.copyVariable("GOOGLE_CREDENTIALS", t.Get("credentials")) {
-				l.hideVariables("GOOGLE_OAUTH_ACCESS_TOKEN")
-			}
-			break
-		}
+func (l *login) copyImpersonation(account, delegates config.Term) {
+	const flag = "impersonate-service-account"
+	if l.mayBeSet(account) && (l.mayBeSet(delegates) || l.value(flag) != "") {
+		l.leave("Give --%s the whole chain of service accounts (%s), separated by commas.", flag,
+			config.Place(account.Whole))
 	}
-	if len(chain) > 1 {
-		chain = []block.Expr{`join(",", ` + block.List(chain...) + ")"}
-	}
-	if len(chain) > 0 {
-		l.setFlag("impersonate-service-account", chain[0])
-	}
+	l.copyFlag(flag, account)
 }
 
 func (l *login) copySecret(o config.Origin) {

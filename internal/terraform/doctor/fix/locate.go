@@ -81,7 +81,11 @@ func (l *login) checkMayLookUp(provider config.Term) {
 	cloud := l.newDraft(l.in, l.at, nil).newLogin(l.source)
 	cloud.copyAWSIdentity(provider)
 	identity := func(l *login) [3]block.Expr {
-		return [3]block.Expr{l.value("role-arn"), cmp.Or(l.value("profile"), l.env["AWS_PROFILE"]), l.env["AWS_ACCESS_KEY_ID"]}
+		return [3]block.Expr{
+			l.value("role-arn"),
+			cmp.Or(l.value("profile"), l.env["AWS_PROFILE"]),
+			l.env["AWS_ACCESS_KEY_ID"],
+		}
 	}
 	if identity(l) != identity(cloud) {
 		l.leave("kubetoken looks the cluster up as the identity that signs the token, which is not the aws " +

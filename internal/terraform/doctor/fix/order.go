@@ -39,33 +39,6 @@ func (r *rewiring) keepOrder(settings block.Body, wanted []config.Term) []config
 	return wanted
 }
 
-// orderUsers gives each of the provider's users a depends_on for the targets that it does not wait for yet.
-func (r *rewiring) orderUsers(targets []config.Term) {
-	var sites []config.Term
-	missing := map[config.Term][]config.Term{}
-	for _, target := range targets {
-		waits := target.Dependents(r.Block)
-		for _, user := range r.Users {
-			site := user.SeenFrom(r.in)
-			switch {
-			case waits(user) || site == target || slices.Contains(missing[site], target):
-				continue
-			case site.Absent() || site.Name == config.Data ||
-				(site.Name == config.ModuleCall && !site.Child().AcceptsDependsOn()):
-				r.leave("Make %s wait for %s. doctor adds no depends_on that could defer a data source.",
-					user.Title(), target.Title())
-				continue
-			case missing[site] == nil:
-				sites = append(sites, site)
-			}
-			missing[site] = append(missing[site], target)
-		}
-	}
-	for _, site := range sites {
-		r.set(site, dependsOn(site, missing[site]))
-	}
-}
-
 // dependsOn returns a block's depends_on with the targets added. owner may be absent.
 func dependsOn(owner config.Term, targets []config.Term) block.Item {
 	var items []block.Expr

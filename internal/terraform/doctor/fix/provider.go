@@ -16,13 +16,28 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// useProvider connects the block through a kubetoken_cluster.
+// useProvider replaces all the block's settings with a connection of the kubetoken provider.
 func (r *rewiring) useProvider() {
-	cluster := r.cluster()
 	r.carried = append(r.carried, "host", "cluster_ca_certificate", "proxy_url")
 	if !r.Kubeconfig.Absent() {
 		r.carried = append(r.carried, "config_path")
 	}
+	via := r.addConnection(r.cluster())
+	r.replace(slices.Concat(credentialSettings(), addressSettings()), block.Through(via))
+	if r.mayBeSet(r.Settings.Get("load_config_file")) && r.Kubeconfig.Absent() {
+		r.leave("The new settings load no kubeconfig. Check that no run needs load_config_file.")
+	}
+	switch {
+	case r.Type == "helm" && r.usesObjects:
+		r.changes = slices.DeleteFunc(r.changes, func(c change) bool { return c.parent == r.Settings })
+		r.set(r.Block, block.Item{Name: "kubernetes", Value: via})
+	case r.Type == "kubectl", r.Type != "flux" && r.cfg.ProviderVersions(r.Type).AllBefore(config.Version{2}):
+		r.change("load_config_file", "false")
+	}
+}
+
+// addConnection adds the kubetoken_cluster, its provider block and its connection, and returns the connection.
+func (r *rewiring) addConnection(cluster config.Origin) block.Expr {
 	var c block.Connection
 	var name config.Term
 	l := r.readLogin(cluster, true)
@@ -48,24 +63,7 @@ func (r *rewiring) useProvider() {
 	c.Name = r.label(c, config.FirstSet(creator(cluster.Term), unknown.Term))
 	r.requireProvider()
 	r.add(c.String())
-	r.connectThrough(c.Reference())
-}
-
-// connectThrough replaces all the block's settings with a kubetoken_connection.
-func (r *rewiring) connectThrough(via block.Expr) {
-	r.via = via
-	r.replace(slices.Concat(credentialSettings(), addressSettings()), block.Through(via))
-	r.stopLoadingFiles()
-}
-
-// stopLoadingFiles is for a block that now has a host of its own.
-func (r *rewiring) stopLoadingFiles() {
-	if old := r.Settings.Get("load_config_file"); r.mayBeSet(old) && r.Kubeconfig.Absent() {
-		r.leave("The new settings load no kubeconfig. Check that no run needs load_config_file.")
-	}
-	if r.Type == "kubectl" || (r.Type != "flux" && r.cfg.ProviderVersions(r.Type).AllBefore(config.Version{2})) {
-		r.change("load_config_file", "false")
-	}
+	return c.Reference()
 }
 
 // connection writes the login as the kubetoken provider's settings.
@@ -87,11 +85,9 @@ func (l *login) connection() block.Connection {
 	}
 	maps.DeleteFunc(c.Env, func(name string, _ block.Expr) bool { return strings.HasPrefix(name, "KUBETOKEN_BROKER") })
 	definition, _ := source.Lookup(l.source)
+	isSet := func(name string) bool { return l.env[name] != "" && l.env[name] != `""` }
 	for _, override := range definition.Overrides {
-		set := slices.IndexFunc(
-			override.Set,
-			func(name string) bool { return l.env[name] != "" && l.env[name] != `""` },
-		)
+		set := slices.IndexFunc(override.Set, isSet)
 		hidden := slices.IndexFunc(override.Hides, func(name string) bool {
 			return l.env[name] == "" && (name == "AWS_ACCESS_KEY_ID" || l.Getenv(name) != "" && redact.SecretName(name))
 		})
@@ -107,7 +103,7 @@ func (l *login) connection() block.Connection {
 // cluster which this module creates: the first plan cannot make that lookup.
 func (r *rewiring) endpoint(cluster config.Origin, source string) block.Expr {
 	host := r.Settings.Get("host")
-	isUsable := !host.Absent() && !r.Brokered && r.Kubeconfig.Absent() && !r.Faults.Has(check.EmptyCredential)
+	isUsable := !host.Absent() && r.Kubeconfig.Absent() && !r.Faults.Has(check.EmptyCredential)
 	if isUsable && !isClusterAddress(host) {
 		r.leave("cluster_endpoint must be one of the cluster's own addresses, in every run. Check that the old host "+
 			"(%s) is. If it is a tunnel or a proxy, set cluster_proxy instead.", config.Place(host.Whole))
@@ -126,10 +122,7 @@ func (r *rewiring) endpoint(cluster config.Origin, source string) block.Expr {
 // hostAsEndpoint turns an empty host, as in a run without a cluster, into null.
 func (r *rewiring) hostAsEndpoint() block.Expr {
 	host := r.Settings.Get("host")
-	if slices.ContainsFunc(
-		host.Choices(),
-		func(choice config.Term) bool { return choice.Literal() == "" && choice.Text() == `""` },
-	) {
+	if slices.ContainsFunc(host.Choices(), isEmptyString) {
 		return "try(coalesce(" + r.copy(host, "cluster-endpoint") + "), null)"
 	}
 	return r.copy(host, "cluster-endpoint")
@@ -172,17 +165,14 @@ func (r *rewiring) ownSettings() (c block.Connection) {
 
 // checkResource makes the fix manual if a kubetoken_cluster could not be planned, or would add a secret to the state.
 func (d *draft) checkResource(c block.Connection) {
+	secrets := []string{"token", "client_key", "client_secret", "client_certificate_password"}
 	inputs := slices.Concat(c.Cluster, block.Body{{Name: "cluster_endpoint", Value: c.Endpoint}})
 	for ; len(inputs) > 0; inputs = inputs[1:] {
 		name, value := inputs[0].Name, d.in.Expression(string(inputs[0].Value))
 		if inputs = append(inputs, inputs[0].Body...); value.Absent() || hasBlank(value.Text()) {
 			continue
 		}
-		isSecret := slices.Contains(
-			[]string{"token", "client_key", "client_secret", "client_certificate_password"},
-			name,
-		) ||
-			(name == "kubeconfig" && c.Cluster[0].Name == name)
+		isSecret := slices.Contains(secrets, name) || (name == "kubeconfig" && c.Cluster[0].Name == name)
 		if value.RefersTo(isSensitive) || value.Calls("sensitive") || (isSecret && !isInState(value)) {
 			d.leave("A kubetoken_cluster keeps %s in the state, and that value is a secret which is not in the state "+
 				"now. Use a source that needs no secret, put the secret in the provider's env, or accept this.", name)
@@ -221,8 +211,13 @@ func (d *draft) label(c block.Connection, cluster config.Term) string {
 	}
 	base = block.Identifier(cmp.Or(d.at.Field("alias").Literal(), base))
 	name := base
-	for n := 2; d.labels[[2]string{d.in.Dir, name}] != "" || !d.in.Find(config.Managed, config.Cluster, name).Absent() ||
-		!config.FirstSet(d.in.Find(config.Ephemeral, config.Connection, name), d.in.Find("provider", "kubetoken", name)).Absent(); n++ {
+	isTaken := func() bool {
+		provider := d.in.Find("provider", "kubetoken", name)
+		connection := d.in.Find(config.Ephemeral, config.Connection, name)
+		return d.labels[[2]string{d.in.Dir, name}] != "" || !d.in.Find(config.Managed, config.Cluster, name).Absent() ||
+			(connection != d.at && !config.FirstSet(connection, provider).Absent())
+	}
+	for n := 2; isTaken(); n++ {
 		name = fmt.Sprintf("%s_%d", base, n)
 	}
 	d.labels[key], d.labels[[2]string{d.in.Dir, name}] = name, name
@@ -237,8 +232,14 @@ func (d *draft) requireProvider() {
 	if d.in.ProviderSource("kubetoken") != "" {
 		return
 	}
-	d.checkInstalled()
-	d.step("Run `terraform init` or `tofu init`. The kubetoken provider needs Terraform 1.10 or OpenTofu 1.11.")
+	committed, _ := filepath.Glob(d.cfg.Path("terraform.d/plugins/*/" + block.ProviderSource))
+	if d.cfg.RunsRemotely() && len(committed) == 0 {
+		d.leave("Runs are remote, so the runner needs the kubetoken provider in the root module. In kubetoken's " +
+			"source folder, run `make install-provider DIR=ROOT_MODULE`. Commit the terraform.d that it creates, " +
+			"and run doctor again.")
+	}
+	d.step("Install the kubetoken provider, with `make install-provider` in kubetoken's source folder, and then run " +
+		"`terraform init` or `tofu init`. The provider needs Terraform 1.10 or OpenTofu 1.11.")
 	requirement := block.Requirement()
 	for _, settings := range d.in.Blocks("terraform") {
 		if list, _ := settings.Section("required_providers"); !list.Absent() && !settings.File.IsOverride() {
@@ -247,26 +248,4 @@ func (d *draft) requireProvider() {
 		}
 	}
 	d.add(block.Body{requirement}.String())
-}
-
-// checkInstalled looks in the folders that Terraform and OpenTofu search by default.
-func (d *draft) checkInstalled() {
-	has := func(dir string) bool {
-		hosts, _ := filepath.Glob(filepath.Join(dir, "*", filepath.FromSlash(block.ProviderSource)))
-		return len(hosts) > 0
-	}
-	switch {
-	case has(d.cfg.Path("terraform.d/plugins")):
-	case d.cfg.RunsRemotely():
-		d.leave("Runs are remote, so the runner needs the kubetoken provider in the root module. In kubetoken's " +
-			"source folder, run `make install-provider DIR=ROOT_MODULE`. Commit the terraform.d that it creates, " +
-			"and run doctor again.")
-	case !slices.ContainsFunc([]string{
-		filepath.Join(d.cfg.DataDir(), "providers"), filepath.Join(d.Home(), ".terraform.d", "plugins"),
-		filepath.Join(d.Home(), ".local", "share", "terraform", "plugins"),
-		filepath.Join(d.Getenv("APPDATA"), "terraform.d", "plugins"),
-	}, has):
-		d.step("The kubetoken provider was not found on this machine. " +
-			"In kubetoken's source folder, run `make install-provider`.")
-	}
 }

@@ -2,7 +2,6 @@ package fix
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
@@ -15,12 +14,8 @@ type rewiring struct {
 	check.Connection
 	// usesObjects means that kubernetes and exec are attributes, as in helm 3, and not blocks.
 	usesObjects bool
-	// needsCluster means that the block does not say where its cluster is.
-	needsCluster bool
 	// carried names the old settings whose meaning the new ones keep.
 	carried []string
-	// via is the kubetoken_connection that replaces the settings, if one does.
-	via block.Expr
 }
 
 func credentialSettings() []string {
@@ -40,8 +35,7 @@ func isConnectionSetting(name string) bool {
 
 func (p *planner) fixConnection(c *check.Connection) *draft {
 	r := &rewiring{draft: p.newDraft(c.Block.In, c.Block, c.Faults), Connection: *c}
-	section := fieldFor(c.Block.Node, "kubernetes")
-	r.usesObjects = section != nil && (section.Expr != nil) != c.Faults.Has(check.WrongSyntax)
+	r.usesObjects = c.Settings != c.Block && !c.Settings.Absent() && c.Settings.Expr != nil
 	switch {
 	case c.Type == "kustomization" && !r.manual:
 		r.leave("Connect through the kubetoken provider, and build kubeconfig_raw with yamlencode from the " +
@@ -50,9 +44,6 @@ func (p *planner) fixConnection(c *check.Connection) *draft {
 		r.leave("Correct the provider's block by hand, because its settings are computed.")
 	case !c.Settings.Absent() && c.Type != "kustomization":
 		r.plan()
-		if section != nil && (c.Faults.Has(check.WrongSyntax) || (r.via != "" && r.Type == "helm" && r.usesObjects)) {
-			r.set(r.Block, r.takeSettings()...)
-		}
 	}
 	return r.draft
 }
@@ -79,31 +70,32 @@ func (r *rewiring) plan() {
 		r.Settings.HasDynamic("exec") {
 		r.leave("The old settings differ between runs or instances. Give the new ones the same condition.")
 	}
-	if r.Call != nil {
-		call := *r.Call
-		call.Args, r.Call = slices.Clone(call.Args), &call
-	}
 	faults := check.Faults(slices.DeleteFunc(slices.Clone(r.Faults), func(f check.Fault) bool { return f.Step != "" }))
 	for _, fault := range faults {
 		r.fixSetting(fault)
 	}
-	isUnknown := r.needsCluster || !r.Kubeconfig.Absent() ||
-		faults.Has(check.UnknownDuringPlan, check.KubeconfigFromState)
 	needsLogin := faults.Has(check.StaticToken, check.EmptyCredential, check.ExecDisabled, check.RoleNotAssumed,
-		check.ProfileNotPassed)
-	switch {
-	case r.Brokered && (!isUnknown || r.Method != Provider):
-		r.fixBroker(isUnknown || needsLogin || faults.Has(check.BrokerMismatch, check.SourceMismatch))
+		check.ProfileNotPassed, check.CommandNotFound)
+	isOnlyMissing := len(faults) > 0 && !slices.ContainsFunc(faults, func(f check.Fault) bool {
+		return f.Kind != check.CommandNotFound && f.Kind != check.RemovedAPIVersion
+	})
+	switch isUnknown := !r.Kubeconfig.Absent() || faults.Has(check.UnknownDuringPlan, check.KubeconfigFromState); {
 	case isUnknown && r.usesBroker:
-		r.fixBroker(true)
+		r.showBroker()
 	// A hosted runner cannot run kubetoken as a plugin.
 	case isUnknown, needsLogin && r.cfg.RunsRemotely() && !r.usesBroker:
 		r.useProvider()
+	case needsLogin && isOnlyMissing && r.Call.AsNative(check.NoVariables) != nil && r.acceptsArguments():
+		r.set(r.Call.At, block.Item{Name: "command", Value: block.String(r.Kubetoken)})
 	case needsLogin:
 		r.useExec(r.readLogin(r.cluster(), false))
-	case faults.Has(check.CommandNotFound):
-		r.fixCommand()
 	}
+}
+
+// acceptsArguments reports whether kubetoken recognizes the old plugin by its arguments, and then follows its rules.
+func (r *rewiring) acceptsArguments() bool {
+	_, err := r.Call.Translate("kubetoken", r.Getenv)
+	return err == nil
 }
 
 // replace removes old settings. The fix is manual if one of them has a meaning that the new settings do not keep.
@@ -132,48 +124,23 @@ func (r *rewiring) execItem(l *login) block.Item {
 // useExec replaces the block's credential with a call of kubetoken. The host stays.
 func (r *rewiring) useExec(l *login) {
 	if l == nil {
-		r.leave("Give the block an exec plugin as its only credential, such as kubetoken with one of its sources. " +
-			"Check that the cluster accepts the plugin's identity.")
+		r.leave("Give the block an installed exec plugin as its only credential, such as kubetoken with one of its " +
+			"sources. Check that the cluster accepts the plugin's identity.")
 		return
-	} else if l.value("cluster") == "" && (l.source == "eks" || l.source == "aks") {
+	} else if r.Call == nil && l.value("cluster") == "" && (l.source == "eks" || l.source == "aks") {
 		l.locate(r.cluster(), false)
 	}
-	for name := range strings.FieldsSeq("config_path config_paths") {
+	for _, name := range []string{"config_path", "config_paths", "load_config_file"} {
 		if r.Call == nil && r.mayBeSet(r.Settings.Get(name)) {
 			r.leave("The new exec block and the user in the kubeconfig (%s) conflict in runs that read that file. "+
 				"If the token is set in some runs only, make exec a dynamic block with the same condition.", name)
 		}
 	}
-	if loads := r.Settings.Get("load_config_file"); r.Call == nil && r.mayBeSet(loads) {
-		r.leave("With an exec block, the provider ignores load_config_file. Make exec a dynamic block if some runs " +
-			"need the kubeconfig.")
-	}
 	exec := r.execItem(l)
 	kept := block.Body{{Name: "host", Value: r.value("host")}, {Name: "ca", Value: r.value("cluster_ca_certificate")}}
-	r.orderUsers(r.keepOrder(append(kept, block.Item{Name: "exec", Body: exec.Body, Object: true}), nil))
+	kept = append(kept, block.Item{Name: "exec", Body: exec.Body, Object: true})
+	if lost := dependsOn(config.Term{}, r.keepOrder(kept, nil)); !lost.IsEmpty() {
+		r.leave("The old token made the provider's resources wait. Give each of them depends_on = %s.", lost.Value)
+	}
 	r.replace(credentialSettings(), block.Body{exec})
-}
-
-// takeSettings withdraws the changes of the connection's settings, and returns the settings after those changes as
-// items for a provider block of r.Type.
-func (r *rewiring) takeSettings() block.Body {
-	body := slices.DeleteFunc(fieldsAfter(r.Settings.Node, r.changes), func(item block.Item) bool {
-		return !isConnectionSetting(item.Name) && (item.Name != "load_config_file" || r.Type != "kubectl")
-	})
-	for i := range body {
-		body[i].Object = body[i].Name == "exec" && r.usesObjects
-	}
-	if r.Settings.In != r.in {
-		r.leave("The settings come from another module. Check the names in them.")
-	}
-	r.changes = slices.DeleteFunc(r.changes, func(c change) bool {
-		return c.parent == r.Settings || (r.Call != nil && c.parent == r.Call.At)
-	})
-	switch {
-	case r.via != "" && r.Type == "helm" && r.usesObjects:
-		return block.Body{{Name: "kubernetes", Value: r.via}}
-	case check.IsNested(r.Type):
-		return block.Body{{Name: "kubernetes", Body: body, Object: r.usesObjects}}
-	}
-	return body
 }

@@ -109,20 +109,15 @@ func (d *draft) fixResource(s *check.Setup, awaited []config.Term) {
 	}
 	c.Cluster, c.DependsOn = block.Body{input}, dependsOn(config.Term{}, targets).Value
 	d.checkResource(c)
-	c.Name = cmp.Or(s.Block.Field("alias").Literal(), s.Ephemeral.Labels[1])
-	if !d.in.Find(config.Managed, config.Cluster, c.Name).Absent() {
-		c.Name = d.label(c, s.Ephemeral)
-	}
+	// Each connection gets a resource of its own, even if two have the same inputs.
+	c.Name = s.Ephemeral.Labels[1]
+	c.Name = d.label(c, s.Ephemeral)
 	d.add(c.Resource())
 	d.set(s.Block, block.Item{Name: input.Name}, block.Item{Name: "cluster_endpoint"})
 	// The resource belongs to the default provider block, so the block that refers to the resource needs an alias.
 	if s.Block.Field("alias") == nil {
-		alias := d.label(c, s.Ephemeral)
-		if d.in.Find("provider", s.Block.Labels[0], c.Name).Absent() {
-			alias = c.Name
-		}
-		d.set(s.Block, block.Item{Name: "alias", Value: block.String(alias)})
-		d.set(s.Ephemeral, block.Item{Name: "provider", Value: block.Expr(s.Block.Labels[0] + "." + alias)})
+		d.set(s.Block, block.Item{Name: "alias", Value: block.String(c.Name)})
+		d.set(s.Ephemeral, block.Item{Name: "provider", Value: block.Expr(s.Block.Labels[0] + "." + c.Name)})
 	}
 	d.set(s.Block, block.Item{Name: "cluster", Value: block.Expr(config.Cluster + "." + c.Name)})
 }

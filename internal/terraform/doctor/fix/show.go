@@ -39,7 +39,7 @@ func itemAfter(n *config.Node, changes []change) block.Item {
 	isChanged := slices.ContainsFunc(changes, func(c change) bool { return c.parent.Value.Overlaps(n.Value) })
 	if n.File.IsJSON() && n.IsList() && len(n.Items) == 1 && n.Items[0].HasFields() {
 		item.Body = fieldsAfter(n.Items[0], changes)
-	} else if n.HasFields() && (n.Expr == nil || n.Name == "exec" || isChanged || n.Value.Start.Line != n.Value.End.Line) {
+	} else if n.HasFields() && (n.Expr == nil || isChanged || n.Value.Start.Line != n.Value.End.Line) {
 		item.Body = fieldsAfter(n, changes)
 	}
 	if n.Expr != nil && len(item.Body) == 0 {

@@ -8,26 +8,18 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// Each trial checks the whole configuration, so their number is limited.
-const mostTrials = 16
-
-// try applies the ready drafts in memory, and makes those manual that leave or add a fault.
-// It returns the configuration after the others, or nil if there are none.
+// try applies each ready draft in memory, and makes it manual if it leaves or adds a fault.
+// It returns the configuration after the other drafts, or nil if there are none.
 func (p *planner) try(drafts []*draft, before check.Faults) (after *config.Config) {
 	var passed []*draft
-	pending := [][]*draft{slices.DeleteFunc(slices.Clone(drafts), func(d *draft) bool { return !d.ready() })}
-	for trials := 1; len(pending) > 0 && len(pending[0]) > 0; trials, pending = trials+1, pending[1:] {
-		candidates := pending[0]
-		cfg, failure := p.trial(slices.Concat(passed, candidates), before)
-		switch half := len(candidates) / 2; {
-		case failure == "":
-			passed, after = append(passed, candidates...), cfg
-		case half > 0 && trials < mostTrials:
-			pending = append(pending, candidates[:half], candidates[half:])
-		default:
-			for _, d := range candidates {
-				d.leave("This change is not enough: %s", failure)
-			}
+	for _, d := range drafts {
+		if !d.ready() {
+			continue
+		}
+		if cfg, failure := p.trial(append(passed, d), before); failure == "" {
+			passed, after = append(passed, d), cfg
+		} else {
+			d.leave("These changes are not enough: %s", failure)
 		}
 	}
 	return after
@@ -45,7 +37,7 @@ func (p *planner) reload(drafts []*draft) (*config.Config, error) {
 
 // trial says what is wrong with the configuration that the drafts give, or returns "".
 func (p *planner) trial(drafts []*draft, before check.Faults) (after *config.Config, failure string) {
-	after, err := p.reload(merge(drafts))
+	after, err := p.reload(drafts)
 	if err != nil || after.Incomplete {
 		return nil, "a file would no longer parse."
 	}

@@ -19,12 +19,10 @@ import (
 
 // arguments lists what a configuration may set in each type. See newBlock for the notation.
 var arguments = map[string]string{
-	"aws_caller_identity": "",
 	"aws_eks_access_entry": "cluster_name",
 	"aws_eks_cluster": "name region tags",
 	"aws_eks_cluster_auth": "name",
 	"aws_eks_node_group": "cluster_name",
-	"azurerm_client_config": "",
 	"azurerm_kubernetes_cluster": "name resource_group_name tags local_account_disabled private_cluster_enabled " +
 		"azure_active_directory_role_based_access_control{}",
 	"azurerm_resource_group": "name",
