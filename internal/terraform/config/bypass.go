@@ -1,6 +1,8 @@
 package config
 
 import (
+	"strings"
+
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -24,7 +26,6 @@ func BypassingSettings(settings Term) (names []string) {
 }
 
 // HelmBypasses checks the helm provider blocks, because that provider does not report that it cannot connect.
-// Paths are relative to the working directory.
 func (c *Config) HelmBypasses() (found []Bypass) {
 	isVariable := func(_ *Module, path []string) bool { return path[0] == "var" }
 	for _, m := range c.Modules {
@@ -35,6 +36,9 @@ func (c *Config) HelmBypasses() (found []Bypass) {
 			}
 			names := BypassingSettings(settings)
 			if path, _ := settings.Get("config_path").KnownText(); path != "" {
+				if !strings.HasPrefix(path, "~") {
+					path = c.Path(path)
+				}
 				context, _ := settings.Get("config_context").KnownText()
 				if mergeProblem([]string{path}, clientcmd.ConfigOverrides{
 					ClusterInfo: clientcmdapi.Cluster{Server: "https://127.0.0.1", InsecureSkipTLSVerify: true},

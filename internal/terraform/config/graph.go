@@ -166,7 +166,8 @@ func (d Dependencies) Without(other Dependencies) (blocks []Term) {
 		case other.vertices[v]:
 		case v.block == nil && v.end:
 			blocks = append(blocks, v.in.Caller())
-		case v.block != nil && (v.block.Name == Managed || v.block.Name == ModuleCall) && !(Term{v.block, v.in}).IsRead():
+		case v.block == nil || (Term{v.block, v.in}).IsRead():
+		case v.block.Name == Managed || v.block.Name == ModuleCall:
 			blocks = append(blocks, Term{v.block, v.in})
 		}
 	}

@@ -114,7 +114,7 @@ func (t Term) alternatives() (terms []Term) {
 	var inner []hclsyntax.Expression
 	isScheme := func(expr hclsyntax.Expression) bool {
 		text, known := Term{t.part(expr), emptyModule()}.KnownText()
-		return known && strings.HasPrefix("https://", text)
+		return known && slices.Contains([]string{"", "https", "https:", "https://"}, text)
 	}
 	switch expr := t.Expr.(type) {
 	case *hclsyntax.ScopeTraversalExpr:

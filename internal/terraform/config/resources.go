@@ -22,7 +22,7 @@ const (
 // Type is that of a resource, or of the cluster that a well-known module creates.
 func (t Term) Type() string {
 	switch {
-	case t.Absent():
+	case t.Absent() || len(t.Labels) == 0:
 		return ""
 	case t.Name == ModuleCall:
 		return wellKnownModule(t.RegistrySource())

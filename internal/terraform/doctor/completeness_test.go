@@ -169,7 +169,8 @@ resource_group_name = "shop"
 		"certificate that is base64 in some runs": {
 			withSettings(`variable "ca" { default = null }
 data "aws_eks_cluster" "this" { name = "prod" }`, byPlugin+
-				"cluster_ca_certificate = var.ca == null ? data.aws_eks_cluster.this.certificate_authority[0].data : var.ca"),
+				"cluster_ca_certificate = var.ca != null ? var.ca : "+
+				"data.aws_eks_cluster.this.certificate_authority[0].data"),
 			"differs between runs",
 		},
 		"name from a counted block": {

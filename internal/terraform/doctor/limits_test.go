@@ -49,7 +49,7 @@ func TestBadInput(t *testing.T) {
 		"a file":        {"main.tf", "", "main.tf", 2, "not a folder"},
 		"too large":     {"main.tf", strings.Repeat("#", 16<<20+1), ".", 16, "larger than the limit"},
 		"long list":     {"main.tf", "a = [" + strings.Repeat("1,", 7<<20) + "]", ".", 16, "more than 2000000 tokens"},
-		"long choice":   {"main.tf", "a = " + strings.Repeat("true?1:", 1e6) + "1", ".", 16, "more than 2000000 tokens"},
+		"long choice":   {"main.tf", "a = " + strings.Repeat("true?1:", 1e6) + "1", ".", 16, "2000000 tokens"},
 		"choices":       {"main.tf", "a = (" + strings.Repeat("true ?\n1 :\n", 2000) + "1)", ".", 1, "1000 operators"},
 		"sum":           {"main.tf", "a = " + strings.Repeat("1+", 2000) + "1", ".", 1, "1000 operators"},
 		"indexes":       {"main.tf", "a = b" + strings.Repeat("[c]", 2000), ".", 1, "1000 operators"},

@@ -120,14 +120,17 @@ func (c *scene) cloudValues(fresh bool) string {
 		"digitalocean_kubernetes_cluster": object{
 			"id": "1", "endpoint": c.URL, "kube_config": access, "raw_config": c.TokenKubeconfig(c.AdminToken),
 		},
-		"google_client_config":     object{"access_token": token},
-		"google_container_cluster": object{"id": "clusters/prod", "endpoint": address, "master_auth": access},
-		"local_file":               object{"id": "1"},
-		"random_id":                object{"hex": "1a2b"},
+		"google_client_config": object{"access_token": token},
+		"google_container_cluster": object{
+			"id": "clusters/prod", "endpoint": address, "master_auth": access,
+			"private_cluster_config": []object{{"private_endpoint": address}},
+		},
+		"local_file": object{"id": "1"},
+		"random_id":  object{"hex": "1a2b"},
 	})
 }
 
-// liveCase is an archive of testdata/live, for Terraform or for OpenTofu. In its files, a word such as @HOST stands for what
+// liveCase is an archive of testdata/live, for one program. In its files, a word such as @HOST stands for what
 // unpack gives it, and @OBJECT and @RELEASE for the inside of a resource whose object is looked for afterwards.
 // Each line of its comment starts with one of these words:
 //

@@ -140,7 +140,7 @@ func complete(t *testing.T, s *testkit.Sandbox, text string, isRoot bool) string
 		switch kind := block.Type() + " " + labels[0]; {
 		case block.Type() == "terraform":
 			body.RemoveAttribute("required_version")
-		case block.Type() == "variable" && isRoot && !strings.Contains(string(body.BuildTokens(nil).Bytes()), "default"):
+		case block.Type() == "variable" && isRoot && body.GetAttribute("default") == nil:
 			s.Env["TF_VAR_"+labels[0]] = "prod"
 			if regexp.MustCompile(`sensitive|token|secret|key`).Match(block.BuildTokens(nil).Bytes()) {
 				s.Env["TF_VAR_"+labels[0]] = secretMark + "-variable"

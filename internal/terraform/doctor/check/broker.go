@@ -99,7 +99,7 @@ func (k *checker) checkBrokerSettings(c *Connection) {
 		c.add(UnknownDuringPlan, c.Call.Parts[i], "This argument is unknown during a plan that creates or replaces "+
 			"the cluster, so the broker cannot be told which cluster is meant.")
 	}
-	if cluster := MadeCluster(k.Config, c.Call.Source(), c.Call.Name()); !cluster.Absent() {
+	if cluster := ClusterOf(k.Config, c.Call.Source(), c.Call.Name(), config.Term{}); !cluster.Absent() {
 		c.checkOrder(host, c.Block, cluster, c.Users, nil)
 		c.checkLocation(c.Call, cluster)
 		if advice := ManifestAdvice(c.Users, cluster); advice != "" {

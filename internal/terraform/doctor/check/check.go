@@ -182,9 +182,10 @@ func Run(cfg *config.Config, machine Machine) Result {
 	}
 	for _, c := range k.ordered {
 		// A whole command line in command works nowhere, and may hold a secret, so it is a fault even unused.
-		switch matters := len(c.Users) > 0 || (c.Faults.Has(CommandNotFound) && c.Call != nil && c.Call.Program == ""); {
+		isCommandLine := c.Faults.Has(CommandNotFound) && c.Call != nil && c.Call.Program == ""
+		switch {
 		case len(c.Faults) == 0:
-		case !matters:
+		case len(c.Users) == 0 && !isCommandLine:
 			k.Note("Nothing uses the provider %s (%s). Once something does, it has a fault: %s.", c.name,
 				config.Place(c.Block.Whole), c.Faults[0].Kind)
 		// The other faults of a block that names no cluster are fixed together with that fault.

@@ -240,8 +240,8 @@ func (k *checker) checkVariablesInArguments(c *Connection) {
 		sure := IsPlainFlag(flag) || (whole && (k.Getenv(name) != "" || redact.SecretName(name)))
 		if name != "" && sure && (whole || text == arg) {
 			c.add(UnexpandedVariable, call.Written[i], "The provider runs the plugin without a shell, so the plugin "+
-				"gets the text $%s and not the variable's value.", name).Step = "Use a Terraform variable in place of $" +
-				name + ", and set it with TF_VAR_" + strings.ToLower(name) + "."
+				"gets the text $%s and not the variable's value.", name).Step =
+				"Use a Terraform variable in place of $" + name + ", and set TF_VAR_" + strings.ToLower(name) + "."
 		}
 	}
 }

@@ -25,7 +25,8 @@ func (c *Connection) checkUnknowns() {
 		case "cluster_ca_certificate":
 			outcome = "Without it, the provider cannot verify the cluster"
 		case "config_context":
-			outcome = "Without it, the provider uses the current context, and removes from the state what that cluster lacks"
+			outcome = "Without it, the provider uses the current context, and removes from the state what " +
+				"that cluster lacks"
 		}
 		c.add(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, whyUnknown(found), outcome).Origin = found
 		return

@@ -130,7 +130,7 @@ func (s *Subject) checkLocation(call *Call, cluster config.Term) {
 	for _, setting := range Location(call.Source(), cluster, CloudProvider(call.Source(), cluster, call.At.In)) {
 		// A cluster that this configuration does not mention may well be somewhere else.
 		isElsewhere := cluster.Absent() && setting.Flag != "region"
-		if !setting.Value.Empty() && !isElsewhere && !(setting.Flag == "region" && call.Sets("AWS_REGION")) {
+		if !setting.Value.Empty() && !isElsewhere && (setting.Flag != "region" || !call.Sets("AWS_REGION")) {
 			s.compare(call, setting, "kubetoken may look for the cluster in the wrong place")
 		}
 	}

@@ -171,7 +171,7 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
 			expiry.Format(time.RFC3339)).Step = "Write the kubeconfig with `kubetoken kubeconfig`."
 	case user.AuthProvider != nil && user.AuthProvider.Name != "oidc":
-		c.add(RemovedAPIVersion, at, "The kubeconfig's user has an auth-provider, which Kubernetes 1.26 removed.").Step =
+		c.add(RemovedAPIVersion, at, "The kubeconfig's user has an auth-provider that Kubernetes removed.").Step =
 			convert
 	case user.Exec != nil:
 		exec := block.Exec{
@@ -197,12 +197,15 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 }
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
-func (c *Connection) checkBypass() {
-	for _, name := range []string{"insecure", "proxy_url", "tls_server_name", "username", "password"} {
-		if value := c.Settings.Get(name); value.IsTrue() || (name != "insecure" && value.Beginning() != "") {
-			c.add(ConnectionBypassed, value, "%s keeps the %s provider from using the kubetoken connection.",
-				name, c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy in the kubetoken provider."
-		}
+func (k *checker) checkBypass(c *Connection) {
+	names := config.BypassingSettings(c.Settings)
+	if path := c.Settings.Get("config_path"); !path.Absent() && !k.RunsRemotely() &&
+		slices.ContainsFunc(k.HelmBypasses(), func(b config.Bypass) bool { return b.Value == path }) {
+		names = append(names, "config_path")
+	}
+	for _, name := range names {
+		c.add(ConnectionBypassed, c.Settings.Get(name), "%s keeps the %s provider from using the kubetoken "+
+			"connection.", name, c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy instead."
 	}
 }
 

@@ -7,15 +7,20 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// MadeCluster returns the cluster with this name that the configuration creates. It is absent if there is none.
-func MadeCluster(cfg *config.Config, source string, name config.Term) config.Term {
+// ClusterOf returns the block of the cluster that a source's name and an endpoint mean. It prefers the block that
+// creates the cluster to one that looks it up, and is absent if the configuration has neither.
+func ClusterOf(cfg *config.Config, source string, name, endpoint config.Term) config.Term {
+	traced := endpoint.Trace(config.Origin.IsCluster).Term
+	if traced.MakesCluster() {
+		return traced
+	}
 	for _, cluster := range cfg.Clusters() {
 		if cluster.MakesCluster() && cluster.Source() == source &&
 			(isSame(name, cluster.ClusterName()) || name.TraceTo(cluster.Type()).Term == cluster) {
 			return cluster
 		}
 	}
-	return config.Term{}
+	return traced
 }
 
 // Prerequisites lists the blocks of a module that hold a cluster's nodes and access grants. The cluster's contents must
@@ -29,8 +34,10 @@ func Prerequisites(cfg *config.Config, cluster config.Term, in *config.Module) (
 	for _, m := range cfg.Modules {
 		for _, t := range m.Blocks(config.Managed, config.ModuleCall) {
 			argument := t.Get(clusterArgument(t))
-			if !argument.Absent() && !t.Disabled() &&
-				(isSame(argument, cluster.ClusterName()) || argument.Trace(config.Origin.MakesCluster).Term == cluster) {
+			if argument.Absent() || t.Disabled() {
+				continue
+			}
+			if isSame(argument, cluster.ClusterName()) || argument.Trace(config.Origin.MakesCluster).Term == cluster {
 				found = append(found, t)
 			}
 		}

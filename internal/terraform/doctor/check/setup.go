@@ -16,7 +16,7 @@ type Setup struct {
 	Subject
 	// Ephemeral is the kubetoken_connection, and Block is its provider's block.
 	Ephemeral, Block config.Term
-	// Owner is the kubetoken_cluster that Block refers to, or else Block. Input is its attribute that names the cluster.
+	// Owner is the kubetoken_cluster that Block refers to, or else Block. Its Input names the cluster.
 	Owner, Input config.Term
 	// Call is the source in Input. It is nil for a kubeconfig, a host, or an object that is computed.
 	Call *Call
@@ -79,8 +79,7 @@ func (k *checker) checkSetup(s *Setup) {
 	if s.Call = readSource(s.Input, s.Block.Get("env")); s.Call != nil {
 		s.checkAttributes()
 	}
-	s.Cluster = config.FirstSet(MadeCluster(k.Config, s.Call.Source(), s.Call.Name()),
-		config.FirstSet(endpoint, s.Owner.Get("host")).Trace(config.Origin.IsCluster).Term)
+	s.Cluster = ClusterOf(k.Config, s.Call.Source(), s.Call.Name(), config.FirstSet(endpoint, s.Owner.Get("host")))
 	if s.Call != nil {
 		if at := endpoint.Trace(config.Origin.IsCluster); at.Source() == s.Call.Source() && !IsFullName(s.Call) &&
 			!endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && namesAnother(s.Call.Name(), at.Term) {

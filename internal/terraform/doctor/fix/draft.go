@@ -129,7 +129,7 @@ func (d *draft) whyNotEditable(t config.Term) string {
 	case d.cfg.Unit != nil && d.cfg.Unit.IsCopy:
 		return "it is Terragrunt's working copy. Make the change in the unit's source module"
 	case t.In.Downloaded:
-		return "it belongs to a downloaded module, and `init` would overwrite it. Make the change in the module's source"
+		return "it belongs to a downloaded module, which `init` overwrites. Make the change in the module's source"
 	case d.cfg.Incomplete:
 		return "another file cannot be read"
 	case t.File.IsJSON():

@@ -52,8 +52,7 @@ func (r *rewiring) addConnection(cluster config.Origin) block.Expr {
 		c.Settings = withItem(c.Settings, block.Item{Name: "cluster_proxy", Value: proxy})
 	}
 	unknown := config.FirstSet(r.Kubeconfig, r.Settings.Get("host")).Unknown()
-	made := config.FirstSet(check.MadeCluster(r.cfg, l.source, name),
-		r.in.Expression(string(c.Endpoint)).Trace(config.Origin.IsCluster).Term)
+	made := check.ClusterOf(r.cfg, l.source, name, r.in.Expression(string(c.Endpoint)))
 	inputs := slices.Concat(c.Cluster, c.Settings, block.Body{{Name: "endpoint", Value: c.Endpoint}, block.Env(c.Env)})
 	c.DependsOn = dependsOn(config.Term{}, r.keepOrder(inputs, check.Prerequisites(r.cfg, made, r.in))).Value
 	if advice := check.ManifestAdvice(r.Users, config.FirstSet(made, unknown.Cause())); advice != "" {
@@ -192,10 +191,11 @@ func isSensitive(in *config.Module, path []string) bool {
 
 // isInState reports whether a value is only ever an attribute of a resource or a data source.
 func isInState(value config.Term) bool {
+	isInput := func(in *config.Module, path []string) bool { return path[0] == "var" && in.Parent == nil }
 	return !slices.ContainsFunc(value.Choices(), func(choice config.Term) bool {
 		return !choice.IsEmptyLiteral() && (choice.Trace(func(config.Origin) bool { return true }).Absent() ||
 			choice.Calls("file", "filebase64", "templatefile", "yamlencode", "jsonencode") ||
-			choice.RefersTo(func(in *config.Module, path []string) bool { return path[0] == "var" && in.Parent == nil }))
+			choice.RefersTo(isInput))
 	})
 }
 

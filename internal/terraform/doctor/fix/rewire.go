@@ -70,7 +70,7 @@ func (r *rewiring) plan() {
 		r.Settings.HasDynamic("exec") {
 		r.leave("The old settings differ between runs or instances. Give the new ones the same condition.")
 	}
-	faults := check.Faults(slices.DeleteFunc(slices.Clone(r.Faults), func(f check.Fault) bool { return f.Step != "" }))
+	faults := slices.DeleteFunc(slices.Clone(r.Faults), func(f check.Fault) bool { return f.Step != "" })
 	for _, fault := range faults {
 		r.fixSetting(fault)
 	}

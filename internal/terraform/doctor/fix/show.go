@@ -130,7 +130,7 @@ func (d *draft) finish() *Fix {
 		f.Steps = append(f.Steps, redact.String(step))
 	}
 	if strings.Contains(f.Block, keepMarker) {
-		f.Block += "# " + keepMarker + " stands for a value that is hidden because it may be a secret. Keep that value.\n"
+		f.Block += "# " + keepMarker + " hides a value that may be a secret. Keep that value as it is.\n"
 	}
 	return f
 }
