@@ -8,7 +8,7 @@ trap 'rm -f "$KUBETOKEN_TEST_SKIPS"' EXIT
 
 # The race detector sees only its own process, and most tests drive the built binary. So it
 # goes to the packages whose tests run goroutines side by side, and to the broker under load.
-concurrent='/(internal/(broker|host|proxy)|pkg/cache)$'
+concurrent='/(internal/(broker|host|proxy|tunnel|worker)|pkg/cache)$'
 status=0
 # Go's test cache cannot see the built binary or the real programs, hence -count=1. `make lint` vets.
 # shellcheck disable=SC2046 # one argument for each package
