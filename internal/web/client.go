@@ -9,8 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -29,15 +31,30 @@ func Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return dialer.DialContext(ctx, network, address)
 }
 
+// DefaultClient returns the client for a cloud's APIs. It is created on first use, so a cache hit does not pay for it.
+var DefaultClient = sync.OnceValue(func() *http.Client { return NewClient(NewTransport(nil)) })
+
 // NewTransport honours the proxy variables. Nil roots mean the system's.
 func NewTransport(roots *x509.CertPool) *http.Transport {
 	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+		Proxy: func(req *http.Request) (*url.URL, error) {
+			if isInstanceAddress(req.URL.Hostname()) {
+				return nil, nil
+			}
+			return http.ProxyFromEnvironment(req)
+		},
 		DialContext:         Dial,
 		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     90 * time.Second,
 	}
+}
+
+// isInstanceAddress matches the clouds' metadata services. Through a proxy, they would return the credentials of the
+// proxy's machine.
+func isInstanceAddress(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return err == nil && (address.IsLinkLocalUnicast() || address.String() == "fd00:ec2::254")
 }
 
 // NewClient returns a client over transport whose errors for a redirect and for

@@ -95,3 +95,13 @@ func TestRecorderKeepsTheLastOutcome(t *testing.T) {
 		t.Errorf("after the recorder's context ended: %+v", last)
 	}
 }
+
+func TestOnlyInstanceAddressesSkipTheProxy(t *testing.T) {
+	for host, want := range map[string]bool{
+		"169.254.169.254": true, "fd00:ec2::254": true, "10.0.0.1": false, "sts.googleapis.com": false,
+	} {
+		if isInstanceAddress(host) != want {
+			t.Errorf("isInstanceAddress(%q) is not %v", host, want)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -39,7 +40,7 @@ func (a *aks) loginWithProof(app application, p proof) *login {
 			return a.loginWithProof(application{app.clientID, tenant}, p), nil
 		},
 		fetch: func(ctx context.Context, resource string) (credential.Credential, error) {
-			entra := newSDKTransport(newClient())
+			entra := newSDKTransport(web.DefaultClient())
 			sdk, err := p.open(ctx, app, entra.clientOptions(a.cloud))
 			if err != nil {
 				return credential.Credential{}, err

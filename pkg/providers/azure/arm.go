@@ -30,16 +30,13 @@ type resourceManager struct {
 	*aks
 	login         *login
 	url, audience string
-	client        func() *http.Client
 
 	mu     sync.Mutex
 	bearer string
 }
 
 func (a *aks) resourceManager(l *login) *resourceManager {
-	r := &resourceManager{
-		aks: a, login: l, url: a.cloud.arm, audience: a.cloud.armAudience, client: sync.OnceValue(newClient),
-	}
+	r := &resourceManager{aks: a, login: l, url: a.cloud.arm, audience: a.cloud.armAudience}
 	if cli, known := cloudNamed(l.account.Cloud); known && !a.cloud.chosen {
 		r.audience = cli.armAudience
 		if a.options.ARMEndpoint == "" {
@@ -113,7 +110,7 @@ func (r *resourceManager) send(req *http.Request) (answer web.Answer, err error)
 			return answer, err
 		}
 		req.Header.Set("Authorization", "Bearer "+token)
-		if answer, err = web.Do(r.client(), req); err != nil || answer.Status != http.StatusUnauthorized {
+		if answer, err = web.Do(web.DefaultClient(), req); err != nil || answer.Status != http.StatusUnauthorized {
 			return answer, err
 		}
 		rejected = token

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
@@ -16,13 +15,6 @@ import (
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-func newClient() *http.Client {
-	transport := web.NewTransport(nil)
-	// Each client makes a request or two, and a long-lived program must not collect their connections.
-	transport.IdleConnTimeout = 5 * time.Second
-	return web.NewClient(transport)
-}
 
 // sdkTransport carries the Azure SDKs' requests for one token.
 // Their errors are never shown: explain says what happened.

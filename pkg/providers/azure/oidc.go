@@ -96,7 +96,7 @@ func (s tokenService) request(ctx context.Context, endpoint *url.URL) (string, e
 	req.Header.Set("Content-Type", "application/json")
 	// Azure DevOps otherwise answers a bad token with its sign-in page.
 	req.Header.Set("X-TFS-FedAuthRedirect", "Suppress")
-	answer, err := web.Do(newClient(), req)
+	answer, err := web.Do(web.DefaultClient(), req)
 	if err != nil {
 		return "", err
 	}

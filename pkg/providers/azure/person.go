@@ -14,6 +14,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -90,7 +91,7 @@ func (p person) client(entra *sdkTransport, saved *session) (public.Client, erro
 
 // token redeems the saved refresh token, and prompts only if there is none or Entra requires interaction.
 func (p person) token(ctx context.Context, saved *session, scopes []string) (credential.Credential, error) {
-	entra := newSDKTransport(newClient())
+	entra := newSDKTransport(web.DefaultClient())
 	client, err := p.client(entra, saved)
 	if err != nil {
 		return credential.Credential{}, err

@@ -81,7 +81,7 @@ func (g *gke) callAPI(ctx context.Context, as login, call apiCall) (body []byte,
 			req.Header.Set("X-Goog-User-Project", call.quotaProject)
 		}
 		g.Logger.Debug("calling Google", "host", req.URL.Host, "path", req.URL.Path)
-		answer, err := web.Do(client(), req)
+		answer, err := web.Do(web.DefaultClient(), req)
 		if err != nil || answer.Status == http.StatusOK {
 			body = answer.Body
 			return err

@@ -163,7 +163,7 @@ func subjectFromURL(ctx context.Context, s *externalaccount.CredentialSource) (s
 	for name, value := range s.Headers {
 		req.Header.Set(name, value)
 	}
-	answer, err := web.Do(client(), req)
+	answer, err := web.Do(web.DefaultClient(), req)
 	switch {
 	case err != nil:
 		return "", err

@@ -125,7 +125,7 @@ func askTokenInfo(ctx context.Context, tokenURL, token string) (tokenInfo, error
 		return tokenInfo{}, err
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
-	answer, err := web.Do(client(), req)
+	answer, err := web.Do(web.DefaultClient(), req)
 	if err != nil {
 		return tokenInfo{}, err
 	}

@@ -127,7 +127,7 @@ type exchange struct {
 }
 
 func (e exchange) run(ctx context.Context) (credential.Credential, error) {
-	recorder := &web.Recorder{Client: client(), Context: ctx}
+	recorder := &web.Recorder{Client: web.DefaultClient(), Context: ctx}
 	token, err := e.token(context.WithValue(ctx, oauth2.HTTPClient, recorder.HTTPClient()))
 	switch last := recorder.Last; {
 	case err == nil:

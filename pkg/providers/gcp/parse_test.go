@@ -32,16 +32,6 @@ func TestDefaultAddresses(t *testing.T) {
 	}
 }
 
-func TestOnlyInstanceAddressesSkipTheProxy(t *testing.T) {
-	for host, want := range map[string]bool{
-		"169.254.169.254": true, "fd00:ec2::254": true, "10.0.0.1": false, "sts.googleapis.com": false,
-	} {
-		if isInstanceAddress(host) != want {
-			t.Errorf("isInstanceAddress(%q) is not %v", host, want)
-		}
-	}
-}
-
 func FuzzCredentials(f *testing.F) {
 	f.Add(`{"type": "service_account", "client_email": "a@b", "private_key": "MARKER", "token_uri": "https://a/token"}`)
 	f.Add(`{"type": "external_account", "audience": "a", "subject_token_type": "b", "credential_source": ` +
