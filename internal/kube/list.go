@@ -7,8 +7,12 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// MetadataList is the Kind that asks for objects' metadata, and for none of their content.
-const MetadataList = "PartialObjectMetadataList"
+const (
+	// MetadataList is the Kind that asks for objects' metadata, and for none of their content.
+	MetadataList = "PartialObjectMetadataList"
+	// AcceptMetadataList is the Accept header for that Kind.
+	AcceptMetadataList = "application/json;as=" + MetadataList + ";g=meta.k8s.io;v=v1"
+)
 
 // List returns the objects of a request that has no Name. With an error, they are those of the pages so far.
 func List[T any](ctx context.Context, s *Session, r Request) ([]T, error) {

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -85,21 +84,15 @@ func (s *Session) send(ctx context.Context, r Request) (web.Answer, error) {
 	if err := s.connect(ctx); err != nil {
 		return web.Answer{}, err
 	}
-	method, header := http.MethodGet, http.Header{"Accept": {"application/json"}}
-	if r.Body != nil {
-		method = http.MethodPost
-		header.Set("Content-Type", "application/json")
-	}
-	req, err := http.NewRequestWithContext(ctx, method, s.cluster.Server+r.path(), bytes.NewReader(r.Body))
-	if err != nil {
-		return web.Answer{}, err
-	}
+	accept := "application/json"
 	if r.Kind == MetadataList {
-		header.Set("Accept", "application/json;as="+MetadataList+";g=meta.k8s.io;v=v1")
+		accept = AcceptMetadataList
 	}
-	req.Header, req.URL.RawQuery = header, r.query.Encode()
-	answer, err := web.Do(s.http, req)
-	s.client.log.Debug("management request", "method", method, "path", r.path(), "status", answer.Status)
+	answer, err := web.Send(ctx, s.http, web.Request{
+		URL: strings.TrimSuffix(s.cluster.Server+r.path()+"?"+r.query.Encode(), "?"), Body: r.Body,
+		Header: map[string]string{"Accept": accept},
+	})
+	s.client.log.Debug("management request", "path", r.path(), "status", answer.Status)
 	if err != nil {
 		return answer, fmt.Errorf("%s: %w", s.entries.name, ExplainCertificate(err))
 	}

@@ -29,9 +29,8 @@ type Recorder struct {
 
 // Exchange is how a request ended: with an Answer, or with an Err that is safe to show.
 type Exchange struct {
-	Host   string
-	Answer Answer
-	Err    error
+	Answer
+	Err error
 	// ClockAhead is how far this machine's clock is ahead of the answer's Date, or 0 if it has none.
 	ClockAhead time.Duration
 }
@@ -57,7 +56,7 @@ func (r *Recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	r.debug("sending a request", "method", req.Method, "host", req.URL.Host, "path", req.URL.Path)
 	answer, err := Do(r.Client, req)
-	r.Last = Exchange{Host: req.URL.Host, Answer: answer, Err: err}
+	r.Last = Exchange{Answer: answer, Err: err}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -27,9 +28,57 @@ const (
 
 // Answer is a whole HTTP response.
 type Answer struct {
+	// Host is the server that was asked. It is set even if no response arrived.
+	Host   string
 	Status int
 	Header http.Header
 	Body   []byte
+}
+
+// IsRefusal reports whether the server itself rejected the request, and was not just busy or broken.
+func (a Answer) IsRefusal() bool {
+	return a.Status >= http.StatusBadRequest && a.Status != http.StatusProxyAuthRequired && !Transient(a.Status)
+}
+
+// Unexpected is the error for a response that is neither the result nor an error in the API's own format.
+func (a Answer) Unexpected() error {
+	if Transient(a.Status) {
+		return credential.Errorf(credential.Unavailable, "%s is throttling or failing (HTTP %d)", a.Host, a.Status).
+			WithHint("try again, or raise --timeout")
+	}
+	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d with unexpected content", a.Host, a.Status).
+		WithHint("check the endpoint, and any proxy or captive portal")
+}
+
+// Request is an HTTP request that is safe to repeat.
+type Request struct {
+	// Method defaults to POST if there is a Body, and otherwise to GET.
+	Method, URL string
+	// Header's empty values are not sent.
+	Header map[string]string
+	// Body is JSON.
+	Body []byte
+}
+
+// Send builds the request and passes it to Do.
+func Send(ctx context.Context, client *http.Client, r Request) (Answer, error) {
+	method, header := http.MethodGet, http.Header{}
+	if r.Body != nil {
+		method = http.MethodPost
+		header.Set("Content-Type", "application/json")
+	}
+	for name, value := range r.Header {
+		if value != "" {
+			header.Set(name, value)
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.Method, method), r.URL, bytes.NewReader(r.Body))
+	if err != nil {
+		// The error would quote the URL, which may hold a secret.
+		return Answer{}, credential.Errorf(credential.Malformed, "the server's address is not a URL")
+	}
+	req.Header = header
+	return Do(client, req)
 }
 
 // Do sends req, which must be safe to repeat, and retries broken connections,
@@ -40,11 +89,12 @@ func Do(client *http.Client, req *http.Request) (Answer, error) {
 	var retry Retry
 	for {
 		answer, err := once(client, req)
+		answer.Host = req.URL.Host
 		seconds, _ := strconv.ParseUint(answer.Header.Get("Retry-After"), 10, 16)
 		retry.Shortest = time.Duration(seconds) * time.Second
 		if retry.Attempt() >= attemptsFor(answer, err) || !retry.Wait(ctx) {
 			if err != nil {
-				return Answer{}, Unreachable(ctx, req.URL.Host, err)
+				return Answer{Host: answer.Host}, Unreachable(ctx, answer.Host, err)
 			}
 			return answer, nil
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
@@ -40,7 +39,7 @@ func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, er
 	namespace = cmp.Or(namespace, defaultNamespace)
 	answer, err := a.reviewSelf(ctx, &v)
 	if err == nil && answer.Status != http.StatusUnauthorized {
-		answer, err = a.send(ctx, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/pods?limit=1", "")
+		answer, err = a.send(ctx, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/pods?limit=1", nil)
 	}
 	if err != nil || answer.Status == http.StatusOK {
 		return v, err
@@ -63,7 +62,7 @@ func (a apiServer) examine(ctx context.Context, namespace string) (v verdict, er
 func (a apiServer) reviewSelf(ctx context.Context, v *verdict) (answer web.Answer, err error) {
 	for _, version := range []string{"authentication.k8s.io/v1", "authentication.k8s.io/v1beta1"} {
 		answer, err = a.send(ctx, "/apis/"+version+"/selfsubjectreviews",
-			fmt.Sprintf(`{"apiVersion":%q,"kind":"SelfSubjectReview"}`, version))
+			fmt.Appendf(nil, `{"apiVersion":%q,"kind":"SelfSubjectReview"}`, version))
 		if err != nil || answer.Status != http.StatusNotFound {
 			break
 		}
@@ -86,21 +85,16 @@ func (a apiServer) reviewSelf(ctx context.Context, v *verdict) (answer web.Answe
 }
 
 // send makes a POST of body, or a GET if there is none. A review stores nothing, so it is safe to repeat.
-func (a apiServer) send(ctx context.Context, path, body string) (web.Answer, error) {
-	method := http.MethodPost
-	header := http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}}
-	if body == "" {
+func (a apiServer) send(ctx context.Context, path string, body []byte) (web.Answer, error) {
+	accept := "application/json"
+	if body == nil {
 		// Names are enough, and a pod's own text may hold secrets.
-		method = http.MethodGet
-		header = http.Header{"Accept": {"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}}
+		accept = kube.AcceptMetadataList
 	}
-	req, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(a.url, "/")+path, strings.NewReader(body))
-	if err != nil {
-		return web.Answer{}, credential.Errorf(credential.Malformed, "the cluster's address is not a URL")
-	}
-	req.Header = header
-	req.Header.Set("User-Agent", "kubetoken")
-	answer, err := web.Do(a.client, req)
+	answer, err := web.Send(ctx, a.client, web.Request{
+		URL: strings.TrimRight(a.url, "/") + path, Body: body,
+		Header: map[string]string{"Accept": accept, "User-Agent": "kubetoken"},
+	})
 	return answer, kube.ExplainCertificate(err)
 }
 

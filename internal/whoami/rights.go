@@ -3,6 +3,7 @@ package whoami
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -48,7 +49,7 @@ func (a apiServer) isOwnRule(ctx context.Context, namespace string, rule resourc
 func review[Spec, Status any](ctx context.Context, a apiServer, kind string, spec Spec, status *Status) {
 	encoded, _ := json.Marshal(spec)
 	answer, err := a.send(ctx, "/apis/"+authorizationAPI+"/"+strings.ToLower(kind)+"s",
-		`{"apiVersion":"`+authorizationAPI+`","kind":"`+kind+`","spec":`+string(encoded)+`}`)
+		fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"spec":%s}`, authorizationAPI, kind, encoded))
 	if err == nil {
 		_ = json.Unmarshal(answer.Body, &struct{ Status *Status }{status})
 	}

@@ -50,7 +50,7 @@ type agentClient struct{ web.Recorder }
 
 func (a *agentClient) Do(req *http.Request) (*http.Response, error) {
 	resp, err := a.RoundTrip(req)
-	if err == nil && bytes.HasPrefix(bytes.TrimSpace(a.Last.Answer.Body), []byte("null")) {
+	if err == nil && bytes.HasPrefix(bytes.TrimSpace(a.Last.Body), []byte("null")) {
 		resp.Body = http.NoBody
 	}
 	return resp, err
@@ -61,7 +61,7 @@ func explainAgent(name string, last web.Exchange, err error) error {
 	if last.Err != nil {
 		return last.Err
 	}
-	status, reason := last.Answer.Status, ""
+	status, reason := last.Status, ""
 	if refused, ok := errors.AsType[smithy.APIError](err); ok {
 		reason = redact.Excerpt(strings.Trim(refused.ErrorCode()+": "+refused.ErrorMessage(), ": "))
 	}

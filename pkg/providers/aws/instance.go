@@ -101,7 +101,7 @@ func (s *session) instanceRole() (*method, error) {
 // explainMetadata uses the last response and not the SDK's error text, which can quote credentials.
 func (s *session) explainMetadata(m *metadata, err error) error {
 	last := m.recorder.Last
-	status := last.Answer.Status
+	status := last.Status
 	refused, hasCode := errors.AsType[*smithy.GenericAPIError](err)
 	switch {
 	case s.enabled("ec2_metadata_v1_disabled") && (!m.probe.answered || status == http.StatusForbidden):
@@ -118,7 +118,7 @@ func (s *session) explainMetadata(m *metadata, err error) error {
 		return credential.Errorf(credential.Denied, "%s has no keys for the instance's role: %s", metadataName,
 			redact.Excerpt(refused.Code+": "+refused.Message)).
 			WithHint("check that the role exists and trusts ec2.amazonaws.com")
-	case web.Transient(status) || (status == http.StatusOK && len(last.Answer.Body) > 0):
+	case web.Transient(status) || (status == http.StatusOK && len(last.Body) > 0):
 		return credential.Errorf(credential.Unavailable, "%s answered HTTP %d without credentials",
 			metadataName, status)
 	}

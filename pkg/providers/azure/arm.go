@@ -48,26 +48,22 @@ func (a *aks) resourceManager(l *login) *resourceManager {
 
 // callARM makes one request and decodes the answer. explain turns any other answer into an error.
 func callARM[T any](
-	ctx context.Context, r *resourceManager, method, address string, explain func(host string, answer web.Answer) error,
+	ctx context.Context, r *resourceManager, method, address string, explain func(web.Answer) error,
 ) (result T, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, address, nil)
-	if err != nil {
-		return result, err
-	}
-	r.log.Debug("asking Resource Manager", "request", method+" "+req.URL.Path)
-	answer, err := r.send(req)
+	r.log.Debug("asking Resource Manager", "method", method, "url", address)
+	answer, err := r.send(ctx, method, address)
 	if err != nil {
 		return result, err
 	}
 	if answer.Status != http.StatusOK || json.Unmarshal(answer.Body, &result) != nil {
-		return result, explain(req.URL.Host, answer)
+		return result, explain(answer)
 	}
 	return result, nil
 }
 
 // listARMPages follows a listing to its end, past empty pages. With an error it returns the items so far.
 func listARMPages[T any](ctx context.Context, r *resourceManager, path, version, grant string) (items []T, err error) {
-	explain := func(host string, answer web.Answer) error { return r.explain(host, answer, grant) }
+	explain := func(answer web.Answer) error { return r.explain(answer, grant) }
 	next := r.url + path + "?api-version=" + version
 	for range mostPages {
 		page, err := callARM[struct {
@@ -76,7 +72,7 @@ func listARMPages[T any](ctx context.Context, r *resourceManager, path, version,
 		}](ctx, r, http.MethodGet, next, explain)
 		if err == nil && page.Value == nil {
 			// Any other JSON would look like an empty list.
-			err = errUnexpectedAnswer("Resource Manager", http.StatusOK)
+			err = errIncomplete()
 		}
 		if items = append(items, page.Value...); err != nil || page.NextLink == "" {
 			return items, err
@@ -91,6 +87,11 @@ func listARMPages[T any](ctx context.Context, r *resourceManager, path, version,
 	return items, credential.Errorf(credential.Unavailable, "the listing has more than %d pages", mostPages)
 }
 
+// errIncomplete is for JSON that lacks the field that was asked for, such as a proxy's.
+func errIncomplete() error {
+	return web.Answer{Host: "Resource Manager", Status: http.StatusOK}.Unexpected()
+}
+
 // origin leaves out https's own port, which Resource Manager's links may spell out.
 func origin(raw string) string {
 	u, err := url.Parse(strings.ToLower(raw))
@@ -101,16 +102,18 @@ func origin(raw string) string {
 }
 
 // send tries a second token after a 401, since Resource Manager can revoke one before it expires.
-func (r *resourceManager) send(req *http.Request) (answer web.Answer, err error) {
-	req.Header.Set("Accept", "application/json")
+func (r *resourceManager) send(ctx context.Context, method, address string) (answer web.Answer, err error) {
 	rejected := ""
 	for range 2 {
-		token, err := r.tokenOtherThan(req.Context(), rejected)
+		token, err := r.tokenOtherThan(ctx, rejected)
 		if err != nil || token == rejected {
 			return answer, err
 		}
-		req.Header.Set("Authorization", "Bearer "+token)
-		if answer, err = web.Do(web.DefaultClient(), req); err != nil || answer.Status != http.StatusUnauthorized {
+		answer, err = web.Send(ctx, web.DefaultClient(), web.Request{
+			Method: method, URL: address,
+			Header: map[string]string{"Accept": "application/json", "Authorization": "Bearer " + token},
+		})
+		if err != nil || answer.Status != http.StatusUnauthorized {
 			return answer, err
 		}
 		rejected = token
@@ -163,10 +166,10 @@ func parseARMError(body []byte) armError {
 func (e armError) detail() string { return detail(e.Code + ": " + e.Message) }
 
 // explain is for the answers that mean the same whatever was asked. grant is the hint for a 403.
-func (r *resourceManager) explain(host string, answer web.Answer, grant string) error {
+func (r *resourceManager) explain(answer web.Answer, grant string) error {
 	e := parseARMError(answer.Body)
-	if e.Code == "" || !isRefusal(answer.Status) {
-		return errUnexpectedAnswer(host, answer.Status)
+	if e.Code == "" || !answer.IsRefusal() {
+		return answer.Unexpected()
 	}
 	refused := credential.Errorf(credential.Denied, "Resource Manager refused %s%s", r.login.who, e.detail())
 	switch {

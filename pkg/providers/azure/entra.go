@@ -24,15 +24,10 @@ func newSDKTransport(client *http.Client) *sdkTransport {
 	return &sdkTransport{web.Recorder{Client: client}}
 }
 
-// Do and CloseIdleConnections are the interface that azcore and MSAL take.
-func (t *sdkTransport) Do(req *http.Request) (*http.Response, error) { return t.RoundTrip(req) }
-
-func (t *sdkTransport) CloseIdleConnections() {}
-
 func (t *sdkTransport) clientOptions(cloud cloud) azcore.ClientOptions {
 	return azcore.ClientOptions{
 		Cloud:     azcloud.Configuration{ActiveDirectoryAuthorityHost: cloud.authority},
-		Transport: t,
+		Transport: t.HTTPClient(),
 		Retry:     policy.RetryOptions{MaxRetries: -1},
 	}
 }
@@ -45,7 +40,7 @@ type refusal struct {
 
 // refusal returns the last response if it is an OAuth error from Entra.
 func (t *sdkTransport) refusal() (r refusal, ok bool) {
-	ok = isRefusal(t.Last.Answer.Status) && json.Unmarshal(t.Last.Answer.Body, &r) == nil && r.Code != "" &&
+	ok = t.Last.IsRefusal() && json.Unmarshal(t.Last.Body, &r) == nil && r.Code != "" &&
 		r.Code != "temporarily_unavailable"
 	return r, ok
 }
@@ -65,7 +60,7 @@ func (t *sdkTransport) explain(ctx context.Context) error {
 		return credential.Errorf(credential.Usage, "the Azure SDK refused its settings before it sent a request").
 			WithHint("check the tenant, and AZURE_REGIONAL_AUTHORITY_NAME if it is set")
 	}
-	return errUnexpectedAnswer(t.Last.Host, t.Last.Answer.Status)
+	return t.Last.Unexpected()
 }
 
 func (r refusal) advice() advice { return adviceFor(aadstsCode(r.Description)) }
@@ -76,20 +71,6 @@ func (r refusal) asError(kind credential.Kind) *credential.Error {
 	}
 	return credential.Errorf(kind, "Entra refused%s", detail(cmp.Or(r.Description, r.Code))).
 		WithHint("%s", r.advice().hint)
-}
-
-func isRefusal(status int) bool {
-	return status >= http.StatusBadRequest && status != http.StatusProxyAuthRequired && !web.Transient(status)
-}
-
-func errUnexpectedAnswer(host string, status int) error {
-	if web.Transient(status) {
-		return credential.Errorf(credential.Unavailable, "%s is throttling or failing (HTTP %d)", host, status).
-			WithHint("try again, or raise --timeout")
-	}
-	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d with unexpected content",
-		host, status).
-		WithHint("check the endpoint, and any proxy or captive portal")
 }
 
 // detail returns ": " and a service's message, or "" if there is none. Entra's trace and correlation IDs are left out.

@@ -209,11 +209,11 @@ func FuzzAnswers(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte, status int) {
 		answer := web.Answer{Status: status, Body: body}
 		m := managedCluster{resourceManager: &resourceManager{aks: &aks{}, login: &login{}}}
-		if credential.KindOf(m.explain("host", answer)) == credential.NotFound &&
+		if credential.KindOf(m.explain(answer)) == credential.NotFound &&
 			(status != http.StatusNotFound || !strings.HasSuffix(parseARMError(body).Code, "NotFound")) {
 			t.Error("a cluster is absent without Resource Manager saying so")
 		}
-		metadata, _ := parseMetadataToken("host", answer)
+		metadata, _ := parseMetadataToken(answer)
 		for _, cred := range []credential.Credential{metadata, parseAzToken(body)} {
 			if cred, err := checkToken(cred); err == nil &&
 				(cred.Token == "" || strings.ContainsAny(cred.Token, " \r\n")) {

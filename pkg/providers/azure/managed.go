@@ -115,12 +115,12 @@ func (id managedIdentity) askHost(ctx context.Context, cloud cloud, resource str
 	case transport.Last.Host == "":
 		return credential.Credential{}, credential.Errorf(credential.Usage,
 			"IDENTITY_ENDPOINT or MSI_ENDPOINT is not a usable URL")
-	case transport.Last.Answer.Status == http.StatusUnauthorized && kind == managedidentity.AzureArc:
+	case transport.Last.Status == http.StatusUnauthorized && kind == managedidentity.AzureArc:
 		return credential.Credential{},
 			credential.Errorf(credential.Denied, "the Azure Arc agent's challenge could not be met").
 				WithHint("this user must be in the himds group, or be an administrator")
 	}
-	return credential.Credential{}, errManagedIdentity(transport.Last.Host, transport.Last.Answer)
+	return credential.Credential{}, errManagedIdentity(transport.Last.Answer)
 }
 
 func (id managedIdentity) askMetadata(
@@ -135,14 +135,10 @@ func (id managedIdentity) askMetadata(
 		query.Set("msi_res_id", id.resourceID)
 	}
 	endpoint.RawQuery = query.Encode()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.String(), nil)
-	if err != nil {
-		return credential.Credential{}, err
-	}
-	req.Header.Set("Metadata", "true")
+	request := web.Request{URL: endpoint.String(), Header: map[string]string{"Metadata": "true"}}
 	var retry web.Retry
 	for {
-		answer, err := web.Do(web.NewDirectClient(), req)
+		answer, err := web.Send(ctx, web.NewDirectClient(), request)
 		if err != nil {
 			return credential.Credential{}, credential.Errorf(credential.Unavailable, "%w", err).
 				WithHint("a managed identity exists only on a machine in Azure")
@@ -150,19 +146,19 @@ func (id managedIdentity) askMetadata(
 		updating := (answer.Status == http.StatusNotFound && retry.Attempt() < attemptsWhenNotFound) ||
 			(answer.Status == http.StatusGone && retry.Attempt() < attemptsWhenGone)
 		if !updating || !retry.Wait(ctx) {
-			return parseMetadataToken(endpoint.Host, answer)
+			return parseMetadataToken(answer)
 		}
 	}
 }
 
-func parseMetadataToken(host string, answer web.Answer) (credential.Credential, error) {
+func parseMetadataToken(answer web.Answer) (credential.Credential, error) {
 	var body struct {
 		Token     string      `json:"access_token"`
 		ExpiresOn json.Number `json:"expires_on"`
 		ExpiresIn json.Number `json:"expires_in"`
 	}
 	if answer.Status != http.StatusOK || json.Unmarshal(answer.Body, &body) != nil {
-		return credential.Credential{}, errManagedIdentity(host, answer)
+		return credential.Credential{}, errManagedIdentity(answer)
 	}
 	cred := credential.Credential{Token: body.Token}
 	if unix, err := body.ExpiresOn.Int64(); err == nil {
@@ -173,16 +169,16 @@ func parseMetadataToken(host string, answer web.Answer) (credential.Credential, 
 	return cred, nil
 }
 
-func errManagedIdentity(host string, answer web.Answer) error {
+func errManagedIdentity(answer web.Answer) error {
 	var body struct {
 		Description string `json:"error_description"`
 	}
 	_ = json.Unmarshal(answer.Body, &body)
 	// App Service and Cloud Shell write errors as Resource Manager does.
 	message := cmp.Or(body.Description, parseARMError(answer.Body).Message)
-	if !isRefusal(answer.Status) || answer.Status == http.StatusNotFound || answer.Status == http.StatusGone ||
+	if !answer.IsRefusal() || answer.Status == http.StatusNotFound || answer.Status == http.StatusGone ||
 		message == "" {
-		return errUnexpectedAnswer(host, answer.Status)
+		return answer.Unexpected()
 	}
 	hint := "assign the identity to this machine; if it has several, choose one with --client-id"
 	if code := aadstsCode(message); code != "" {

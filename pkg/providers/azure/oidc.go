@@ -88,15 +88,14 @@ func (a *aks) tokenServiceLogin(f family, service tokenService, from string) (*l
 }
 
 func (s tokenService) request(ctx context.Context, endpoint *url.URL) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, s.method, endpoint.String(), nil)
-	if err != nil {
-		return "", err
-	}
-	req.Header.Set("Authorization", "Bearer "+s.bearer.Value)
-	req.Header.Set("Content-Type", "application/json")
-	// Azure DevOps otherwise answers a bad token with its sign-in page.
-	req.Header.Set("X-TFS-FedAuthRedirect", "Suppress")
-	answer, err := web.Do(web.DefaultClient(), req)
+	answer, err := web.Send(ctx, web.DefaultClient(), web.Request{
+		Method: s.method, URL: endpoint.String(),
+		Header: map[string]string{
+			"Authorization": "Bearer " + s.bearer.Value, "Content-Type": "application/json",
+			// Azure DevOps otherwise answers a bad token with its sign-in page.
+			"X-TFS-FedAuthRedirect": "Suppress",
+		},
+	})
 	if err != nil {
 		return "", err
 	}
@@ -105,9 +104,9 @@ func (s tokenService) request(ctx context.Context, endpoint *url.URL) (string, e
 	switch token := cmp.Or(body.Value, body.OIDCToken); {
 	case answer.Status == http.StatusOK && token != "":
 		return token, nil
-	case answer.Status == http.StatusUnauthorized || (isRefusal(answer.Status) && body.Message != ""):
+	case answer.Status == http.StatusUnauthorized || (answer.IsRefusal() && body.Message != ""):
 		return "", credential.Errorf(credential.Denied, "%s refused to issue an OIDC token (HTTP %d)%s", s.name,
 			answer.Status, detail(body.Message)).WithHint("%s", s.hint)
 	}
-	return "", errUnexpectedAnswer(endpoint.Host, answer.Status)
+	return "", answer.Unexpected()
 }

@@ -86,7 +86,8 @@ func (p person) accepts(account public.Account) bool {
 
 func (p person) client(entra *sdkTransport, saved *session) (public.Client, error) {
 	return public.New(p.clientID, public.WithAuthority(p.cloud.authority+"/"+p.tenantID),
-		public.WithHTTPClient(entra), public.WithCache(saved), public.WithInstanceDiscovery(p.cloud.discover))
+		public.WithHTTPClient(entra.HTTPClient()), public.WithCache(saved),
+		public.WithInstanceDiscovery(p.cloud.discover))
 }
 
 // token redeems the saved refresh token, and prompts only if there is none or Entra requires interaction.

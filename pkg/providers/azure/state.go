@@ -17,7 +17,7 @@ func (p clusterProperties) check(admin bool) error {
 	stopped := strings.EqualFold(p.PowerState.Code, "Stopped")
 	switch state := strings.ToLower(p.ProvisioningState); {
 	case state == "":
-		return errUnexpectedAnswer("Resource Manager", http.StatusOK)
+		return errIncomplete()
 	case state == "creating":
 		return errStill(state)
 	case state == "deleting":
@@ -66,7 +66,7 @@ func (p clusterProperties) errFailed(evidence string) error {
 }
 
 // explain says what an answer about the cluster means.
-func (m *managedCluster) explain(host string, answer web.Answer) error {
+func (m *managedCluster) explain(answer web.Answer) error {
 	e := parseARMError(answer.Body)
 	notFound, badRequest := answer.Status == http.StatusNotFound, answer.Status == http.StatusBadRequest
 	conflict := answer.Status == http.StatusConflict && e.Code != ""
@@ -74,7 +74,7 @@ func (m *managedCluster) explain(host string, answer web.Answer) error {
 	ownNotFound := func(what string) bool {
 		return notFound && e.Code == "NotFound" && strings.HasPrefix(strings.ToLower(e.Message), "could not find "+what)
 	}
-	noControlPlane := e.Code == "ControlPlaneNotFound" && isRefusal(answer.Status)
+	noControlPlane := e.Code == "ControlPlaneNotFound" && answer.IsRefusal()
 	switch {
 	case notFound && (e.Code == "ResourceNotFound" || e.Code == "ResourceGroupNotFound"),
 		ownNotFound("managed cluster resource"):
@@ -99,7 +99,7 @@ func (m *managedCluster) explain(host string, answer web.Answer) error {
 	if m.options.Admin {
 		role = "Admin"
 	}
-	return m.resourceManager.explain(host, answer, "grant it the Azure Kubernetes Service Cluster "+role+
+	return m.resourceManager.explain(answer, "grant it the Azure Kubernetes Service Cluster "+role+
 		" Role; a resource group that does not exist can look the same")
 }
 

@@ -1,7 +1,6 @@
 package gcp
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -58,8 +57,9 @@ func (g *gke) quotaProject(clusterProject string) (string, error) {
 
 // apiCall is a request to one of Google's APIs.
 type apiCall struct {
-	method, url string
-	body        []byte
+	url string
+	// body makes the request a POST.
+	body []byte
 	// quotaProject, if set, is billed for the call.
 	quotaProject string
 	// explain turns Google's error response into an error. It is not called for a rejected token.
@@ -69,19 +69,11 @@ type apiCall struct {
 // callAPI returns the response body if the status is 200, and otherwise an error.
 func (g *gke) callAPI(ctx context.Context, as login, call apiCall) (body []byte, err error) {
 	err = g.withToken(ctx, as, func(token string) error {
-		req, err := http.NewRequestWithContext(ctx, call.method, call.url, bytes.NewReader(call.body))
-		if err != nil {
-			return err
-		}
-		req.Header.Set("Authorization", "Bearer "+token)
-		if call.body != nil {
-			req.Header.Set("Content-Type", "application/json")
-		}
-		if call.quotaProject != "" {
-			req.Header.Set("X-Goog-User-Project", call.quotaProject)
-		}
-		g.Logger.Debug("calling Google", "host", req.URL.Host, "path", req.URL.Path)
-		answer, err := web.Do(web.DefaultClient(), req)
+		g.Logger.Debug("calling Google", "url", call.url)
+		answer, err := web.Send(ctx, web.DefaultClient(), web.Request{
+			URL: call.url, Body: call.body,
+			Header: map[string]string{"Authorization": "Bearer " + token, "X-Goog-User-Project": call.quotaProject},
+		})
 		if err != nil || answer.Status == http.StatusOK {
 			body = answer.Body
 			return err
@@ -89,9 +81,9 @@ func (g *gke) callAPI(ctx context.Context, as login, call apiCall) (body []byte,
 		failure := parseAPIError(answer)
 		switch {
 		case !failure.isRejection(answer):
-			return unavailable(req.URL.Host, answer, failure)
+			return failure.unexpected(answer)
 		case answer.Status == http.StatusUnauthorized:
-			return credential.Errorf(credential.Denied, "%s %w for %s", req.URL.Host, errTokenRejected, as.who).
+			return credential.Errorf(credential.Denied, "%s %w for %s", answer.Host, errTokenRejected, as.who).
 				WithHint("renew the credentials; a token given in a variable lasts an hour and is never refreshed")
 		case call.quotaProject != "" && strings.Contains(failure.message, "serviceusage.services.use"):
 			return credential.Errorf(credential.Denied, "%s may not bill project %s: %s", as.who,

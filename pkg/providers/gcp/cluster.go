@@ -2,7 +2,6 @@ package gcp
 
 import (
 	"context"
-	"net/http"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -61,7 +60,7 @@ func (g *gke) getContainer(
 		return nil, err
 	}
 	return g.callAPI(ctx, caller, apiCall{
-		method: http.MethodGet, url: base + "/" + path, quotaProject: quota,
+		url: base + "/" + path, quotaProject: quota,
 		explain: func(f googleError) error { return explain(f, caller.who) },
 	})
 }

@@ -2,12 +2,11 @@ package gcp
 
 import (
 	"encoding/json"
-	"net/http"
+	"fmt"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/web"
-	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 const proxyHint = "try again; if the error persists, check the endpoint and any proxy"
@@ -52,16 +51,15 @@ func (f googleError) isRejection(answer web.Answer) bool {
 	case "", "RESOURCE_EXHAUSTED", "rate_limit_exceeded", "quota_exceeded", "temporarily_unavailable":
 		return false
 	}
-	return answer.Status >= http.StatusBadRequest && !web.Transient(answer.Status)
+	return answer.IsRefusal()
 }
 
-func unavailable(host string, answer web.Answer, f googleError) error {
-	detail := ""
-	if f.code != "" {
-		detail = " (" + f.String() + ")"
+// unexpected is the error for a response that is not a rejection. It adds Google's message, if there is one.
+func (f googleError) unexpected(answer web.Answer) error {
+	if f.code == "" {
+		return answer.Unexpected()
 	}
-	return credential.Errorf(credential.Unavailable, "%s answered HTTP %d%s", host, answer.Status, detail).
-		WithHint(proxyHint)
+	return fmt.Errorf("%w: %s", answer.Unexpected(), f)
 }
 
 // policyHint returns a hint for a denial by an organisation's policy, or "" for any other text. gcloud advises a new

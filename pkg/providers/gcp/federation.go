@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -156,29 +157,21 @@ func subjectFromFile(s *externalaccount.CredentialSource) (string, error) {
 }
 
 func subjectFromURL(ctx context.Context, s *externalaccount.CredentialSource) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL, nil)
-	if err != nil {
-		return "", err
-	}
-	for name, value := range s.Headers {
-		req.Header.Set(name, value)
-	}
-	answer, err := web.Do(web.DefaultClient(), req)
+	answer, err := web.Send(ctx, web.DefaultClient(), web.Request{URL: s.URL, Header: s.Headers})
 	switch {
 	case err != nil:
 		return "", err
 	case answer.Status == http.StatusUnauthorized || answer.Status == http.StatusForbidden:
-		return "", credential.Errorf(credential.Denied, "%s refused to issue a subject token (HTTP %d)", req.URL.Host,
+		return "", credential.Errorf(credential.Denied, "%s refused to issue a subject token (HTTP %d)", answer.Host,
 			answer.Status).
 			WithHint("a CI job's configuration lasts only as long as the job; " +
 				"in GitHub Actions it needs the id-token: write permission")
 	case answer.Status != http.StatusOK:
-		return "", unavailable(req.URL.Host, answer, googleError{})
+		return "", answer.Unexpected()
 	}
 	token := extractSubject(answer.Body, s.Format)
 	if token == "" || token[0] == '<' {
-		return "", credential.Errorf(credential.Unavailable,
-			"%s answered without a subject token in the configured format", req.URL.Host).WithHint(proxyHint)
+		return "", fmt.Errorf("no subject token in the configured format: %w", answer.Unexpected())
 	}
 	return token, nil
 }

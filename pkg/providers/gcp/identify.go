@@ -120,12 +120,10 @@ func askTokenInfo(ctx context.Context, tokenURL, token string) (tokenInfo, error
 	if err != nil {
 		return tokenInfo{}, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, endpoint.JoinPath("..", "tokeninfo").String(), nil)
-	if err != nil {
-		return tokenInfo{}, err
-	}
-	req.Header.Set("Authorization", "Bearer "+token)
-	answer, err := web.Do(web.DefaultClient(), req)
+	answer, err := web.Send(ctx, web.DefaultClient(), web.Request{
+		Method: http.MethodPost, URL: endpoint.JoinPath("..", "tokeninfo").String(),
+		Header: map[string]string{"Authorization": "Bearer " + token},
+	})
 	if err != nil {
 		return tokenInfo{}, err
 	}
@@ -136,6 +134,6 @@ func askTokenInfo(ctx context.Context, tokenURL, token string) (tokenInfo, error
 	case f.code == "invalid_token":
 		return tokenInfo{}, credential.Errorf(credential.Denied, "%s %w", endpoint.Host, errTokenRejected)
 	default:
-		return tokenInfo{}, unavailable(endpoint.Host, answer, f)
+		return tokenInfo{}, f.unexpected(answer)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
 	"path"
 	"slices"
 	"strconv"
@@ -91,9 +90,8 @@ func (i impersonation) body() []byte {
 func (g *gke) impersonate(base login, request impersonation) login {
 	target := accountIn(request.url)
 	call := apiCall{
-		method: http.MethodPost,
-		url:    request.url,
-		body:   request.body(),
+		url:  request.url,
+		body: request.body(),
 		explain: func(f googleError) error {
 			return credential.Errorf(credential.Denied, "%s may not impersonate %s: %s", base.who, target, f).
 				WithHint("check the address, and that the caller has roles/iam.serviceAccountTokenCreator on " +

@@ -91,13 +91,10 @@ func (m metadataServer) String() string { return "the metadata server at " + str
 
 // get reads a property of the default service account.
 func (m metadataServer) get(ctx context.Context, property string) (web.Answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet,
-		"http://"+string(m)+"/computeMetadata/v1/instance/service-accounts/default/"+property, nil)
-	if err != nil {
-		return web.Answer{}, err
-	}
-	req.Header.Set("Metadata-Flavor", "Google")
-	return web.Do(web.NewDirectClient(), req)
+	return web.Send(ctx, web.NewDirectClient(), web.Request{
+		URL:    "http://" + string(m) + "/computeMetadata/v1/instance/service-accounts/default/" + property,
+		Header: map[string]string{"Metadata-Flavor": "Google"},
+	})
 }
 
 func fromGoogle(answer web.Answer) bool { return answer.Header.Get("Metadata-Flavor") == "Google" }
@@ -119,7 +116,7 @@ func (m metadataServer) checkStatus(answer web.Answer) error {
 		return credential.Errorf(credential.Denied, "%s refused to issue a token", m).
 			WithHint("grant the pod's service account roles/iam.workloadIdentityUser on the Google service account")
 	}
-	return unavailable(m.String(), answer, googleError{})
+	return answer.Unexpected()
 }
 
 func (m metadataServer) token(ctx context.Context) (credential.Credential, error) {

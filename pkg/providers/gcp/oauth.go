@@ -136,23 +136,23 @@ func (e exchange) run(ctx context.Context) (credential.Credential, error) {
 		err = last.Err
 	case last.Host == "":
 		err = e.invalid
-	case last.Answer.Status == http.StatusOK:
+	case last.Status == http.StatusOK:
 		err = noToken(last.Host)
 	default:
-		err = e.explainRejection(last.Host, last.Answer)
+		err = e.explainRejection(last.Answer)
 	}
 	return credential.Credential{}, err
 }
 
-func (e exchange) explainRejection(host string, answer web.Answer) error {
+func (e exchange) explainRejection(answer web.Answer) error {
 	failure := parseOAuthError(answer)
 	if !failure.isRejection(answer) {
-		return unavailable(host, answer, failure)
+		return failure.unexpected(answer)
 	}
 	kind := credential.Denied
 	if e.person && failure.code == "invalid_grant" {
 		kind = credential.LoginRequired
 	}
-	return credential.Errorf(kind, "%s refused %s: %s", host, e.who, failure).
+	return credential.Errorf(kind, "%s refused %s: %s", answer.Host, e.who, failure).
 		WithHint("%s", cmp.Or(policyHint(failure.String()), e.hint))
 }
