@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/redact"
+	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	pipeWait = 250 * time.Millisecond
 )
 
-// These complete a sentence that the caller starts with the program's name.
+// The errors of Run wrap these.
 var (
 	ErrTooMuchOutput = errors.New("printed more than the limit of 1 MiB")
 	ErrTooSlow       = errors.New("did not finish in time")
@@ -29,6 +31,8 @@ var (
 type Command struct {
 	// Args start with the program.
 	Args []string
+	// Name, if set, replaces the program in errors. InstallHint, if set, is the hint for a program that cannot start.
+	Name, InstallHint string
 	// Env is added to this process's variables.
 	Env []string
 	Dir string
@@ -48,9 +52,9 @@ func WithChildVariables(ctx context.Context, variables []string) context.Context
 // Output is what the program printed, after CleanText. It may hold secrets.
 type Output struct{ Stdout, Stderr []byte }
 
-// Run fails with ErrTooMuchOutput, with ErrTooSlow once ctx ends, with an *exec.ExitError, or with the reason why the
-// program did not start. If Run stops the program, it also stops the program's children. If the program exits by
-// itself, any child that it leaves behind, such as an agent, keeps running.
+// Run returns an *exec.ExitError, together with the output, if the program fails. Any other error is ready to be shown.
+// If Run stops the program, it also stops the program's children. If the program exits by itself, any child that it
+// leaves behind, such as an agent, keeps running.
 func (c Command) Run(ctx context.Context) (Output, error) {
 	if signalsEndChildren.Load() {
 		var release func()
@@ -76,16 +80,20 @@ func (c Command) Run(ctx context.Context) (Output, error) {
 		cmd.Stderr = c.Stderr
 	}
 	err := runTree(running, cmd)
-	switch {
+	_, exited := errors.AsType[*exec.ExitError](err)
+	// The command may be a whole line such as "TOKEN=x aws", so neither it nor an error that quotes it is shown.
+	switch name := cmp.Or(c.Name, redact.Program(c.Args[0])); {
 	case stdout.full || stderr.full:
-		return Output{}, ErrTooMuchOutput
+		return Output{}, credential.Errorf(credential.Unavailable, "%s %w", name, ErrTooMuchOutput)
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		err = nil
 	case ctx.Err() != nil:
-		return Output{}, ErrTooSlow
-	case cmd.Process == nil && CheckPath(c.Args[0]) != nil:
-		// The command is a whole line such as "TOKEN=x aws", which only a shell could run, and which may hold a secret.
-		return Output{}, &exec.Error{Name: redact.Program(c.Args[0]), Err: exec.ErrNotFound}
+		return Output{}, credential.Errorf(credential.Unavailable, "%s %w", name, ErrTooSlow).
+			WithHint("if it waits for a login, run it yourself first; otherwise raise --timeout")
+	case !exited:
+		return Output{},
+			credential.Errorf(credential.NoCredentials, "%s cannot be run: %w", name, cmp.Or(errors.Unwrap(err), err)).
+				WithHint("%s", cmp.Or(c.InstallHint, "check that it is installed and on PATH"))
 	}
 	return Output{CleanText(stdout.data), CleanText(stderr.data)}, err
 }

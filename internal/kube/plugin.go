@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -128,28 +127,20 @@ func (p *plugin) run(ctx context.Context, log *slog.Logger) (credential.Credenti
 	log.Debug("running the context's plugin", "command", p.name(), "interactive", interactive)
 	output, err := host.Command{
 		Args: append([]string{p.Command}, p.Args...), Env: env, Interactive: interactive, Stderr: stderr,
+		Name: "its plugin " + p.name(), InstallHint: strings.TrimSpace(p.InstallHint),
 	}.Run(ctx)
 	if stderr.told {
 		callctx.RestartTimeout(ctx)
 	}
-	switch {
+	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
 		return p.decode(output.Stdout)
-	case errors.Is(err, host.ErrTooMuchOutput):
-		return credential.Credential{}, malformed("its plugin %s %w", p.name(), err)
-	case errors.Is(err, host.ErrTooSlow):
-		return credential.Credential{}, credential.Errorf(credential.Unavailable,
-			"its plugin %s did not finish in time%s", p.name(), stderr.summary()).
-			WithHint("if it waits for a login, log in first with any kubectl command in that context; " +
-				"or raise --timeout")
-	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+	case exited:
 		return credential.Credential{}, stderr.failure(p.name(), exit.ExitCode())
+	case errors.Is(err, host.ErrTooMuchOutput):
+		return credential.Credential{}, malformed("%w", err)
 	}
-	// The error itself would quote the whole command.
-	return credential.Credential{}, credential.Errorf(credential.NoCredentials,
-		"its plugin %s cannot be run: %w", p.name(), cmp.Or(errors.Unwrap(err), err)).
-		WithHint("%s", cmp.Or(strings.TrimSpace(p.InstallHint), "install it, or correct that user's command"))
+	return credential.Credential{}, fmt.Errorf("%w%s", err, stderr.summary())
 }
 
 func (p *plugin) decode(output []byte) (credential.Credential, error) {

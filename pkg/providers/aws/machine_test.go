@@ -35,7 +35,7 @@ func TestCredentialProcessFaultsQuoteNothing(t *testing.T) {
 	w.eks("--timeout", "1s").Exit(15)
 	for _, command := range []string{"TOKEN=MARKER helper", "~/MARKER"} {
 		w.Write(".aws/config", "[profile dev]\ncredential_process = "+command+"\n")
-		w.eks().Exit(10, "cannot be started", "no shell").Hides("MARKER")
+		w.eks().Exit(10, "cannot be run", "no shell").Hides("MARKER")
 	}
 	if strings.Contains(w.stored(), "MARKER") {
 		t.Error("the failure log quotes the process")

@@ -61,7 +61,10 @@ func throughShell(line string) ([]string, error) {
 }
 
 func runProcess(ctx context.Context, name string, args []string) ([]byte, error) {
-	command := host.Command{Args: args, Stderr: io.Discard}
+	command := host.Command{
+		Args: args, Stderr: io.Discard, Name: name,
+		InstallHint: "no shell runs it, so ~ and $VARIABLE are not expanded; give the program's full path",
+	}
 	stderr := &stderrRelay{terminal: credential.TerminalFrom(ctx)}
 	if stderr.terminal != nil {
 		command.Interactive, command.Stderr = true, stderr
@@ -73,23 +76,13 @@ func runProcess(ctx context.Context, name string, args []string) ([]byte, error)
 		callctx.RestartTimeout(ctx)
 		why = "see its stderr above"
 	}
-	exit, exited := errors.AsType[*exec.ExitError](err)
-	switch {
-	case err == nil:
-		return output.Stdout, nil
-	case errors.Is(err, host.ErrTooMuchOutput):
-		return nil, credential.Errorf(credential.NoCredentials, "%s %w", name, err)
-	case errors.Is(err, host.ErrTooSlow):
-		return nil,
-			credential.Errorf(credential.Unavailable, "%s did not finish in time: %w", name, context.Cause(ctx)).
-				WithHint("if it waits for a login, run that command yourself first, or raise --timeout")
-	case exited:
-		return nil, credential.Errorf(credential.NoCredentials, "%s failed with %s", name, exit.ProcessState).
-			WithHint("%s", why)
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		return nil, credential.Errorf(credential.NoCredentials, "%s failed with %w", name, err).WithHint("%s", why)
 	}
-	// The outer error repeats the first word, which is a secret in "TOKEN=... program".
-	return nil, credential.Errorf(credential.NoCredentials, "%s cannot be started: %w", name, errors.Unwrap(err)).
-		WithHint("no shell runs it, so ~ and $VARIABLE are not expanded; give the program's full path")
+	if errors.Is(err, host.ErrTooMuchOutput) {
+		return nil, credential.Errorf(credential.NoCredentials, "%w", err)
+	}
+	return output.Stdout, err
 }
 
 // parseProcessOutput returns errors that name a field and quote no value. They complete "the program printed".

@@ -37,19 +37,16 @@ func (t tool) run(ctx context.Context, args []string) ([]byte, error) {
 				t.loginCommand)
 	}
 	// Both tools read settings from the working folder, which may be an untrusted checkout.
-	command := host.Command{Args: append([]string{path}, args...), Dir: filepath.Dir(path)}
+	command := host.Command{Args: append([]string{path}, args...), Dir: filepath.Dir(path), Name: t.name}
 	if source.Variable(t.configVariable).Given() {
 		command.Env = []string{t.configVariable + "=" + configFolder(t.configVariable, "")}
 	}
 	output, err := command.Run(ctx)
-	switch {
-	case errors.Is(err, host.ErrTooSlow):
-		return nil, credential.Errorf(credential.Unavailable, "%s did not answer in time", t.name).
-			WithHint("raise --timeout")
-	case errors.Is(err, host.ErrTooMuchOutput):
-		return nil, credential.Errorf(credential.Unavailable, "%s %w", t.name, err)
-	case err != nil:
-		return nil, t.explain(err, string(output.Stderr))
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = t.explain(err, string(output.Stderr))
+	}
+	if err != nil {
+		return nil, err
 	}
 	// Wrappers and old versions print notices before the JSON.
 	out := output.Stdout

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 const (
 	allowProgramsVariable = "GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES"
 	defaultProgramTimeout = 30 * time.Second
+	runItHint             = "run the program yourself to see why"
 )
 
 // subjectFromProgram implements Google's protocol for executable-sourced credentials. Google's library implements it
@@ -51,8 +53,9 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	output, failure, err := runProgram(ctx, command, env)
-	if err != nil {
+	output, err := host.Command{Args: command, Env: env}.Run(ctx)
+	failure, exited := errors.AsType[*exec.ExitError](err)
+	if err != nil && !exited {
 		return "", err
 	}
 
@@ -62,7 +65,7 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 		return "", credential.Errorf(credential.NoCredentials, "%s gave no subject token: %s", program, googleError{
 			answer.Code, answer.Message,
 		}).WithHint(runItHint)
-	case failure != nil:
+	case exited:
 		return "", credential.Errorf(credential.NoCredentials, "%s failed with %w", program, failure).
 			WithHint(runItHint)
 	case err != nil:

@@ -137,7 +137,7 @@ func TestFederationByExecutable(t *testing.T) {
 		s.fails(c.code, saying(c.want)).Hides("MARKER")
 	}
 	misplaced := s.cloud.Federation(object{"executable": object{"command": "TOKEN=MARKER issue"}})
-	s.using(misplaced).fails(10, saying("cannot run")).Hides("MARKER")
+	s.using(misplaced).fails(10, saying("cannot be run")).Hides("MARKER")
 	s.using(misplaced).with(allow, "").fails(10, saying("not allowed")).Hides("MARKER")
 	s.Program("issue", "exec sleep 600")
 	executable["timeout_millis"] = 200

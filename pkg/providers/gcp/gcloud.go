@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/kubetoken/kubetoken/internal/callctx"
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/cache"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -180,12 +181,12 @@ func (c gcloud) run(ctx context.Context, force bool) (gcloudToken, error) {
 		env = append(env, name+"=")
 	}
 	began := time.Now()
-	output, failure, err := runProgram(ctx, append(slices.Clip(c.command), freshness), env)
+	output, err := host.Command{Args: append(slices.Clip(c.command), freshness), Env: env}.Run(ctx)
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		err = gcloudFailure(string(output.Stderr), err.Error(), c.who)
+	}
 	if err != nil {
 		return gcloudToken{}, err
-	}
-	if failure != nil {
-		return gcloudToken{}, gcloudFailure(string(output.Stderr), failure.Error(), c.who)
 	}
 	var answer struct {
 		Credential struct {
