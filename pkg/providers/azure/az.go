@@ -3,10 +3,8 @@ package azure
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
@@ -83,22 +81,12 @@ func (a *aks) azLoginBy(reason string, choose func() (azChoice, error)) (*login,
 			tenant: choice.tenant(), scope: resource + defaultScope,
 		}
 		args := []string{"account", "get-access-token", "--output", "json", "--resource", resource}
-		out, err := az.run(ctx, append(args, choice.args()...))
-		if err != nil {
-			return credential.Credential{}, err
-		}
-		if now, _ := choose(); !slices.Equal(now.account.identity(), account.identity()) {
-			return credential.Credential{}, errAccountChanged()
-		}
-		return parseAzToken(out), nil
+		return az.token(ctx, append(args, choice.args()...), func() bool {
+			now, _ := choose()
+			return slices.Equal(now.account.identity(), account.identity())
+		})
 	}
 	return l, nil
-}
-
-// errAccountChanged keeps one account's token from being stored under another's name.
-func errAccountChanged() error {
-	return credential.Errorf(credential.Unavailable, "the account changed while the token was being fetched").
-		WithHint("run the command again")
 }
 
 // chooseAzAccount takes the tenant and subscription from variables. Flags override them.
@@ -140,22 +128,4 @@ func chooseAzTenant(of azAccount, tenant string) (azChoice, error) {
 	}
 	return azChoice{}, credential.Errorf(credential.LoginRequired, "az is not logged in there as %s", of.User.Name).
 		WithHint("run `az login --tenant %s --allow-no-subscriptions` as that user", tenant)
-}
-
-// parseAzToken returns the zero credential for output that holds none.
-func parseAzToken(out []byte) credential.Credential {
-	var body struct {
-		Token string `json:"accessToken"`
-		Unix  int64  `json:"expires_on"`
-		Local string `json:"expiresOn"`
-	}
-	if json.Unmarshal(out, &body) != nil {
-		return credential.Credential{}
-	}
-	expiry := time.Unix(body.Unix, 0)
-	if body.Unix == 0 {
-		// Before version 2.54 there is only a local time.
-		expiry, _ = time.ParseInLocation(time.DateTime, body.Local, time.Local)
-	}
-	return credential.Credential{Token: body.Token, Expiry: expiry}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -43,19 +42,7 @@ func azdLoginTo(tenant, reason string) *login {
 		if tenant != "" {
 			args = append(args, "--tenant-id", tenant)
 		}
-		out, err := azd.run(ctx, args)
-		if err != nil {
-			return credential.Credential{}, err
-		}
-		if account != nil && !slices.Equal(azdAccount(), account) {
-			return credential.Credential{}, errAccountChanged()
-		}
-		var body struct {
-			Token     string    `json:"token"`
-			ExpiresOn time.Time `json:"expiresOn"`
-		}
-		_ = json.Unmarshal(out, &body)
-		return credential.Credential{Token: body.Token, Expiry: body.ExpiresOn}, nil
+		return azd.token(ctx, args, func() bool { return account == nil || slices.Equal(azdAccount(), account) })
 	}
 	return l
 }

@@ -214,7 +214,7 @@ func FuzzAnswers(f *testing.F) {
 			t.Error("a cluster is absent without Resource Manager saying so")
 		}
 		metadata, _ := parseMetadataToken(answer)
-		for _, cred := range []credential.Credential{metadata, parseAzToken(body)} {
+		for _, cred := range []credential.Credential{metadata, parseToolToken(body)} {
 			if cred, err := checkToken(cred); err == nil &&
 				(cred.Token == "" || strings.ContainsAny(cred.Token, " \r\n")) {
 				t.Errorf("the token %q was accepted", cred.Token)

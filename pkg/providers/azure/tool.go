@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -26,6 +27,36 @@ type tool struct {
 	loginCommand, tenantFlag string
 	// tenant, which may be empty, and scope are what this run asks for.
 	tenant, scope string
+}
+
+// token runs the tool with args. It fails unless sameAccount is still true afterwards, so that one account's token is
+// never cached under the name of another account.
+func (t tool) token(ctx context.Context, args []string, sameAccount func() bool) (credential.Credential, error) {
+	out, err := t.run(ctx, args)
+	if err == nil && !sameAccount() {
+		err = credential.Errorf(credential.Unavailable, "the account changed while the token was being fetched").
+			WithHint("run the command again")
+	}
+	return parseToolToken(out), err
+}
+
+// parseToolToken reads az's or azd's output. It returns the zero credential for output that holds no token.
+func parseToolToken(out []byte) credential.Credential {
+	var body struct {
+		AccessToken, Token, ExpiresOn string
+		Unix                          int64 `json:"expires_on"`
+	}
+	if json.Unmarshal(out, &body) != nil {
+		return credential.Credential{}
+	}
+	expiry, err := time.Parse(time.RFC3339, body.ExpiresOn)
+	if body.Unix != 0 {
+		expiry = time.Unix(body.Unix, 0)
+	} else if err != nil {
+		// Before version 2.54, az prints only a local time.
+		expiry, _ = time.ParseInLocation(time.DateTime, body.ExpiresOn, time.Local)
+	}
+	return credential.Credential{Token: cmp.Or(body.AccessToken, body.Token), Expiry: expiry}
 }
 
 // run returns the tool's output. On Windows az is a batch file, so args must hold nothing that cmd.exe reads.
