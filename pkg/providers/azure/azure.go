@@ -71,18 +71,18 @@ func newAKS(options Options) (*aks, error) {
 
 // Credential returns an Entra token or, for a named cluster without Entra ID, its local credential.
 func (a *aks) Credential(ctx context.Context) (credential.Credential, error) {
+	if a.options.Cluster != "" {
+		cluster, err := a.managedCluster()
+		if err != nil {
+			return credential.Credential{}, err
+		}
+		return cluster.credential(ctx)
+	}
 	login, err := a.login()
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	if a.options.Cluster == "" {
-		return a.token(ctx, login, cmp.Or(a.options.ServerID, aksServerID))
-	}
-	cluster, err := a.managedCluster(login)
-	if err != nil {
-		return credential.Credential{}, err
-	}
-	return cluster.credential(ctx)
+	return a.token(ctx, login, cmp.Or(a.options.ServerID, aksServerID))
 }
 
 // Cluster asks Resource Manager every time, since a recreated cluster has a new address and CA.
@@ -97,11 +97,7 @@ func (a *aks) Find(ctx context.Context) (source.Found, error) {
 		return source.Found{}, credential.Errorf(credential.Usage, "no cluster is named").
 			WithHint("add --cluster with --resource-group and --subscription, or --cluster with a resource ID")
 	}
-	login, err := a.login()
-	if err != nil {
-		return source.Found{}, err
-	}
-	cluster, err := a.managedCluster(login)
+	cluster, err := a.managedCluster()
 	if err != nil {
 		return source.Found{}, err
 	}

@@ -30,12 +30,14 @@ type managedCluster struct {
 	listedAudience audience
 }
 
-func (a *aks) managedCluster(l *login) (*managedCluster, error) {
-	id, err := a.cluster.complete(l.account)
+// managedCluster chooses the login, and completes the cluster's ID. It makes no request.
+func (a *aks) managedCluster() (*managedCluster, error) {
+	l, err := a.login()
 	if err != nil {
 		return nil, err
 	}
-	return &managedCluster{resourceManager: a.resourceManager(l), id: id}, nil
+	id, err := a.cluster.complete(l.account)
+	return &managedCluster{resourceManager: a.resourceManager(l), id: id}, err
 }
 
 func (m *managedCluster) requestURL(action string, query url.Values) string {

@@ -64,15 +64,8 @@ func isAKSAddress(server string) bool {
 }
 
 func (a *aks) namedRefusingCluster(ctx context.Context, server string) (_ refusingCluster, ok bool) {
-	if a.options.Cluster == "" {
-		return refusingCluster{}, false
-	}
-	l, err := a.choose()
-	if err != nil {
-		return refusingCluster{}, false
-	}
-	m, err := a.managedCluster(l)
-	if err != nil {
+	m, err := a.managedCluster()
+	if err != nil || a.options.Cluster == "" {
 		return refusingCluster{}, false
 	}
 	properties, _ := m.describe(ctx)

@@ -87,12 +87,10 @@ func TestResourceManagerFollowsTheCLIsCloud(t *testing.T) {
 	s.Enter()
 	a, err := newAKS(Options{Cluster: "prod", ResourceGroup: "g"})
 	testkit.Must(t, err)
-	l, err := a.login()
+	m, err := a.managedCluster()
 	testkit.Must(t, err)
-	m, err := a.managedCluster(l)
-	testkit.Must(t, err)
-	if l.who != "bob" || m.url != "https://management.chinacloudapi.cn" || m.id.subscription[0] != '2' {
-		t.Errorf("%s asks %s about %s", l.who, m.url, m.id.path())
+	if m.login.who != "bob" || m.url != "https://management.chinacloudapi.cn" || m.id.subscription[0] != '2' {
+		t.Errorf("%s asks %s about %s", m.login.who, m.url, m.id.path())
 	}
 }
 
