@@ -107,11 +107,9 @@ func (s *session) accessOf(ctx context.Context, caller keys, p principal) (a acc
 		return a
 	}
 	a.entry = entries[i]
-	described, err := callEKS(ctx, s, caller, func(client *eksapi.Client) (*eksapi.DescribeAccessEntryOutput, error) {
-		return client.DescribeAccessEntry(ctx,
-			&eksapi.DescribeAccessEntryInput{ClusterName: &s.name, PrincipalArn: &a.entry})
-	})
-	if err == nil && described.AccessEntry != nil {
+	described, _ := callEKS(ctx, s, caller, (*eksapi.Client).DescribeAccessEntry,
+		&eksapi.DescribeAccessEntryInput{ClusterName: &s.name, PrincipalArn: &a.entry})
+	if described.AccessEntry != nil {
 		a.created = awssdk.ToTime(described.AccessEntry.CreatedAt)
 	}
 	if policies, err := s.listAccessPolicies(ctx, caller, a.entry); err == nil {

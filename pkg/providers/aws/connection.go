@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/kubetoken/kubetoken/internal/host"
@@ -66,6 +67,37 @@ func (s *session) connect(to service) (connection, error) {
 	}
 	c.Recorder = &web.Recorder{Client: web.NewClient(s.transport), Logger: s.Logger}
 	return c, nil
+}
+
+// target says where a request goes, and who signs it. caller is nil for a request that is not signed.
+type target struct {
+	service
+	region string
+	caller awssdk.CredentialsProvider
+}
+
+// operation is a method of an SDK client, such as (*sts.Client).AssumeRole.
+type operation[Client, Options, In, Out any] func(*Client, context.Context, *In, ...func(*Options)) (*Out, error)
+
+// call sends one request through a new SDK client. The output is zero if there is an error.
+func call[Client, Options, In, Out any](
+	ctx context.Context, s *session, to target, newClient func(awssdk.Config, ...func(*Options)) *Client,
+	op operation[Client, Options, In, Out], input *In, options ...func(*Options),
+) (none Out, _ error) {
+	c, err := s.connect(to.service)
+	if err != nil {
+		return none, err
+	}
+	client := newClient(awssdk.Config{
+		Region: to.region, Credentials: to.caller, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override,
+		Retryer:       func() awssdk.Retryer { return awssdk.NopRetryer{} },
+		ConfigSources: []any{config.LoadOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack}},
+	})
+	out, err := send(ctx, s, c, func() (*Out, error) { return op(client, ctx, input, options...) })
+	if err != nil {
+		return none, err
+	}
+	return *out, nil
 }
 
 // regionalURL returns the address of a service whose SDK client is not linked. The partition's domain comes from STS.

@@ -110,31 +110,28 @@ func (s *session) renewConsoleLogin(ctx context.Context, file loginFile, login s
 	if err == nil && got.AccessKeyID != login.AccessToken.ID && login.SignInRegion == "" {
 		s.saveLoginRegion(file, region)
 	}
-	return cmp.Or(file.explainRenewal(requestErr), file.explainSDKRenewal(err))
+	return file.explainRenewal(cmp.Or(requestErr, err))
 }
 
 func (s *session) createOAuth2Token(
 	ctx context.Context, region string, input *signin.CreateOAuth2TokenInput, options []func(*signin.Options),
 ) (*signin.CreateOAuth2TokenOutput, error) {
-	c, err := s.connect(signinService)
-	if err != nil {
-		return nil, err
+	out, err := call(ctx, s, target{signinService, region, nil}, signin.NewFromConfig,
+		(*signin.Client).CreateOAuth2Token, input, options...)
+	failure, answered := errors.AsType[*apiError](err)
+	switch {
+	case answered && isNotPermitted(failure.fromSDK):
+		return nil, credential.Errorf(credential.Denied, "this identity may not renew its login").
+			WithHint("allow signin:CreateOAuth2Token to this identity")
+	case err == nil && (out.TokenOutput == nil || out.TokenOutput.AccessToken == nil):
+		return nil, credential.Errorf(credential.Unavailable, "%s answered without credentials", signinService.title)
 	}
-	client := signin.New(signin.Options{
-		Region: region, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
-		EndpointOptions: signin.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
-	})
-	return send(ctx, s, c, func() (*signin.CreateOAuth2TokenOutput, error) {
-		out, err := client.CreateOAuth2Token(ctx, input, options...)
-		switch denied, ok := errors.AsType[*types.AccessDeniedException](err); {
-		case ok && denied.Error_ == types.OAuth2ErrorCodeInsufficientPermissions:
-			err = credential.Errorf(credential.Denied, "this identity may not renew its login").
-				WithHint("allow signin:CreateOAuth2Token to this identity")
-		case err == nil && (out.TokenOutput == nil || out.TokenOutput.AccessToken == nil):
-			err = credential.Errorf(credential.Unavailable, "%s answered without credentials", signinService.title)
-		}
-		return out, err
-	})
+	return &out, err
+}
+
+func isNotPermitted(err error) bool {
+	denied, ok := errors.AsType[*types.AccessDeniedException](err)
+	return ok && denied.Error_ == types.OAuth2ErrorCodeInsufficientPermissions
 }
 
 // saveLoginRegion records the region for the next renewal, because the SDK drops the ID token when it saves a login.

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -18,101 +19,64 @@ const (
 )
 
 // callEKS makes one EKS request as caller, in the cluster's region.
-func callEKS[T any](
-	ctx context.Context, s *session, caller keys, request func(*eksapi.Client) (T, error),
-) (none T, _ error) {
-	c, err := s.connect(eksService)
-	if err != nil {
-		return none, err
-	}
-	client := eksapi.New(eksapi.Options{
-		Region: s.region, Credentials: caller, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override,
-		Retryer:         awssdk.NopRetryer{},
-		EndpointOptions: eksapi.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
-	})
-	return send(ctx, s, c, func() (T, error) { return request(client) })
+func callEKS[In, Out any](
+	ctx context.Context, s *session, caller keys, op operation[eksapi.Client, eksapi.Options, In, Out], input *In,
+) (Out, error) {
+	return call(ctx, s, target{eksService, s.region, caller}, eksapi.NewFromConfig, op, input)
 }
-
-// notFromEKS is for JSON that lacks the field that was asked for, such as a proxy's. The SDK accepts any JSON object.
-func notFromEKS() error { return &apiError{service: eksService, status: http.StatusOK} }
 
 func (s *session) describe(ctx context.Context, caller keys, name string) (description, error) {
-	return callEKS(ctx, s, caller, func(client *eksapi.Client) (description, error) {
-		out, err := client.DescribeCluster(ctx, &eksapi.DescribeClusterInput{Name: &name})
-		switch {
-		case err != nil:
-			return description{}, err
-		case out.Cluster == nil || out.Cluster.Status == "":
-			return description{}, notFromEKS()
-		}
-		return description{*out.Cluster}, nil
-	})
+	out, err := callEKS(ctx, s, caller, (*eksapi.Client).DescribeCluster, &eksapi.DescribeClusterInput{Name: &name})
+	if out.Cluster == nil || out.Cluster.Status == "" {
+		return description{}, cmp.Or(err, notFromAWS(eksService, http.StatusOK))
+	}
+	return description{*out.Cluster}, nil
 }
 
-// page is one page of a list. Its items are nil only if the response has no such field.
-type page[T any] struct {
-	items []T
-	next  *string
-}
-
-// listEKS reads every page of a list. With an error it returns the items so far.
+// allPages reads every page of a list. With an error it returns the items so far.
 // The SDK's paginators are not used, because they either loop or stop silently when a page token repeats.
-func listEKS[T any](
-	ctx context.Context, s *session, caller keys, request func(client *eksapi.Client, token *string) (page[T], error),
-) ([]T, error) {
+func allPages[T any](page func(token *string) (items []T, next *string, err error)) ([]T, error) {
 	all, token := []T{}, ""
 	for range maxPages {
-		p, err := callEKS(ctx, s, caller, func(client *eksapi.Client) (page[T], error) {
-			p, err := request(client, optional(token))
-			if err == nil && p.items == nil {
-				err = notFromEKS()
-			}
-			return p, err
-		})
-		next := awssdk.ToString(p.next)
-		if all = append(all, p.items...); err != nil || next == "" {
-			return all, err
+		items, next, err := page(optional(token))
+		if items == nil {
+			return all, cmp.Or(err, notFromAWS(eksService, http.StatusOK))
 		}
-		if next == token {
+		if all = append(all, items...); awssdk.ToString(next) == "" {
+			return all, nil
+		}
+		if *next == token {
 			break
 		}
-		token = next
+		token = *next
 	}
 	return all, credential.Errorf(credential.Unavailable, "EKS keeps returning more pages of the list")
 }
 
 func (s *session) listClusters(ctx context.Context, caller keys) ([]string, error) {
-	return listEKS(ctx, s, caller, func(client *eksapi.Client, token *string) (page[string], error) {
-		out, err := client.ListClusters(ctx,
+	return allPages(func(token *string) ([]string, *string, error) {
+		out, err := callEKS(ctx, s, caller, (*eksapi.Client).ListClusters,
 			&eksapi.ListClustersInput{MaxResults: awssdk.Int32(pageSize), NextToken: token})
-		if err != nil {
-			return page[string]{}, err
-		}
-		return page[string]{out.Clusters, out.NextToken}, nil
+		return out.Clusters, out.NextToken, err
 	})
 }
 
 func (s *session) listAccessEntries(ctx context.Context, caller keys) ([]string, error) {
-	return listEKS(ctx, s, caller, func(client *eksapi.Client, token *string) (page[string], error) {
-		out, err := client.ListAccessEntries(ctx,
+	return allPages(func(token *string) ([]string, *string, error) {
+		out, err := callEKS(ctx, s, caller, (*eksapi.Client).ListAccessEntries,
 			&eksapi.ListAccessEntriesInput{ClusterName: &s.name, MaxResults: awssdk.Int32(pageSize), NextToken: token})
-		if err != nil {
-			return page[string]{}, err
-		}
-		return page[string]{out.AccessEntries, out.NextToken}, nil
+		return out.AccessEntries, out.NextToken, err
 	})
 }
 
 type accessPolicy = types.AssociatedAccessPolicy
 
 func (s *session) listAccessPolicies(ctx context.Context, caller keys, entry string) ([]accessPolicy, error) {
-	return listEKS(ctx, s, caller, func(client *eksapi.Client, token *string) (page[accessPolicy], error) {
-		out, err := client.ListAssociatedAccessPolicies(ctx, &eksapi.ListAssociatedAccessPoliciesInput{
-			ClusterName: &s.name, PrincipalArn: &entry, MaxResults: awssdk.Int32(pageSize), NextToken: token,
-		})
-		if err != nil {
-			return page[accessPolicy]{}, err
-		}
-		return page[accessPolicy]{out.AssociatedAccessPolicies, out.NextToken}, nil
+	return allPages(func(token *string) ([]accessPolicy, *string, error) {
+		out, err := callEKS(ctx, s, caller, (*eksapi.Client).ListAssociatedAccessPolicies,
+			&eksapi.ListAssociatedAccessPoliciesInput{
+				ClusterName: &s.name, PrincipalArn: &entry, MaxResults: awssdk.Int32(pageSize), NextToken: token,
+			})
+		return out.AssociatedAccessPolicies, out.NextToken, err
 	})
 }

@@ -28,6 +28,8 @@ type apiError struct {
 	service       service
 	status        int
 	code, message string
+	// fromSDK is never shown, because its text can quote the response.
+	fromSDK error
 }
 
 func (r *apiError) Error() string {
@@ -93,11 +95,10 @@ func send[T any](ctx context.Context, s *session, c connection, request func() (
 	}
 }
 
-// asAPIError drops the SDK's own error text, which can quote the response.
 func asAPIError(from service, err error) *apiError {
 	r, ok := errors.AsType[*apiError](err)
 	if !ok {
-		r = &apiError{service: from}
+		r = &apiError{service: from, fromSDK: err}
 		if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 			r.status = response.HTTPStatusCode()
 		}
@@ -119,9 +120,7 @@ func (s *session) classify(ctx context.Context, r *apiError, clockAhead time.Dur
 		return credential.Errorf(credential.Unavailable, "%s, or a proxy in front of it, kept answering HTTP %d",
 			r.service.title, r.status).WithHint("try again, or raise --timeout")
 	case r.code == "":
-		return credential.Errorf(credential.Unavailable, "the answer from %s (HTTP %d) is not in AWS's format",
-			r.service.title, r.status).
-			WithHint("check the endpoint settings and any proxy")
+		return notFromAWS(r.service, r.status)
 	case r.isTransient() || web.Transient(r.status):
 		return credential.Errorf(credential.Unavailable, "%w", r).WithHint("try again, or raise --timeout")
 	}
@@ -157,6 +156,12 @@ func (s *session) classify(ctx context.Context, r *apiError, clockAhead time.Dur
 	}
 	return credential.Errorf(credential.Denied, "%w", r).
 		WithHint("add --debug to see which identity is used, and check that identity's permissions")
+}
+
+// notFromAWS is also for JSON that lacks the field that was asked for, because the SDK accepts any JSON object.
+func notFromAWS(from service, status int) error {
+	return credential.Errorf(credential.Unavailable, "the answer from %s (HTTP %d) is not in AWS's format", from.title,
+		status).WithHint("check the endpoint settings and any proxy")
 }
 
 func wrongClock(clockAhead time.Duration) error {

@@ -38,12 +38,22 @@ func (f loginFile) loginRequired(format string, args ...any) error {
 	return credential.Errorf(credential.LoginRequired, format, args...).WithHint("run `%s`", f.command)
 }
 
-// explainRenewal asks for a new login only if AWS itself refused the renewal.
+// explainRenewal drops the SDK's own error text, which can quote the file. After a failed request, it asks for a new
+// login only if AWS itself refused the renewal.
 func (f loginFile) explainRenewal(err error) error {
-	if codeOf(err) != "" && credential.KindOf(err) != credential.Unavailable {
-		return f.loginRequired("the login has expired: %w", err)
+	request, requestFailed := errors.AsType[*credential.Error](err)
+	write, writeFailed := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return nil
+	case requestFailed && (codeOf(request) == "" || request.Kind == credential.Unavailable):
+		return request
+	case requestFailed:
+		return f.loginRequired("the login has expired: %w", request)
+	case writeFailed:
+		return f.loginRequired("the login has expired, and the renewed login cannot be saved: %w", write)
 	}
-	return err
+	return f.loginRequired("the login has expired, and %s does not hold what a renewal needs", f.path)
 }
 
 func readLogin[T savedLogin](f loginFile) (none T, _ error) {
@@ -89,17 +99,6 @@ func currentLogin[T savedLogin](
 		return cache.Entry{}, renewErr
 	})
 	return login, err
-}
-
-// explainSDKRenewal replaces an error of the SDK's own, whose text can quote the file.
-func (f loginFile) explainSDKRenewal(err error) error {
-	if err == nil {
-		return nil
-	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return f.loginRequired("the login has expired, and the renewed login cannot be saved: %w", failure)
-	}
-	return f.loginRequired("the login has expired, and %s does not hold what a renewal needs", f.path)
 }
 
 // loginMethod says in each error whose login failed.

@@ -41,6 +41,6 @@ func query[T any](ctx context.Context, s *session, c connection, caller keys, re
 		}
 		_ = xml.Unmarshal(answer.Body, &failure)
 		found := cmp.Or(failure.IAM, failure.EC2)
-		return body, &apiError{c.service, answer.Status, found.Code, found.Message}
+		return body, &apiError{service: c.service, status: answer.Status, code: found.Code, message: found.Message}
 	})
 }

@@ -120,11 +120,7 @@ func (s *session) withRole(r role, caller *method) *method {
 	return m
 }
 
-func (s *session) assumeRole(ctx context.Context, r role, caller keys) (keys, error) {
-	client, c, err := s.stsClient(ctx, caller)
-	if err != nil {
-		return keys{}, err
-	}
+func (s *session) assumeRole(ctx context.Context, r role, caller keys) (_ keys, err error) {
 	if r.forwardSessionName {
 		who, err := s.callerIdentity(ctx, caller)
 		if err != nil {
@@ -143,7 +139,7 @@ func (s *session) assumeRole(ctx context.Context, r role, caller keys) (keys, er
 			return keys{}, err
 		}
 	}
-	out, err := send(ctx, s, c, func() (*sts.AssumeRoleOutput, error) { return client.AssumeRole(ctx, input) })
+	out, err := call(ctx, s, s.sts(ctx, caller), sts.NewFromConfig, (*sts.Client).AssumeRole, input)
 	if codeOf(err) == "AccessDenied" {
 		return keys{}, s.explainDenial(ctx, r, caller, err)
 	}
@@ -196,27 +192,16 @@ func isSessionOf(callerARN, roleARN string) bool {
 
 // callerIdentity calls GetCallerIdentity, which needs no permission. The result's fields are never nil.
 func (s *session) callerIdentity(ctx context.Context, caller keys) (*sts.GetCallerIdentityOutput, error) {
-	client, c, err := s.stsClient(ctx, caller)
-	if err != nil {
-		return nil, err
-	}
-	who, err := send(ctx, s, c, func() (*sts.GetCallerIdentityOutput, error) {
-		return client.GetCallerIdentity(ctx, nil)
-	})
+	who, err := call(ctx, s, s.sts(ctx, caller), sts.NewFromConfig, (*sts.Client).GetCallerIdentity, nil)
 	if err == nil && (who.Account == nil || who.Arn == nil || who.UserId == nil) {
 		return nil, credential.Errorf(credential.Unavailable, "STS answered without the caller's identity")
 	}
-	return who, err
+	return &who, err
 }
 
-func (s *session) stsClient(ctx context.Context, caller awssdk.CredentialsProvider) (*sts.Client, connection, error) {
+func (s *session) sts(ctx context.Context, caller awssdk.CredentialsProvider) target {
 	s.defaultToInstanceRegion(ctx)
-	c, err := s.connect(stsService)
-	return sts.New(sts.Options{
-		Region: s.signingRegion(), Credentials: caller, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override,
-		Retryer:         awssdk.NopRetryer{},
-		EndpointOptions: sts.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
-	}), c, err
+	return target{stsService, s.signingRegion(), caller}
 }
 
 func fromSTS(c *types.Credentials) (keys, error) {

@@ -93,19 +93,8 @@ func (s *session) ssoKeys(ctx context.Context, r ssoRole) (keys, error) {
 }
 
 func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token string) (keys, error) {
-	c, err := s.connect(ssoService)
-	if err != nil {
-		return keys{}, err
-	}
-	client := sso.New(sso.Options{
-		Region: r.region, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
-		EndpointOptions: sso.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
-	})
-	out, err := send(ctx, s, c, func() (*sso.GetRoleCredentialsOutput, error) {
-		return client.GetRoleCredentials(ctx, &sso.GetRoleCredentialsInput{
-			AccessToken: &token, AccountId: &r.account, RoleName: &r.name,
-		})
-	})
+	out, err := call(ctx, s, target{ssoService, r.region, nil}, sso.NewFromConfig, (*sso.Client).GetRoleCredentials,
+		&sso.GetRoleCredentialsInput{AccessToken: &token, AccountId: &r.account, RoleName: &r.name})
 	if codeOf(err) == "UnauthorizedException" {
 		return keys{}, r.login.loginRequired("the login is no longer valid: %w", err)
 	}
@@ -119,38 +108,22 @@ func (s *session) getRoleCredentials(ctx context.Context, r ssoRole, token strin
 	}.validateTemporary(ssoService.title)
 }
 
-// oidcFunc adapts a function to ssocreds.CreateTokenAPIClient.
-type oidcFunc func(*ssooidc.CreateTokenInput) (*ssooidc.CreateTokenOutput, error)
-
-func (f oidcFunc) CreateToken(
-	_ context.Context, input *ssooidc.CreateTokenInput, _ ...func(*ssooidc.Options),
-) (*ssooidc.CreateTokenOutput, error) {
-	return f(input)
-}
-
 func (s *session) renewSSO(ctx context.Context, r ssoRole) error {
-	var requestErr error
-	_, err := ssocreds.NewSSOTokenProvider(oidcFunc(func(
-		input *ssooidc.CreateTokenInput,
-	) (out *ssooidc.CreateTokenOutput, _ error) {
-		out, requestErr = s.createSSOToken(ctx, r.region, input)
-		return out, requestErr
-	}), r.login.path).RetrieveBearerToken(ctx)
-	return cmp.Or(r.login.explainRenewal(requestErr), r.login.explainSDKRenewal(err))
+	_, err := ssocreds.NewSSOTokenProvider(oidcClient{s, r.region}, r.login.path).RetrieveBearerToken(ctx)
+	return r.login.explainRenewal(err)
 }
 
-func (s *session) createSSOToken(
-	ctx context.Context, region string, input *ssooidc.CreateTokenInput,
+// oidcClient sends the SDK's request to renew an SSO login.
+type oidcClient struct {
+	*session
+	region string
+}
+
+func (c oidcClient) CreateToken(
+	ctx context.Context, input *ssooidc.CreateTokenInput, _ ...func(*ssooidc.Options),
 ) (*ssooidc.CreateTokenOutput, error) {
-	c, err := s.connect(oidcService)
-	if err != nil {
-		return nil, err
-	}
-	client := ssooidc.New(ssooidc.Options{
-		Region: region, HTTPClient: c.HTTPClient(), BaseEndpoint: c.override, Retryer: awssdk.NopRetryer{},
-		EndpointOptions: ssooidc.EndpointResolverOptions{UseFIPSEndpoint: c.fips, UseDualStackEndpoint: c.dualStack},
-	})
-	out, err := send(ctx, s, c, func() (*ssooidc.CreateTokenOutput, error) { return client.CreateToken(ctx, input) })
+	out, err := call(ctx, c.session, target{oidcService, c.region, nil}, ssooidc.NewFromConfig,
+		(*ssooidc.Client).CreateToken, input)
 	if err != nil {
 		return nil, err
 	}
@@ -159,5 +132,5 @@ func (s *session) createSSOToken(
 		return nil, credential.Errorf(credential.Unavailable, "%s answered without a token", oidcService.title)
 	}
 	out.RefreshToken = cmp.Or(out.RefreshToken, input.RefreshToken)
-	return out, nil
+	return &out, nil
 }

@@ -49,17 +49,11 @@ func (s *session) webIdentityRole(file, roleARN, sessionName string) (*method, e
 		identity := append(s.issuer(stsService, s.signingRegion()), "AssumeRoleWithWebIdentity", token,
 			roleARN, s.sessionKey(sessionName))
 		return s.cached(ctx, roleARN, identity, func(ctx context.Context) (keys, error) {
-			client, c, err := s.stsClient(ctx, nil)
-			if err != nil {
-				return keys{}, err
-			}
-			input := &sts.AssumeRoleWithWebIdentityInput{
-				RoleArn: &roleARN, WebIdentityToken: &token,
-				RoleSessionName: new(cmp.Or(sessionName, s.newSessionName(""))),
-			}
-			out, err := send(ctx, s, c, func() (*sts.AssumeRoleWithWebIdentityOutput, error) {
-				return client.AssumeRoleWithWebIdentity(ctx, input)
-			})
+			out, err := call(ctx, s, s.sts(ctx, nil), sts.NewFromConfig, (*sts.Client).AssumeRoleWithWebIdentity,
+				&sts.AssumeRoleWithWebIdentityInput{
+					RoleArn: &roleARN, WebIdentityToken: &token,
+					RoleSessionName: new(cmp.Or(sessionName, s.newSessionName(""))),
+				})
 			if err != nil {
 				return keys{}, fmt.Errorf("assuming %s: %w", name, err)
 			}
