@@ -55,7 +55,6 @@ func (e *eks) FindPins(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer s.close()
 	caller, err := s.identity(ctx)
 	if err != nil {
 		return nil, err

@@ -52,7 +52,6 @@ func (e *eks) Find(ctx context.Context) (source.Found, error) {
 	if err != nil {
 		return source.Found{}, err
 	}
-	defer s.close()
 	described, err := s.lookUp(ctx)
 	if err != nil {
 		return source.Found{}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"strings"
+	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -63,7 +64,8 @@ func (s *session) connect(to service) (connection, error) {
 			return c, err
 		}
 		s.transport = web.NewTransport(roots)
-		s.transport.MaxIdleConnsPerHost = parallelRequests
+		// Each call has its own transport, and a long-running program must not collect their connections.
+		s.transport.MaxIdleConnsPerHost, s.transport.IdleConnTimeout = parallelRequests, time.Second
 	}
 	c.Recorder = &web.Recorder{Client: web.NewClient(s.transport), Logger: s.Logger}
 	return c, nil

@@ -48,7 +48,6 @@ func (e *eks) Explain(ctx context.Context, refusal source.Refusal) source.Explan
 	if err != nil {
 		return source.Explanation{}
 	}
-	defer s.close()
 	signer, err := s.signer()
 	if err != nil {
 		return source.Explanation{}

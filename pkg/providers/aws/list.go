@@ -80,9 +80,6 @@ func (l *listing) listProfile(ctx context.Context, rank int) {
 		scope.Name = "profile " + redact.Quote(chosen)
 	}
 	in, err := l.logIn(ctx, options)
-	if in.session != nil {
-		defer in.close()
-	}
 	// With --profiles all, --account selects the profiles of that account.
 	if l.choice.allProfiles && in.account != "" && in.requireAccount(in.account) != nil {
 		return

@@ -75,12 +75,6 @@ func (s *session) requireProfile() error {
 			s.chosenProfile.Name, name)
 }
 
-func (s *session) close() {
-	if s.transport != nil {
-		s.transport.CloseIdleConnections()
-	}
-}
-
 // setting returns the variable that is named after key, or else the profile's key.
 func (s *session) setting(key string) source.Setting {
 	return cmp.Or(source.Variable("AWS_"+strings.ToUpper(key)), s.profile.setting(key))

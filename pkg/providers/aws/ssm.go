@@ -59,7 +59,6 @@ func (e *eks) retrieve(ctx context.Context) (awssdk.Credentials, error) {
 	if err != nil {
 		return awssdk.Credentials{}, err
 	}
-	defer s.close()
 	k, err := s.identity(ctx)
 	return k.sdk(), err
 }

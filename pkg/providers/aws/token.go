@@ -21,7 +21,6 @@ func (e *eks) Credential(ctx context.Context) (credential.Credential, error) {
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	defer s.close()
 	signer, err := s.identity(ctx)
 	if err != nil {
 		return credential.Credential{}, err

@@ -15,7 +15,6 @@ func (e *eks) Identify(ctx context.Context, cred credential.Credential) (identit
 	if err != nil {
 		return identity, err
 	}
-	defer s.close()
 	identity.Reason = s.reason()
 	signer, err := s.signer()
 	if err != nil {
