@@ -102,23 +102,30 @@ func fetchOncePerCall(ctx context.Context, key Key, fetch func(context.Context) 
 func (c *Cache) Credential(
 	ctx context.Context, key Key, fetch func(context.Context) (credential.Credential, error),
 ) (credential.Credential, error) {
-	entry, err := c.Get(ctx, key, func(ctx context.Context) (Entry, error) {
+	stored, err := GetJSON(ctx, c, key, func(ctx context.Context) (storedCredential, time.Time, error) {
 		cred, err := fetch(ctx)
+		return storedCredential(cred), cred.Expiry, err
+	})
+	redact.Add(stored.Token)
+	return credential.Credential(stored), err
+}
+
+// GetJSON is Get for a value that is stored as JSON until the expiry that fetch returns.
+func GetJSON[T any](
+	ctx context.Context, c *Cache, key Key, fetch func(context.Context) (_ T, expiry time.Time, _ error),
+) (value T, _ error) {
+	entry, err := c.Get(ctx, key, func(ctx context.Context) (Entry, error) {
+		fetched, expiry, err := fetch(ctx)
 		if err != nil {
 			return Entry{}, err
 		}
-		data, err := json.Marshal(storedCredential(cred))
-		return Entry{Data: data, Expiry: cred.Expiry}, err
+		data, err := json.Marshal(fetched)
+		return Entry{Data: data, Expiry: expiry}, err
 	})
-	if err != nil {
-		return credential.Credential{}, err
+	if err == nil && json.Unmarshal(entry.Data, &value) != nil {
+		value, _, err = fetch(ctx)
 	}
-	var stored storedCredential
-	if err := json.Unmarshal(entry.Data, &stored); err != nil {
-		return fetch(ctx)
-	}
-	redact.Add(stored.Token)
-	return credential.Credential(stored), nil
+	return value, err
 }
 
 // Update runs change under key's lock and stores its result. It is for state

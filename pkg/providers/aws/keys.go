@@ -2,7 +2,6 @@ package aws
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -104,20 +103,12 @@ func (s *session) cached(
 	ctx context.Context, label string, identity []string, fetch func(context.Context) (keys, error),
 ) (keys, error) {
 	key := cache.Key{Source: "eks", Label: label, Identity: append([]string{keysFormat}, identity...)}
-	entry, err := s.Cache.Get(ctx, key, func(ctx context.Context) (cache.Entry, error) {
+	stored, err := cache.GetJSON(ctx, s.Cache, key, func(ctx context.Context) (keys, time.Time, error) {
 		fetched, err := fetch(ctx)
-		if err != nil {
-			return cache.Entry{}, err
-		}
-		data, err := json.Marshal(fetched)
-		return cache.Entry{Data: data, Expiry: fetched.Expiry}, err
+		return fetched, fetched.Expiry, err
 	})
 	if err != nil {
 		return keys{}, err
-	}
-	var stored keys
-	if json.Unmarshal(entry.Data, &stored) != nil {
-		return fetch(ctx)
 	}
 	return stored.validate(label)
 }

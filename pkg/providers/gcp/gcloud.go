@@ -25,7 +25,7 @@ const (
 	refreshIfExpiring = "--min-expiry=300s"
 	forceRefresh      = "--force-auth-refresh"
 
-	gcloudFormat = "gcloud 1"
+	gcloudFormat = "gcloud 2"
 )
 
 func (g *gke) checkGcloudOptions() error {
@@ -60,11 +60,10 @@ func isGcloudAccount(account string) bool {
 
 // gcloudToken is the data of a cache entry. gcloudFormat names this format in the cache key.
 type gcloudToken struct {
-	Token string `json:"token"`
+	Token  string    `json:"token"`
+	Expiry time.Time `json:"expiry"`
 	// Took is how long gcloud ran. On slow machines that exceeds the usual time limit for replacing a rejected token.
 	Took time.Duration `json:"took"`
-
-	expiry time.Time
 }
 
 // gcloud is a gcloud command line for one identity.
@@ -102,7 +101,7 @@ func (g *gke) gcloudLogin() (login, error) {
 	c, err := g.gcloud()
 	return login{who: c.who, fetch: func(ctx context.Context) (credential.Credential, error) {
 		token, err := c.token(ctx)
-		return credential.Credential{Token: token.Token, Expiry: token.expiry}, err
+		return credential.Credential{Token: token.Token, Expiry: token.Expiry}, err
 	}}, err
 }
 
@@ -134,28 +133,19 @@ func (c gcloud) token(ctx context.Context) (gcloudToken, error) {
 		return c.runUncached(ctx, rejection)
 	}
 
-	var token gcloudToken
 	key := cache.Key{Source: sourceName, Identity: identity, Label: c.who}
-	entry, err := c.Cache.Get(callctx.WithRejection(ctx, rejection), key,
-		func(ctx context.Context) (_ cache.Entry, err error) {
-			if token, err = c.run(ctx, force); err != nil {
-				return cache.Entry{}, err
-			}
-			data, err := json.Marshal(token)
+	token, err := cache.GetJSON(callctx.WithRejection(ctx, rejection), c.Cache, key,
+		func(ctx context.Context) (gcloudToken, time.Time, error) {
+			token, err := c.run(ctx, force)
 			// The account may have changed while gcloud ran. The token must then not be cached under this key.
 			if now, _ := c.gcloudConfig().state(); !slices.Equal(now, state) {
-				return cache.Entry{Data: data}, err
+				return token, time.Time{}, err
 			}
-			return cache.Entry{Data: data, Expiry: token.expiry}, err
+			return token, token.Expiry, err
 		})
-	if err != nil || token.Token != "" {
-		return token, err
+	if err == nil {
+		_, err = checkIssued("gcloud", token.Token, token.Expiry)
 	}
-	if json.Unmarshal(entry.Data, &token) != nil {
-		return c.run(ctx, force)
-	}
-	token.expiry = entry.Expiry
-	_, err = checkIssued("gcloud", token.Token, token.expiry)
 	return token, err
 }
 
@@ -199,5 +189,5 @@ func (c gcloud) run(ctx context.Context, force bool) (gcloudToken, error) {
 			WithHint("run `gcloud config config-helper --format=json` to see what it prints")
 	}
 	cred, err := checkIssued("gcloud", answer.Credential.Token, answer.Credential.Expiry)
-	return gcloudToken{Token: cred.Token, Took: time.Since(began), expiry: cred.Expiry}, err
+	return gcloudToken{Token: cred.Token, Took: time.Since(began), Expiry: cred.Expiry}, err
 }
