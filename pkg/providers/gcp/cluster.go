@@ -25,9 +25,7 @@ func (g *gke) Find(ctx context.Context) (source.Found, error) {
 	if err != nil {
 		return source.Found{}, err
 	}
-	body, err := g.getContainer(ctx, name.project, name.String(), func(f googleError, who string) error {
-		return lookupFailure(f, name, who)
-	})
+	body, err := g.getContainer(ctx, name, "")
 	if credential.KindOf(err) == credential.NotFound && g.statedProject() == "" {
 		// `gcloud config set project` in another shell must not make a cluster look deleted.
 		err = credential.Errorf(credential.Usage, "gcloud's current project %s has no cluster %s in %s",
@@ -43,15 +41,13 @@ func (g *gke) Find(ctx context.Context) (source.Found, error) {
 	return found, err
 }
 
-// getContainer reads a resource of the Kubernetes Engine API.
-func (g *gke) getContainer(
-	ctx context.Context, project, path string, explain func(f googleError, who string) error,
-) ([]byte, error) {
+// getContainer reads the cluster from the Kubernetes Engine API, or the list of clusters if name has no cluster.
+func (g *gke) getContainer(ctx context.Context, name clusterName, query string) ([]byte, error) {
 	base, err := g.apiBase("container", containerVariable)
 	if err != nil {
 		return nil, err
 	}
-	quota, err := g.quotaProject(project)
+	quota, err := g.quotaProject(name.project)
 	if err != nil {
 		return nil, err
 	}
@@ -60,35 +56,30 @@ func (g *gke) getContainer(
 		return nil, err
 	}
 	return g.callAPI(ctx, caller, apiCall{
-		url: base + "/" + path, quotaProject: quota,
-		explain: func(f googleError) error { return explain(f, caller.who) },
+		url: base + "/" + strings.TrimSuffix(name.String(), "/") + query, quotaProject: quota,
+		explain: func(f googleError) error { return explainContainer(f, name, caller.who) },
 	})
 }
 
-func lookupFailure(f googleError, name clusterName, who string) error {
-	switch f.code {
-	case "NOT_FOUND":
-		// Google also returns NOT_FOUND for an unknown method, and for a caller's deleted account.
-		if !strings.Contains(f.message, "/clusters/"+name.cluster) {
-			break
-		}
-		return credential.Errorf(
-			credential.NotFound,
-			"GKE has no cluster %s in project %s, location %s; looked up as %s",
-			name.cluster,
-			name.project,
-			name.location,
-			who,
-		).
-			WithHint("check the project and the location; a zonal cluster is not found by its region")
-	case "INVALID_ARGUMENT":
-		return credential.Errorf(credential.Usage, "Google does not accept the name %s: %s", name, f).
-			WithHint("check --cluster, --location and --project")
-	case "PERMISSION_DENIED", "FAILED_PRECONDITION":
-		return credential.Errorf(credential.Denied, "%s may not read cluster %s: %s", who, name, f).
-			WithHint("the identity needs container.clusters.get, as in %s, and the project needs "+
-				"the Kubernetes Engine API",
-				roleClusterViewer)
+// explainContainer returns NotFound only for one cluster, and never for a list.
+func explainContainer(f googleError, name clusterName, who string) error {
+	action, permission := "read cluster "+name.String(), "get"
+	if name.cluster == "" {
+		action, permission = "list clusters", "list"
 	}
-	return credential.Errorf(credential.Unavailable, "looking up cluster %s failed: %s", name, f).WithHint(proxyHint)
+	switch {
+	// Google also returns NOT_FOUND for an unknown method, and for a caller's deleted account.
+	case f.code == "NOT_FOUND" && name.cluster != "" && strings.Contains(f.message, "/clusters/"+name.cluster):
+		return credential.Errorf(credential.NotFound, "GKE has no cluster %s in project %s, location %s; "+
+			"looked up as %s", name.cluster, name.project, name.location, who).
+			WithHint("check the project and the location; a zonal cluster is not found by its region")
+	case f.code == "INVALID_ARGUMENT":
+		return credential.Errorf(credential.Usage, "cannot %s: %s", action, f).
+			WithHint("check --project, --location and any --cluster")
+	case f.code == "PERMISSION_DENIED" || f.code == "FAILED_PRECONDITION":
+		return credential.Errorf(credential.Denied, "%s may not %s: %s", who, action, f).
+			WithHint("the identity needs container.clusters.%s, as in %s, and the project needs "+
+				"the Kubernetes Engine API", permission, roleClusterViewer)
+	}
+	return credential.Errorf(credential.Unavailable, "cannot %s: %s", action, f).WithHint(proxyHint)
 }

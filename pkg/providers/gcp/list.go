@@ -66,8 +66,8 @@ func (g *gke) projectsToList(given []string) ([]string, error) {
 
 // listProject returns what it found even with an error.
 func (g *gke) listProject(ctx context.Context, project string) ([]source.Listed, error) {
-	path := "projects/" + project + "/locations/" + cmp.Or(g.name.location, everyLocation) + "/clusters"
-	body, err := g.getContainer(ctx, project, path+"?fields="+url.QueryEscape(listedFields), listFailure)
+	scope := clusterName{project: project, location: cmp.Or(g.name.location, everyLocation)}
+	body, err := g.getContainer(ctx, scope, "?fields="+url.QueryEscape(listedFields))
 	if err != nil {
 		return nil, err
 	}
@@ -105,19 +105,4 @@ func (g *gke) listProject(ctx context.Context, project string) ([]source.Listed,
 			redact.Excerpt(strings.Join(answer.MissingZones, ", "))).WithHint("try again later")
 	}
 	return clusters, err
-}
-
-// listFailure never returns NotFound, because that kind means that one cluster is missing.
-func listFailure(f googleError, who string) error {
-	switch f.code {
-	case "INVALID_ARGUMENT":
-		return credential.Errorf(credential.Usage, "Google does not accept the project or location: %s", f).
-			WithHint("check --project and --location")
-	case "PERMISSION_DENIED", "FAILED_PRECONDITION":
-		return credential.Errorf(credential.Denied, "%s may not list clusters: %s", who, f).
-			WithHint("the identity needs container.clusters.list, as in %s, and the project needs "+
-				"the Kubernetes Engine API",
-				roleClusterViewer)
-	}
-	return credential.Errorf(credential.Unavailable, "listing clusters failed: %s", f).WithHint(proxyHint)
 }
