@@ -62,7 +62,7 @@ func declare(set *source.OptionSet) source.Binding {
 		Complete: map[string]func() []string{
 			"profile":          completeProfiles,
 			"profiles":         func() []string { return append(completeProfiles(), allValue) },
-			"credential-chain": func() []string { return []string{string(CLIChain), string(SDKChain)} },
+			"credential-chain": chains,
 		},
 	}
 }

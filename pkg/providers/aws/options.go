@@ -2,6 +2,7 @@ package aws
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ const (
 	// SDKChain is that of the AWS SDK for Go, which aws-iam-authenticator follows.
 	SDKChain Chain = "sdk"
 )
+
+func chains() []string { return []string{string(CLIChain), string(SDKChain)} }
 
 // Options name a cluster and an identity. Cluster or ClusterID is required.
 type Options struct {
@@ -102,21 +105,11 @@ func newEKS(options Options) (*eks, error) {
 	}
 	e.Logger = cmp.Or(e.Logger, slog.New(slog.DiscardHandler))
 	e.CredentialChain = cmp.Or(Chain(strings.ToLower(strings.TrimSpace(string(e.CredentialChain)))), CLIChain)
-	if e.CredentialChain != CLIChain && e.CredentialChain != SDKChain {
-		return nil, invalid("credential-chain", "", "--credential-chain must be cli or sdk")
-	}
-	if err := e.checkCluster(); err != nil {
-		return nil, err
-	}
-	if err := e.checkRoles(); err != nil {
+	chainErr := source.CheckChoice("credential-chain", string(e.CredentialChain), chains())
+	if err := cmp.Or(chainErr, e.checkCluster(), e.checkRoles()); err != nil {
 		return nil, err
 	}
 	return e, nil
-}
-
-// invalid is a usage error about one option. hint may be empty.
-func invalid(option, hint, format string, args ...any) error {
-	return source.About(option, credential.Errorf(credential.Usage, format, args...).WithHint("%s", hint))
 }
 
 func (e *eks) checkCluster() (err error) {
@@ -125,8 +118,8 @@ func (e *eks) checkCluster() (err error) {
 	}
 	// The console shows an account ID in groups of four digits.
 	if e.Account = strings.ReplaceAll(e.Account, "-", ""); e.Account != "" && !isAccount(e.Account) {
-		return invalid("account", "give the ID and not an alias, and quote it where leading zeros could be lost",
-			"--account must be the account's 12 digits")
+		return source.BadOption("account", "--account must be the account's 12 digits",
+			"give the ID and not an alias, and quote it where leading zeros could be lost")
 	}
 	if strings.HasPrefix(e.name, "arn:") {
 		if err := e.takeClusterARN(); err != nil {
@@ -135,17 +128,15 @@ func (e *eks) checkCluster() (err error) {
 	}
 	switch {
 	case e.name == "" && e.ClusterID == "":
-		return invalid("cluster", "give the cluster's name or ARN", "--cluster is required")
+		return source.BadOption("cluster", "--cluster is required", "give the cluster's name or ARN")
 	// Self-managed clusters choose their own IDs, so EKS's rule for names would be too strict here.
 	case len(e.name) > maxIDLength || !isUnquotedToken(e.name) || strings.Contains(e.name, "://"):
-		return invalid(
-			"cluster",
-			"",
-			"--cluster must be a name of at most %d ASCII characters, with no space or quote, and not a URL",
-			maxIDLength,
-		)
+		return source.BadOption("cluster",
+			fmt.Sprintf("--cluster must be at most %d ASCII characters, with no space or quote, and not a URL",
+				maxIDLength), "")
 	case len(e.ClusterID) > maxIDLength || strings.ContainsFunc(e.ClusterID, unicode.IsControl):
-		return invalid("cluster-id", "", "--cluster-id must be one line of at most %d bytes", maxIDLength)
+		return source.BadOption("cluster-id",
+			fmt.Sprintf("--cluster-id must be one line of at most %d bytes", maxIDLength), "")
 	}
 	return nil
 }
@@ -156,14 +147,16 @@ func (e *eks) takeClusterARN() error {
 	switch {
 	case parsed.Service != "eks" || !isCluster || !isEKSName(name) || !isRegion(parsed.Region) ||
 		parsed.AccountID == "":
-		return invalid("cluster", "",
-			"--cluster is an ARN, but not of the form arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME")
+		return source.BadOption("cluster",
+			"--cluster is an ARN, but not of the form arn:PARTITION:eks:REGION:ACCOUNT:cluster/NAME", "")
 	case e.Region != "" && e.Region != parsed.Region:
-		return invalid("region", "leave out --region", "--region is %s, but the cluster's ARN says %s", e.Region,
-			parsed.Region)
+		return source.BadOption("region",
+			fmt.Sprintf("--region is %s, but the cluster's ARN says %s", e.Region, parsed.Region),
+			"leave out --region")
 	case e.Account != "" && e.Account != parsed.AccountID:
-		return invalid("account", "correct --account or the ARN", "--account is %s, but the cluster's ARN says %.12s",
-			e.Account, parsed.AccountID)
+		return source.BadOption("account",
+			fmt.Sprintf("--account is %s, but the cluster's ARN says %.12s", e.Account, parsed.AccountID),
+			"correct --account or the ARN")
 	}
 	e.name, e.Region, e.Account, e.namedByARN = name, parsed.Region, parsed.AccountID, true
 	return nil
@@ -176,18 +169,20 @@ func (e *eks) checkRoles() error {
 			continue
 		}
 		if err := checkRoleARN("--role-arn", role); err != nil {
-			return invalid("role-arn", "", "%w", err)
+			return source.BadOption("role-arn", err.Error(), "")
 		}
 		roles = append(roles, role)
 	}
 	e.RoleARNs = roles
 	switch {
 	case len(roles) > maxRoles:
-		return invalid("role-arn", "", "--role-arn is given more than %d times", maxRoles)
+		return source.BadOption("role-arn",
+			fmt.Sprintf("--role-arn is given more than %d times", maxRoles), "")
 	case e.ForwardSessionName && e.SessionName != "":
-		return invalid("session-name", "", "--session-name and --forward-session-name exclude each other")
+		return source.BadOption("session-name",
+			"--session-name and --forward-session-name exclude each other", "")
 	case e.Duration != 0 && (e.Duration < minSession || e.Duration > maxSession):
-		return invalid("duration", "", "--duration must be from 15m to 12h")
+		return source.BadOption("duration", "--duration must be from 15m to 12h", "")
 	}
 	return cmp.Or(
 		checkSessionText("session-name", e.SessionName),
@@ -197,7 +192,8 @@ func (e *eks) checkRoles() error {
 
 func checkSessionText(option, value string) error {
 	if value != "" && (len(value) < 2 || len(value) > 64 || !containsOnly(value, alphanumeric+"_+=,.@-")) {
-		return invalid(option, "", "--%s must be 2 to 64 letters, digits or characters from _+=,.@-", option)
+		return source.BadOption(option,
+			fmt.Sprintf("--%s must be 2 to 64 letters, digits or characters from _+=,.@-", option), "")
 	}
 	return nil
 }

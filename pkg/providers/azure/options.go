@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"log/slog"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -90,8 +89,6 @@ func (o *Options) check() error {
 	switch {
 	case o.Login == "ropc":
 		return source.About("login", errPasswords())
-	case o.Login != "" && !slices.Contains(loginModes(), o.Login):
-		return source.BadOption("login", "--login must be one of "+strings.Join(loginModes(), ", "), "")
 	case !web.IsPlainName(o.ServerID, "-._:/"):
 		return source.BadOption("server-id", "--server-id must be an application ID or its URI", "")
 	case !web.IsPlainName(o.Subscription, "-._ "):
@@ -100,8 +97,6 @@ func (o *Options) check() error {
 	case o.ClientID != "" && o.IdentityResourceID != "":
 		return source.BadOption("identity-resource-id", "--client-id and --identity-resource-id both name an identity",
 			"give one of them")
-	case o.Endpoint != "" && !slices.Contains(endpoints(), o.Endpoint):
-		return source.BadOption("endpoint", "--endpoint must be public or private", "")
 	case o.Cluster == "" && (o.Admin || o.ResourceGroup != "" || o.Endpoint != ""):
 		return source.BadOption("cluster", "--admin, --resource-group and --endpoint need --cluster", "")
 	case o.ClusterTenantID != "" && (o.Cluster == "" || !isGUID(o.ClusterTenantID)):
@@ -110,7 +105,9 @@ func (o *Options) check() error {
 	case o.RedirectURL != "" && !isLocalRedirect(o.RedirectURL):
 		return source.BadOption("redirect-url", "--redirect-url must be http://localhost:PORT", "")
 	}
-	return cmp.Or(source.About("tenant-id", checkID(source.Flag("--tenant-id", o.TenantID))),
+	return cmp.Or(source.CheckChoice("login", o.Login, loginModes()),
+		source.CheckChoice("endpoint", o.Endpoint, endpoints()),
+		source.About("tenant-id", checkID(source.Flag("--tenant-id", o.TenantID))),
 		source.About("client-id", checkClientID(source.Flag("--client-id", o.ClientID))))
 }
 

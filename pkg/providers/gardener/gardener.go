@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"log/slog"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -103,16 +102,14 @@ func (o Options) check() error {
 	switch {
 	case o.Project != "" && o.Namespace != "":
 		return source.BadOption("namespace", "--project and --namespace cannot be used together", "")
-	case !slices.Contains(accessLevels, o.Access):
-		return source.BadOption("access", "--access must be admin, viewer or auto", "")
 	case o.Duration < shortestDuration || o.Duration > longestDuration:
 		return source.BadOption("duration", "--duration must be at least 10m, and under 136 years", "")
-	case o.Address != "" && !slices.Contains(addresses, o.Address):
-		return source.BadOption("address", "--address must be one of "+strings.Join(addresses, ", "), "")
 	case o.InCluster && o.Garden != "":
 		return source.BadOption("garden", "--in-cluster cannot be used with --garden", "")
 	}
-	return cmp.Or(kube.CheckNameOption("shoot", o.Shoot), kube.CheckNameOption("project", o.Project),
+	return cmp.Or(source.CheckChoice("access", o.Access, accessLevels),
+		source.CheckChoice("address", o.Address, addresses),
+		kube.CheckNameOption("shoot", o.Shoot), kube.CheckNameOption("project", o.Project),
 		kube.CheckNameOption("namespace", o.Namespace), o.management().Check())
 }
 

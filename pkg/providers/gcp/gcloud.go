@@ -34,13 +34,14 @@ func (g *gke) checkGcloudOptions() error {
 	case g.Account == "" && g.Configuration == "":
 		return nil
 	case g.Login == loginADC:
-		return invalid("login", "leave out those flags, or use --login gcloud",
-			"--account and --configuration choose among gcloud's logins, which --login adc does not use")
+		return source.BadOption("login",
+			"--account and --configuration choose among gcloud's logins, which --login adc does not use",
+			"leave out those flags, or use --login gcloud")
 	case !isGcloudAccount(g.Account):
-		return invalid("account", "", "--account must be an account as `gcloud auth list` shows it")
+		return source.BadOption("account", "--account must be an account as `gcloud auth list` shows it", "")
 	case g.Configuration != "" && !isName(g.Configuration, "-_"):
-		return invalid("configuration", "",
-			"--configuration must be a name as `gcloud config configurations list` shows it")
+		return source.BadOption("configuration",
+			"--configuration must be a name as `gcloud config configurations list` shows it", "")
 	}
 	g.Login = loginGcloud
 	return nil

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
-	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/web"
@@ -69,16 +67,10 @@ func New(options Options) (credential.Source, error) {
 
 func newGKE(options Options) (g *gke, err error) {
 	g = &gke{Options: options}
-	if g.Logger == nil {
-		g.Logger = slog.New(slog.DiscardHandler)
-	}
-	if g.Endpoint, err = oneOf("endpoint", g.Endpoint, endpoints()); err != nil {
-		return nil, err
-	}
-	if g.Login, err = oneOf("login", g.Login, logins()); err != nil {
-		return nil, err
-	}
-	if err := g.checkGcloudOptions(); err != nil {
+	g.Logger = cmp.Or(g.Logger, slog.New(slog.DiscardHandler))
+	g.Endpoint, g.Login = cmp.Or(fold(g.Endpoint), auto), cmp.Or(fold(g.Login), auto)
+	if err := cmp.Or(source.CheckChoice("endpoint", g.Endpoint, endpoints()),
+		source.CheckChoice("login", g.Login, logins()), g.checkGcloudOptions()); err != nil {
 		return nil, err
 	}
 	if g.name, err = parseClusterName(options.Cluster, options.Location, options.Project); err != nil {
@@ -89,11 +81,6 @@ func newGKE(options Options) (g *gke, err error) {
 		err = source.About("impersonate-service-account", err)
 	}
 	return g, err
-}
-
-// invalid is a usage error about one option. hint may be empty.
-func invalid(option, hint, format string, args ...any) error {
-	return source.About(option, credential.Errorf(credential.Usage, format, args...).WithHint("%s", hint))
 }
 
 // Credential returns an access token for the chosen identity.
@@ -108,15 +95,6 @@ func (g *gke) Credential(ctx context.Context) (credential.Credential, error) {
 func logins() []string { return []string{auto, loginADC, loginGcloud} }
 
 func endpoints() []string { return []string{auto, endpointPublic, endpointPrivate, endpointDNS} }
-
-// oneOf accepts any letter case. The first allowed value is the default.
-func oneOf(option, value string, allowed []string) (string, error) {
-	value = cmp.Or(strings.ToLower(strings.TrimSpace(value)), allowed[0])
-	if !slices.Contains(allowed, value) {
-		return "", invalid(option, "", "--%s must be one of %s", option, strings.Join(allowed, ", "))
-	}
-	return value, nil
-}
 
 // isName is like web.IsPlainName, but refuses an empty or very long name.
 func isName(text, extra string) bool {

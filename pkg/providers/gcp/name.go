@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/source"
@@ -33,8 +34,9 @@ func parseClusterName(cluster, location, project string) (clusterName, error) {
 		return clusterName{}, source.About("cluster", err)
 	}
 	if cmp.Or(flags.project, name.project) != name.project || cmp.Or(flags.location, name.location) != name.location {
-		return clusterName{}, invalid("cluster", "leave out --project and --location",
-			"--cluster names %s, which conflicts with --project or --location", name)
+		return clusterName{}, source.BadOption("cluster",
+			fmt.Sprintf("--cluster names %s, which conflicts with --project or --location", name),
+			"leave out --project and --location")
 	}
 	return name, nil
 }
@@ -59,14 +61,14 @@ func splitClusterID(id string) (name clusterName, ok bool) {
 func (n clusterName) check() error {
 	switch {
 	case n.cluster != "" && !isName(n.cluster, "-"):
-		return invalid("cluster", "give --cluster a name, or projects/PROJECT/locations/LOCATION/clusters/NAME",
-			"the value of --cluster is not a GKE cluster")
+		return source.BadOption("cluster", "the value of --cluster is not a GKE cluster",
+			"give --cluster a name, or projects/PROJECT/locations/LOCATION/clusters/NAME")
 	case n.location != "" && !isName(n.location, "-"):
-		return invalid("location", "give --location a value such as europe-west1 or europe-west1-b",
-			"the cluster's location is not a region or zone")
+		return source.BadOption("location", "the cluster's location is not a region or zone",
+			"give --location a value such as europe-west1 or europe-west1-b")
 	case n.project != "" && !isName(n.project, "-.:"):
-		return invalid("project", "give --project the project's ID, not its display name",
-			"the cluster's project is not a project ID")
+		return source.BadOption("project", "the cluster's project is not a project ID",
+			"give --project the project's ID, not its display name")
 	}
 	return nil
 }
