@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-
 	"net/url"
 	"os"
 	"os/exec"
@@ -74,31 +73,24 @@ type Batch struct {
 
 // All generates an entry for each cluster that can be used. CheckAll must have passed.
 func (g Generator) All(ctx context.Context, listing *Listing) Batch {
-	type outcome struct {
-		entry *Generated
-		err   error
-	}
-	outcomes := source.Parallel(lookupsAtOnce, listing.Clusters, func(cluster Cluster) outcome {
-		entry, err := g.listed(ctx, cluster)
-		return outcome{entry, err}
+	entries, errs := make([]*Generated, len(listing.Clusters)), make([]error, len(listing.Clusters))
+	source.Parallel(lookupsAtOnce, listing.Clusters, func(i int, cluster Cluster) {
+		entries[i], errs[i] = g.listed(ctx, cluster)
 	})
-	var batch Batch
+	batch := Batch{Entries: slices.DeleteFunc(entries, func(entry *Generated) bool { return entry == nil })}
 	settled := map[source.Place]bool{}
-	for _, o := range outcomes {
-		if o.err == nil {
-			batch.Entries, settled[o.entry.place()] = append(batch.Entries, o.entry), true
-		}
+	for _, entry := range batch.Entries {
+		settled[entry.place()] = true
 	}
-	for i, o := range outcomes {
-		cluster := listing.Clusters[i]
+	for i, cluster := range listing.Clusters {
 		place := unlabelled(cluster.request.Place())
 		if settled[place] {
 			continue
 		}
 		settled[place] = true
-		failure := Failure{longName(cluster.request), o.err}
+		failure := Failure{longName(cluster.request), errs[i]}
 		// A cluster that was deleted between the listing and its lookup is skipped too.
-		if kind := credential.KindOf(o.err); cluster.Unusable != nil || kind == credential.NotReady ||
+		if kind := credential.KindOf(errs[i]); cluster.Unusable != nil || kind == credential.NotReady ||
 			kind == credential.NotFound {
 			batch.Skipped = append(batch.Skipped, failure)
 		} else {

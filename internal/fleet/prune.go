@@ -39,10 +39,8 @@ func (l *Listing) FindStale(ctx context.Context, path, sourceName string) ([]Sta
 		}
 	}
 	ctx = credential.WithTerminal(ctx, nil)
-	return source.Parallel(lookupsAtOnce, stale, func(s Stale) Stale {
-		s.keepBecause = s.confirmDeleted(ctx)
-		return s
-	}), nil
+	source.Parallel(lookupsAtOnce, stale, func(i int, s Stale) { stale[i].keepBecause = s.confirmDeleted(ctx) })
+	return stale, nil
 }
 
 // confirmDeleted looks the cluster up as its entry would, because a listing can leave out clusters that the caller

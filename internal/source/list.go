@@ -2,7 +2,8 @@ package source
 
 import (
 	"context"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -52,18 +53,15 @@ type Listed struct {
 	Unusable error
 }
 
-// Parallel returns work's result for each item, in their order, with at most limit running at once.
-func Parallel[Item, Result any](limit int, items []Item, work func(Item) Result) []Result {
-	results := make([]Result, len(items))
-	slots := make(chan struct{}, limit)
-	var running sync.WaitGroup
+// Parallel calls work for each item, with at most limit calls running at once. It returns when all have finished.
+func Parallel[Item any](limit int, items []Item, work func(index int, item Item)) {
+	var running errgroup.Group
+	running.SetLimit(limit)
 	for i, item := range items {
-		slots <- struct{}{}
-		running.Go(func() {
-			defer func() { <-slots }()
-			results[i] = work(item)
+		running.Go(func() error {
+			work(i, item)
+			return nil
 		})
 	}
-	running.Wait()
-	return results
+	_ = running.Wait()
 }

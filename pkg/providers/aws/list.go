@@ -53,14 +53,7 @@ func declareList(set *source.OptionSet, options *Options) source.Lister {
 		if l.choice, err = chooseScopes(l.options, profiles, regions); err != nil {
 			return err
 		}
-		ranks := make([]int, len(l.choice.profiles))
-		for i := range ranks {
-			ranks[i] = i
-		}
-		source.Parallel(parallelProfiles, ranks, func(rank int) struct{} {
-			l.listProfile(ctx, rank)
-			return struct{}{}
-		})
+		source.Parallel(parallelProfiles, l.choice.profiles, func(rank int, _ string) { l.listProfile(ctx, rank) })
 		return nil
 	}
 }
@@ -93,11 +86,10 @@ func (l *listing) listProfile(ctx context.Context, rank int) {
 		l.report(scope)
 		return
 	}
-	source.Parallel(parallelRegions, regions, func(region string) struct{} {
+	source.Parallel(parallelRegions, regions, func(_ int, region string) {
 		regional := scope
 		regional.Name += ", " + region
 		l.report(l.listRegion(ctx, in.at(region), regional))
-		return struct{}{}
 	})
 }
 
@@ -155,22 +147,18 @@ func (l *listing) listRegion(ctx context.Context, in listCaller, scope source.Sc
 	}
 	scope.Err = err
 
-	type outcome struct {
-		description
-		err error
-	}
-	for i, o := range source.Parallel(parallelDescriptions, names, func(name string) outcome {
-		described, err := l.describe(ctx, in, name)
-		return outcome{described, err}
-	}) {
-		switch {
-		case o.err == nil:
-			scope.Clusters = append(scope.Clusters, l.listed(in, names[i], o.description))
-		case codeOf(o.err) == "ResourceNotFoundException":
+	described, errs := make([]description, len(names)), make([]error, len(names))
+	source.Parallel(parallelDescriptions, names, func(i int, name string) {
+		described[i], errs[i] = l.describe(ctx, in, name)
+	})
+	for i, err := range errs {
+		switch listed := l.listed(in, names[i], described[i]); {
+		case err == nil:
+			scope.Clusters = append(scope.Clusters, listed)
+		case codeOf(err) == "ResourceNotFoundException":
 			// It was deleted since it was listed.
 		default:
-			listed := l.listed(in, names[i], description{})
-			listed.Unusable = fmt.Errorf("describing %s: %w", names[i], o.err)
+			listed.Unusable = fmt.Errorf("describing %s: %w", names[i], err)
 			scope.Clusters, scope.Err = append(scope.Clusters, listed), cmp.Or(scope.Err, listed.Unusable)
 		}
 	}

@@ -43,11 +43,9 @@ func (a *aks) findRefusingCluster(ctx context.Context, server string) refusingCl
 		return refusingCluster{}
 	}
 	subscriptions := distinct(d.everySubscription(ctx, func(source.Scope) {}))
-	resources := slices.Concat(source.Parallel(mostAtOnce, subscriptions, func(s subscription) []clusterResource {
-		resources, _ := s.clusters(ctx)
-		return resources
-	})...)
-	for _, resource := range resources {
+	resources := make([][]clusterResource, len(subscriptions))
+	source.Parallel(mostAtOnce, subscriptions, func(i int, s subscription) { resources[i], _ = s.clusters(ctx) })
+	for _, resource := range slices.Concat(resources...) {
 		id, err := parseClusterID(Options{Cluster: resource.ID})
 		if err == nil && resource.Properties.isAt(server) {
 			return refusingCluster{id.resourceID(), resource.Properties}

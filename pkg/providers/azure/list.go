@@ -46,10 +46,7 @@ func list(ctx context.Context, o Options, names []string, report func(source.Sco
 	} else {
 		subscriptions = d.namedSubscriptions(ctx, names, report)
 	}
-	source.Parallel(mostAtOnce, distinct(subscriptions), func(s subscription) (none struct{}) {
-		report(s.scope(ctx, o))
-		return none
-	})
+	source.Parallel(mostAtOnce, distinct(subscriptions), func(_ int, s subscription) { report(s.scope(ctx, o)) })
 	return nil
 }
 

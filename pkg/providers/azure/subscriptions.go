@@ -81,17 +81,18 @@ func (r *resourceManager) subscriptions(ctx context.Context) ([]subscription, er
 
 // everySubscription reports a tenant that fails, and continues with the others.
 func (d directory) everySubscription(ctx context.Context, report func(source.Scope)) []subscription {
-	return slices.Concat(source.Parallel(mostAtOnce, d.all(), func(arm *resourceManager) []subscription {
-		found, err := arm.subscriptions(ctx)
-		if err != nil {
+	found := make([][]subscription, len(d.all()))
+	source.Parallel(mostAtOnce, d.all(), func(i int, arm *resourceManager) {
+		var err error
+		if found[i], err = arm.subscriptions(ctx); err != nil {
 			name := "the subscriptions of " + arm.login.who
 			if tenant := arm.login.azTenant; tenant != "" {
 				name += " in tenant " + tenant
 			}
 			report(source.Scope{Name: name, Err: err})
 		}
-		return found
-	})...)
+	})
+	return slices.Concat(found...)
 }
 
 // namedSubscriptions asks Resource Manager only about names that az does not know.

@@ -28,11 +28,10 @@ func (g *gke) list(ctx context.Context, projects []string, report func(source.Sc
 	if err != nil {
 		return err
 	}
-	source.Parallel(parallelProjects, projects, func(project string) struct{} {
+	source.Parallel(parallelProjects, projects, func(_ int, project string) {
 		scope := source.Scope{Name: "project " + project, Account: project, Area: g.name.location}
 		scope.Clusters, scope.Err = g.listProject(ctx, project)
 		report(scope)
-		return struct{}{}
 	})
 	return nil
 }
