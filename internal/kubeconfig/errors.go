@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,14 +44,9 @@ func typeError(err *json.UnmarshalTypeError, tree *yaml.Node) error {
 	if err.Field == "" {
 		return malformed("its top level is of the wrong type")
 	}
-	line := 0
-	for path, node := range values(tree) {
-		if strings.EqualFold(path, err.Field) && jsonType(node) == err.Value {
-			line = node.Line
-			break
-		}
-	}
-	failure := malformed("%s is of the wrong type%s", err.Field, near(line))
+	hasThatType := func(node *yaml.Node) bool { return jsonType(node) == err.Value }
+	failure := malformed("%s is of the wrong type%s", err.Field,
+		near(lineOf(tree, strings.Split(err.Field, "."), hasThatType)))
 	if err.Value == "number" || err.Value == "bool" {
 		return failure.WithHint("if it is meant as text, put it in quotes")
 	}
@@ -60,44 +54,35 @@ func typeError(err *json.UnmarshalTypeError, tree *yaml.Node) error {
 }
 
 func base64Error(tree *yaml.Node) error {
-	for path, node := range values(tree) {
-		field := path[strings.LastIndexByte(path, '.')+1:]
-		if !slices.Contains([]string{"certificate-authority-data", "client-certificate-data", "client-key-data"},
-			field) {
-			continue
-		}
-		if _, err := base64.StdEncoding.DecodeString(node.Value); err != nil {
-			return malformed("%s is not base64%s", field, near(node.Line))
+	isInvalid := func(node *yaml.Node) bool {
+		_, err := base64.StdEncoding.DecodeString(node.Value)
+		return err != nil
+	}
+	for _, keys := range [][]string{
+		{"clusters", "cluster", "certificate-authority-data"},
+		{"users", "user", "client-certificate-data"}, {"users", "user", "client-key-data"},
+	} {
+		if line := lineOf(tree, keys, isInvalid); line > 0 {
+			return malformed("%s is not base64%s", keys[2], near(line))
 		}
 	}
 	return malformed("a field that ends in -data is not base64")
 }
 
-// values yields each value with the keys that lead to it, joined as in a JSON decoder's errors.
-func values(tree *yaml.Node) iter.Seq2[string, *yaml.Node] {
-	return func(yield func(string, *yaml.Node) bool) { walk("", tree, yield) }
-}
-
-func walk(path string, node *yaml.Node, yield func(string, *yaml.Node) bool) bool {
-	// No field's path is longer, and a long key must not be copied for each value under it.
-	const longestPath = 100
-	if !yield(strings.TrimPrefix(path, "."), node) {
-		return false
+// lineOf follows keys through mappings, and through each item of a list. It returns the line of the first value there
+// that matches, or 0.
+func lineOf(node *yaml.Node, keys []string, matches func(*yaml.Node) bool) (line int) {
+	if len(keys) == 0 && matches(node) {
+		return node.Line
 	}
-	for i, child := range node.Content {
-		childPath := path
-		if node.Kind == yaml.MappingNode {
-			key := node.Content[i&^1].Value
-			if i%2 == 0 || len(path)+len(key) > longestPath {
-				continue
-			}
-			childPath += "." + key
-		}
-		if !walk(childPath, child, yield) {
-			return false
+	for i := 0; i < len(node.Content) && line == 0; i++ {
+		if node.Kind != yaml.MappingNode {
+			line = lineOf(node.Content[i], keys, matches)
+		} else if i%2 == 1 && len(keys) > 0 && strings.EqualFold(node.Content[i-1].Value, keys[0]) {
+			line = lineOf(node.Content[i], keys[1:], matches)
 		}
 	}
-	return true
+	return line
 }
 
 func jsonType(node *yaml.Node) string {
