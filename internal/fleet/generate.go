@@ -120,9 +120,8 @@ func (g Generator) listed(ctx context.Context, cluster Cluster) (*Generated, err
 	entry.listed = true
 	entry.setArgs()
 	entry.rename(longName(entry.Request))
-	if g.Alias != "" {
-		entry.Name = cmp.Or(expand(g.Alias, cluster.Listed, entry.Request), entry.Name)
-	}
+	alias, _ := expand(g.Alias, cluster.Listed, entry.Request)
+	entry.Name = cmp.Or(alias, entry.Name)
 	return entry, nil
 }
 

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,33 +36,20 @@ func field(name string, listed source.Listed, r request.Request) (value string, 
 	})
 }
 
-// fill replaces each {name} in template. It reports whether all braces are matched and all names are known.
-func fill(template string, value func(name string) (string, bool)) (string, bool) {
-	var filled strings.Builder
-	for {
-		text, rest, opened := strings.Cut(template, "{")
-		filled.WriteString(text)
-		if strings.Contains(text, "}") || !opened {
-			return filled.String(), !strings.Contains(text, "}")
-		}
-		name, rest, closed := strings.Cut(rest, "}")
-		text, known := value(strings.ToLower(strings.TrimSpace(name)))
-		if !closed || !known {
-			return "", false
-		}
-		filled.WriteString(text)
-		template = rest
-	}
-}
-
-func expand(template string, listed source.Listed, r request.Request) string {
-	name, _ := fill(template, func(name string) (string, bool) { return field(name, listed, r) })
-	return name
+// expand replaces each {name} in template. It reports whether all braces are matched and all names are known.
+func expand(template string, listed source.Listed, r request.Request) (_ string, ok bool) {
+	placeholder := regexp.MustCompile(`\{[^{}]*\}`)
+	ok = !strings.ContainsAny(placeholder.ReplaceAllString(template, ""), "{}")
+	name := placeholder.ReplaceAllStringFunc(template, func(match string) string {
+		value, known := field(strings.ToLower(strings.TrimSpace(strings.Trim(match, "{}"))), listed, r)
+		ok = ok && known
+		return value
+	})
+	return name, ok
 }
 
 func checkTemplate(template string, r request.Request) error {
-	_, ok := fill(template, func(name string) (string, bool) { return field(name, source.Listed{}, r) })
-	if template != "" && (!ok || !strings.Contains(template, "{")) {
+	if _, ok := expand(template, source.Listed{}, r); template != "" && (!ok || !strings.Contains(template, "{")) {
 		return credential.Errorf(credential.Usage, "with --all, --alias is a template such as '{account}-{name}'").
 			WithHint("it takes {source}, {account}, {location}, {name}, and the source's flags without their dashes")
 	}
