@@ -3,7 +3,9 @@ package host
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -45,4 +47,15 @@ func CleanText(data []byte) []byte {
 		return data
 	}
 	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+}
+
+// ReadSecret is ReadFile for a key, a token or a certificate, of at most 1 MiB. what names the file in errors.
+// They do not add the path, because people put the content there by mistake.
+func ReadSecret(what, path string) ([]byte, error) {
+	data, err := ReadFile(path, 1<<20)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, credential.Errorf(credential.NoCredentials, "cannot read %s: %w", what, failure.Err).
+			WithHint("check the path and the permissions; a relative path starts at the folder where the client runs")
+	}
+	return data, err
 }

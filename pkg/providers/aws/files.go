@@ -143,15 +143,10 @@ func (p profile) malformed(format string, args ...any) *credential.Error {
 
 // readToken reads a file that holds one secret. setting names the file's origin in errors.
 func readToken(setting, path string) (string, error) {
-	text, err := host.ReadText(expandPath(path), maxTokenFileSize)
-	token := strings.TrimSpace(string(text))
-	switch {
-	case credential.KindOf(err) == credential.Malformed || credential.KindOf(err) == credential.Usage:
-		return "", err
-	case err != nil:
-		return "", credential.Errorf(credential.NoCredentials, "%s: %w", setting, err)
-	case token == "":
-		return "", credential.Errorf(credential.NoCredentials, "%s: %s is empty", setting, path)
+	data, err := host.ReadSecret(setting+" ("+path+")", expandPath(path))
+	token := strings.TrimSpace(string(host.CleanText(data)))
+	if err == nil && token == "" {
+		err = credential.Errorf(credential.NoCredentials, "%s: %s is empty", setting, path)
 	}
-	return token, nil
+	return token, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -86,7 +87,7 @@ func (a *aks) certificateLogin(f family) (_ *login, err error) {
 	from, data := f.certificateData, []byte(f.certificateData.Value)
 	if !from.Given() {
 		from = f.certificatePath
-		if data, err = readFile(from); err != nil {
+		if data, err = host.ReadSecret("the file that "+from.Name+" names", from.Value); err != nil {
 			return nil, err
 		}
 	}

@@ -2,8 +2,6 @@ package azure
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"strconv"
 	"strings"
 
@@ -12,9 +10,6 @@ import (
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
-
-// largestFile bounds a secret, a token and a certificate with its chain.
-const largestFile = 1 << 20
 
 // optionOf returns the option that gave a setting, or "" for a variable.
 func optionOf(s source.Setting) string {
@@ -37,17 +32,6 @@ func toggle(name string) (on, off bool, err error) {
 	return on, !on, nil
 }
 
-// readFile reads the file that s names. Errors leave the path out, since people put the content there by mistake.
-func readFile(s source.Setting) ([]byte, error) {
-	data, err := host.ReadFile(s.Value, largestFile)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, credential.Errorf(credential.NoCredentials, "cannot read the file that %s names: %w",
-			s.Name, pathErr.Err).
-			WithHint("check the path; a relative one starts at the folder where the client runs")
-	}
-	return data, err
-}
-
 // valueOrFile is a value that is given directly, in a file, or in both with the same value.
 type valueOrFile struct{ direct, file source.Setting }
 
@@ -63,7 +47,7 @@ func (v valueOrFile) read() (source.Setting, error) {
 	if !v.file.Given() {
 		return v.direct, nil
 	}
-	data, err := readFile(v.file)
+	data, err := host.ReadSecret("the file that "+v.file.Name+" names", v.file.Value)
 	if err != nil {
 		return source.Setting{}, err
 	}

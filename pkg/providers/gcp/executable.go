@@ -42,8 +42,9 @@ func (c *credentials) subjectFromProgram(ctx context.Context) (string, error) {
 	}
 	if config.OutputFile != "" {
 		env = append(env, "GOOGLE_EXTERNAL_ACCOUNT_OUTPUT_FILE="+config.OutputFile)
-		saved, _ := host.ReadText(config.OutputFile, maxFileSize)
-		if answer, err := parseProgramAnswer(saved); err == nil && answer.Success && time.Now().Unix() < answer.Expiry {
+		saved, _ := host.ReadSecret("the output file", config.OutputFile)
+		answer, err := parseProgramAnswer(host.CleanText(saved))
+		if err == nil && answer.Success && time.Now().Unix() < answer.Expiry {
 			return answer.token(), nil
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google/externalaccount"
 
+	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/web"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -143,11 +144,11 @@ func (c *credentials) subjectToken(ctx context.Context) (token string, err error
 }
 
 func subjectFromFile(s *externalaccount.CredentialSource) (string, error) {
-	data, err := readSecretFile(s.File, "the subject token file "+s.File)
+	data, err := host.ReadSecret("the subject token file "+s.File, s.File)
 	if err != nil {
 		return "", err
 	}
-	token := extractSubject(data, s.Format)
+	token := extractSubject(host.CleanText(data), s.Format)
 	if token == "" {
 		return "", credential.Errorf(credential.Malformed,
 			"the subject token file %s is empty, or not in the configured format", s.File).

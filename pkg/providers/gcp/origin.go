@@ -19,8 +19,6 @@ const (
 	adcVariable    = "GOOGLE_APPLICATION_CREDENTIALS"
 	configVariable = "CLOUDSDK_CONFIG"
 	adcFileName    = "application_default_credentials.json"
-
-	maxFileSize = 1 << 20
 )
 
 // Each holds a path or the JSON itself.
@@ -109,14 +107,6 @@ func (o origin) read() ([]byte, error) {
 			credential.Errorf(credential.Malformed, "%s is neither a JSON object nor the path of a file", o.variable).
 				WithHint("check the path; a key must not be in base64 or wrapped in quotes")
 	}
-	return readSecretFile(o.path, "the credentials file "+o.String())
-}
-
-func readSecretFile(path, what string) ([]byte, error) {
-	data, err := host.ReadText(path, maxFileSize)
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, credential.Errorf(credential.NoCredentials, "cannot read %s: %w", what, failure.Err).
-			WithHint("check the path and the file's permissions")
-	}
-	return data, err
+	data, err := host.ReadSecret("the credentials file "+o.String(), o.path)
+	return host.CleanText(data), err
 }
