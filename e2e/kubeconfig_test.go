@@ -60,15 +60,8 @@ func TestKubeconfigKeepsTextAsText(t *testing.T) {
 		"yes", "no", "0123", "1e3", "null", "- a: b #c", "\"${file(\"x\")}\" %{if}", "a\ttab", "ünï",
 	} {
 		args := []string{
-			"kubeconfig",
-			"eks",
-			"--cluster",
-			"prod",
-			"--account",
-			aws.Account,
-			"--profile",
-			text,
-			"--broker",
+			"kubeconfig", "eks", "--cluster", "prod", "--account", aws.Account, "--region", aws.Region,
+			"--profile", text, "--broker",
 		}
 		path := s.Write("config", s.Kubetoken(append(args, "--alias", text)...).OK().Stdout)
 		if got := s.view(path, "{.current-context}|{.users[0].user.exec.args[*]}"); !strings.HasPrefix(got, text+"|") ||

@@ -50,10 +50,18 @@ func (s *session) confirmAccount(ctx context.Context, caller keys) error {
 }
 
 // FindPins asks STS for the account of keys that do not name one. EKS looks clusters up in that account only.
+// If no region is set, it also returns the EC2 instance's region, or nothing on another machine.
 func (e *eks) FindPins(ctx context.Context) (map[string]string, error) {
 	s, err := e.open()
 	if err != nil {
 		return nil, err
+	}
+	pins := map[string]string{}
+	if s.region == "" {
+		if s.region = s.instanceRegion(ctx); s.region == "" {
+			return pins, nil
+		}
+		pins["region"] = s.region
 	}
 	caller, err := s.identity(ctx)
 	if err != nil {
@@ -63,7 +71,8 @@ func (e *eks) FindPins(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("asking STS for the account of the credentials: %w", err)
 	}
-	return map[string]string{"account": *who.Account}, s.requireAccount(*who.Account)
+	pins["account"] = *who.Account
+	return pins, s.requireAccount(*who.Account)
 }
 
 // knownAccount returns the signer's account if the flags, variables or files name it, and otherwise "".

@@ -137,8 +137,10 @@ func TestFindingAClusterNeedsItsNameAndRegion(t *testing.T) {
 	w.Kubetoken("kubeconfig", "eks", "--cluster-id", outpostID).Exit(2, "--cluster")
 	w.set("AWS_REGION", "")
 	w.kubeconfig().Exit(2, "--region")
+	w.kubeconfig("--broker", "--account", standin.Account).Exit(2, "give --region")
 	w.onInstance(standin.Instance{Region: standin.Region})
-	w.kubeconfig().Exit(0, endpoint)
+	w.kubeconfig().Exit(0, endpoint, "- --region\n")
+	w.kubeconfig("--broker").Exit(0, "- --region\n", standin.Region, standin.Account)
 }
 
 func TestOutpostsKubeconfigsSignTheRightID(t *testing.T) {

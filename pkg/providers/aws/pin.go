@@ -30,6 +30,9 @@ func pin(options Options) (source.Pins, error) {
 			pins.Missing = "account"
 		}
 	}
+	if s.region == "" {
+		pins.Missing = "region"
+	}
 	// The flag would put the profile ahead of credentials in the environment, and so change who signs.
 	if e.Profile == "" && source.Variable("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY", "AWS_WEB_IDENTITY_TOKEN_FILE").
 		Given() {
