@@ -112,7 +112,9 @@ func (o *Options) pin() (source.Pins, error) {
 	}
 	pins, namespace, err := located.management().Pin(kube.Call{Source: "gardener", Flag: "--shoot", Value: o.Shoot})
 	if o.Project == "" {
-		pins.Flags["namespace"] = namespace
+		if pins.Flags["namespace"] = namespace; namespace == "" && o.Namespace == "" && !o.InCluster {
+			pins.Missing = cmp.Or(pins.Missing, "namespace")
+		}
 	}
 	// Pin gardenlogin's configuration, not the kubeconfig that it names now.
 	if located.GardenConfig != "" {

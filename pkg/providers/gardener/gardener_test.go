@@ -221,6 +221,7 @@ func TestWrongFlagsAskNothing(t *testing.T) {
 	}
 	s.Kubetoken("gardener").Exit(2, "--shoot")
 	s.Kubetoken("gardener", "--shoot", "prod").Exit(2, "--project or --namespace")
+	s.Kubetoken("kubeconfig", "gardener", "--shoot", "prod", "--broker").Exit(2, "give --namespace")
 	if s.requests() > 0 {
 		t.Errorf("requests: %q", s.garden.Server.Requests())
 	}

@@ -1,6 +1,8 @@
 package kubeconfigsecret
 
 import (
+	"cmp"
+
 	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -51,7 +53,12 @@ func declare(set *source.OptionSet) source.Binding {
 		Label: func() string { return o.Name },
 		Pin: func() (source.Pins, error) {
 			pins, namespace, err := o.management().Pin(kube.Call{Source: "secret", Flag: "--name", Value: o.Name})
-			pins.Flags["namespace"] = namespace
+			if pins.Flags["context"] != "" {
+				// The context may be given a namespace later, where another cluster's Secret has the same name.
+				pins.Flags["namespace"] = cmp.Or(namespace, "default")
+			} else if o.Namespace == "" && !o.InCluster {
+				pins.Missing = cmp.Or(pins.Missing, "namespace")
+			}
 			return pins, err
 		},
 		Place:    o.place,

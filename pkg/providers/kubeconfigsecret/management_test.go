@@ -288,6 +288,14 @@ func TestPinsSurviveAnotherEnvironment(t *testing.T) {
 	s.generate("--broker", "--kubeconfig", "later.yaml", "--context-server", server).Exit(0, s.Path("later.yaml"))
 }
 
+func TestAGeneratedEntryAlwaysPinsTheNamespace(t *testing.T) {
+	t.Parallel()
+	s := published(t)
+	args := []string{"kubeconfig", "secret", "--name", "prod", "--broker"}
+	s.Kubetoken(args...).Exit(0, "- --namespace\n", "- default\n")
+	s.Kubetoken(append(args, "--kubeconfig", "later.yaml", "--context-server", server)...).Exit(2, "give --namespace")
+}
+
 func TestAPinnedEntryRefusesAnotherManagementClusterOfTheSameName(t *testing.T) {
 	t.Parallel()
 	s, namesake := published(t), secret.New(t)
