@@ -97,9 +97,13 @@ const (
 	same
 )
 
-func (old existing) match(e *Generated) match {
-	sameAddress := !old.brokered && !e.brokered() && old.cluster.Server == e.Cluster.Server &&
+func (old existing) hasAddressOf(e *Generated) bool {
+	return !old.brokered && !e.brokered() && old.cluster.Server == e.Cluster.Server &&
 		bytes.Equal(old.cluster.CertificateAuthorityData, e.CA())
+}
+
+func (old existing) match(e *Generated) match {
+	sameAddress := old.hasAddressOf(e)
 	if old.request == nil || old.request.Definition.Name != e.Request.Definition.Name {
 		if sameAddress {
 			return same

@@ -39,6 +39,10 @@ func (e *Generated) inherit(ctx context.Context, old existing) (remarks []string
 		case old.brokered && !e.brokered() && (option.Name == "cluster-proxy" || option.Name == "if-missing"):
 			return nil, credential.Errorf(credential.Usage, "its %s needs the broker", flag).
 				WithHint("add --broker; or %s", overwriteHint)
+		case option.Has(source.ChoosesAddress) && !e.brokered() && !old.hasAddressOf(e):
+			// The lookup was made without this flag, so the entry would keep the flag but lose its effect.
+			return nil, credential.Errorf(credential.Usage, "without %s, its address or CA would change", flag).
+				WithHint("give %s again; or %s", flag, overwriteHint)
 		default:
 			kept = append(kept, flag)
 			keptArgs = append(keptArgs, cmdline.Flags(*old.request, []source.Option{option})...)

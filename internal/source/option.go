@@ -57,6 +57,8 @@ const (
 	// ImpliesAccount options decide the account without naming it, as a profile does. They let a
 	// kubeconfig entry that pins no account be matched with its cluster.
 	ImpliesAccount Trait = "implies-account"
+	// ChoosesAddress options change the address or the CA that a lookup returns.
+	ChoosesAddress Trait = "chooses-address"
 	// NamesCluster is the option without which a request names no cluster.
 	NamesCluster Trait = "names-cluster"
 	// Listing options are taken only by commands that list clusters.

@@ -51,7 +51,8 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(&o.ClusterTenantID, "cluster-tenant-id",
 		"fail unless the cluster trusts this Entra tenant", source.OneCluster)
 	set.Bool(&o.Admin, "admin", "use the cluster's local administrator, not Entra ID")
-	set.String(&o.Endpoint, "endpoint", "host name of a private cluster to use: public or private")
+	set.String(&o.Endpoint, "endpoint", "host name of a private cluster to use: public or private",
+		source.ChoosesAddress)
 	set.String(&o.ClientSecret, "client-secret",
 		"client secret; other users can see arguments, so prefer ARM_CLIENT_SECRET", source.Secret)
 	set.String(&o.ClientCertificate, "client-certificate",

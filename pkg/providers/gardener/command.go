@@ -38,7 +38,8 @@ func declare(set *source.OptionSet) source.Binding {
 	set.Duration(&o.Duration, "duration",
 		"the certificate's lifetime, at least 10m; the garden may shorten it")
 	set.String(&o.Address, "address",
-		"the advertised address to use: external (default), internal, wildcard-tls-seed-bound or unmanaged")
+		"the advertised address to use: external (default), internal, wildcard-tls-seed-bound or unmanaged",
+		source.ChoosesAddress)
 	kube.Declare(set, "garden", &o.Kubeconfig, &o.Context, &o.ContextServer, &o.InCluster)
 	set.String(&o.Garden, "garden",
 		"the garden's identity or alias in gardenlogin's or gardenctl's configuration", source.ImpliesAccount)

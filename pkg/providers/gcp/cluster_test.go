@@ -71,6 +71,21 @@ func TestEndpoints(t *testing.T) {
 	}
 }
 
+func TestAMergeNeverMovesAnEntryOffItsChosenEndpoint(t *testing.T) {
+	s := newClusterScene(t)
+	s.cloud.Describe("prod", object{
+		"status": "RUNNING", "endpoint": "192.0.2.1", "privateClusterConfig": object{"privateEndpoint": "10.0.0.2"},
+		"masterAuth": object{"clusterCaCertificate": testkit.NewCA().PEM},
+	})
+	s.kubeconfig("--merge", s.Path("config"), "--endpoint", "private").OK()
+	before := s.Read("config")
+	s.kubeconfig("--merge", s.Path("config")).Exit(2, "give --endpoint again")
+	if s.Read("config") != before {
+		t.Error("the entry was changed")
+	}
+	s.kubeconfig("--merge", s.Path("config"), "--endpoint", "public").Exit(0, "changed --endpoint")
+}
+
 func TestAbsentDeniedAndProvisioningAreToldApart(t *testing.T) {
 	s := newClusterScene(t)
 	s.cloud.SetState("prod", testkit.Absent)

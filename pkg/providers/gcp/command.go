@@ -38,7 +38,8 @@ func declare(set *source.OptionSet) source.Binding {
 		source.NamesCluster, source.OneCluster)
 	set.String(&o.Location, "location", "cluster's region or zone [GOOGLE_REGION, GOOGLE_ZONE]")
 	set.String(&o.Project, "project", "cluster's project ID [GOOGLE_PROJECT]")
-	set.String(&o.Endpoint, "endpoint", "address to connect to: auto, public, private or dns (default auto)")
+	set.String(&o.Endpoint, "endpoint", "address to connect to: auto, public, private or dns (default auto)",
+		source.ChoosesAddress)
 	set.String(&o.Login, "login", "where credentials come from: auto, adc or gcloud (default auto)")
 	set.String(&o.Account, "account", "gcloud account to use; implies --login gcloud")
 	set.String(&o.Configuration, "configuration", "gcloud configuration to use; implies --login gcloud")

@@ -40,8 +40,9 @@ func declare(set *source.OptionSet) source.Binding {
 	set.String(&o.Server, "server", "the target cluster's URL; overrides the Secret", source.OneCluster)
 	set.String(&o.TLSServerName, "tls-server-name", "the name to verify in the target cluster's certificate")
 	set.String(&o.CertificateAuthority, "certificate-authority",
-		"a `file` with the target cluster's CA; overrides the Secret", source.Path)
-	set.Bool(&o.SystemRoots, "system-roots", "trust the system's CAs instead of the CA in the Secret")
+		"a `file` with the target cluster's CA; overrides the Secret", source.Path, source.ChoosesAddress)
+	set.Bool(&o.SystemRoots, "system-roots", "trust the system's CAs instead of the CA in the Secret",
+		source.ChoosesAddress)
 	set.Bool(&o.AllowProxyURL, "allow-proxy-url", "allow proxy-url in the Secret")
 	set.Bool(&o.AllowInsecureSkipTLSVerify, "allow-insecure-skip-tls-verify",
 		"allow insecure-skip-tls-verify in the Secret")
