@@ -34,7 +34,7 @@ func translateGardenlogin(flags values, getenv func(string) string) (Translation
 		"--shoot": "--name", "--garden": "--garden-cluster-identity", "--garden-config": "--config",
 		"--access": "--access-level", "--duration": "--expiration-seconds",
 	}}
-	// gardenlogin has nothing in their place.
+	// gardenlogin has no equivalent of these flags.
 	for _, flag := range []string{"--kubeconfig", "--context", "--project", "--in-cluster"} {
 		t.Names[flag] = "`kubetoken gardener " + flag + "`"
 	}

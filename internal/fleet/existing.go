@@ -128,7 +128,7 @@ func (old existing) match(e *Generated) match {
 
 func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
-// loginEnv leaves the variables that say in which files a login is looked up.
+// loginEnv returns an entry's variables without KUBETOKEN_HOME, which has no effect on the login.
 func loginEnv(env map[string]string) map[string]string {
 	env = maps.Clone(env)
 	delete(env, homeVariable)

@@ -60,7 +60,8 @@ type Progress struct{ Scopes, Failed, Clusters int }
 // List lists the clusters of the request's source until ctx ends. It fails only if it could not start.
 func List(ctx context.Context, r request.Request, show func(Progress)) (*Listing, error) {
 	if named := flagsWith(source.OneCluster, r); len(named) > 0 {
-		return nil, credential.Errorf(credential.Usage, "%s is for one cluster, and a listing is for all", named[0]).
+		return nil, credential.Errorf(credential.Usage, "%s is for one cluster, and cannot be used for a listing",
+			named[0]).
 			WithHint("leave it out")
 	}
 	var (

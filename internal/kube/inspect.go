@@ -24,7 +24,7 @@ type PluginCall struct {
 	Env []string `json:"env,omitempty"`
 }
 
-// ProxiedExtension is in a context that leads to a private proxy, and holds the PluginCall that the proxy stands for.
+// ProxiedExtension is in a context that leads to a private proxy, and holds the equivalent PluginCall.
 const ProxiedExtension = "kubetoken/proxied"
 
 // Extension returns the call as a context's ProxiedExtension.

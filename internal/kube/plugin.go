@@ -69,7 +69,7 @@ func newPlugin(chosen *entries, cluster credential.Cluster) (*plugin, error) {
 
 func chain() []string { return strings.Fields(os.Getenv(chainVariable)) }
 
-// loops reports whether this process runs because of the very plugin that it would run.
+// loops reports whether this process was started by the same plugin that it is about to run.
 func (p *plugin) loops() bool {
 	return slices.Contains(chain(), p.id) || len(chain()) >= longestChain
 }

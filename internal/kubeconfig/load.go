@@ -144,7 +144,7 @@ func merge(paths []string) (*clientcmdapi.Config, error) {
 
 // Unreadable gives a kind to the failure to read a kubeconfig, or a file that one names.
 func Unreadable(what string, err error) error {
-	if _, judged := errors.AsType[*credential.Error](err); judged {
+	if _, classified := errors.AsType[*credential.Error](err); classified {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return credential.Errorf(credential.NoCredentials, "cannot read %s: %w", what, err)

@@ -95,7 +95,7 @@ func (c *Untrusted) Credential(context string) (credential.Credential, error) {
 	if fields := refusedFields(user); len(fields) > 0 {
 		return credential.Credential{},
 			malformed("the kubeconfig's user sets %s, which is refused: %w", strings.Join(fields, ", "), ErrRefused).
-				WithHint("have it hold token, or client-certificate-data and client-key-data, and nothing else")
+				WithHint("give the user only a token, or client-certificate-data and client-key-data")
 	}
 	return CheckCredential(user.Token, user.ClientCertificateData, user.ClientKeyData)
 }

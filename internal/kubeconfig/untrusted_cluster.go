@@ -77,7 +77,7 @@ func (o Override) permits(entry clientcmdapi.Cluster) error {
 	case entry.CertificateAuthority != "":
 		return malformed("the kubeconfig's cluster sets certificate-authority, which is refused: " +
 			"it may not name a file").
-			WithHint("have it hold certificate-authority-data instead")
+			WithHint("use certificate-authority-data instead")
 	case entry.ProxyURL != "" && !o.AllowProxy:
 		return malformed("the kubeconfig's cluster %w, which is refused by default", ErrProxy)
 	case entry.ProxyURL != "" && !usableProxy:

@@ -37,7 +37,7 @@ func Validate(cluster clientcmdapi.Cluster, user clientcmdapi.AuthInfo) error {
 		return malformed("it sets both a certificate authority and insecure-skip-tls-verify")
 	}
 
-	// These names stand in client-go's messages.
+	// These names appear in client-go's messages.
 	const context, itsCluster, itsUser = "it", "its cluster", "its user"
 	err := clientcmd.ConfirmUsable(clientcmdapi.Config{
 		Contexts:  map[string]*clientcmdapi.Context{context: {Cluster: itsCluster, AuthInfo: itsUser}},

@@ -121,9 +121,9 @@ func once(client *http.Client, req *http.Request) (Answer, error) {
 
 func attemptsFor(answer Answer, err error) int {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, judged := errors.AsType[*credential.Error](err)
+	_, classified := errors.AsType[*credential.Error](err)
 	switch {
-	case untrusted || judged:
+	case untrusted || classified:
 		return 1
 	case err != nil:
 		return attemptsWhenBroken
@@ -174,8 +174,8 @@ func (r *Retry) Wait(ctx context.Context) bool {
 
 // Unreachable explains a transport error. It leaves out the URL, whose query may hold a secret.
 func Unreachable(ctx context.Context, host string, err error) error {
-	if judged, ok := errors.AsType[*credential.Error](err); ok {
-		return judged
+	if classified, ok := errors.AsType[*credential.Error](err); ok {
+		return classified
 	}
 	if ctx.Err() != nil {
 		return credential.Errorf(credential.Unavailable, "%s did not answer in time: %w", host, context.Cause(ctx)).

@@ -97,7 +97,7 @@ func statedExpiry(cred credential.Credential) time.Time {
 	return kubeconfig.TokenExpiry(cred.Token)
 }
 
-// adoptPlugin opens the source that the plugin's call amounts to, and reports whether there is one.
+// adoptPlugin opens the source that is equivalent to the plugin's call, and reports whether there is such a source.
 func (q *contextInquiry) adoptPlugin(ctx context.Context) bool {
 	if q.plugin == nil {
 		return false

@@ -57,7 +57,7 @@ func (q *inquiry) followSource(parent context.Context) (err error) {
 		return err
 	}
 	if q.call.Cluster == "" {
-		q.note("The flags name no cluster, so none was asked.")
+		q.note("The flags name no cluster, so no cluster was asked.")
 		return nil
 	}
 	ctx, cancel = q.call.Start(parent, q.timeout)
@@ -92,7 +92,7 @@ func (q *inquiry) optional(parent context.Context) (context.Context, context.Can
 	return callctx.WithTimeout(credential.WithTerminal(parent, nil), min(q.timeout, optionalTimeout))
 }
 
-// identify fills in the chain, and what the flags say of the cluster.
+// identify fills in the login, the roles and the principal, and the cluster as the flags name it.
 func (q *inquiry) identify(parent context.Context) {
 	ctx, cancel := q.optional(parent)
 	defer cancel()

@@ -29,7 +29,7 @@ type Report struct {
 	Failure *failure.JSON `json:"failure,omitempty"`
 }
 
-// Cluster is the one that was asked.
+// Cluster is the cluster that the credential was sent to.
 type Cluster struct {
 	Name    string `json:"name,omitempty"`
 	Account string `json:"account,omitempty"`

@@ -112,7 +112,7 @@ func (w *waiter) timedOut(ctx context.Context) error {
 		context.Cause(ctx)).WithHint("check the network, and whether that call is suspended; or raise --timeout")
 }
 
-// hold runs work as the lock's holder. How a person answered a prompt is never shared.
+// hold runs work as the lock's holder. A failure is not shared with the waiters if the user was prompted.
 func (w *waiter) hold(ctx context.Context, share bool, work func(context.Context) error) error {
 	announcer := &announcingTerminal{Terminal: credential.TerminalFrom(ctx), marker: w.loginMarker()}
 	if announcer.Terminal != nil {
@@ -181,7 +181,7 @@ func (w *waiter) mayFetchInParallel() bool {
 
 // fetchInParallel runs work beside the holder, and cancels it once overtaken says that the holder has finished.
 func (w *waiter) fetchInParallel(ctx context.Context, work func(context.Context) error, overtaken func() bool) error {
-	w.cache.log.Debug("going on beside a call that may be stuck", "entry", w.label)
+	w.cache.log.Debug("fetching without the lock, because its holder may be stuck", "entry", w.label)
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()

@@ -49,7 +49,7 @@ func (c *Cache) Clear() error {
 	return err
 }
 
-// A side file younger than this may belong to a live process.
+// A lock or temporary file younger than this may belong to a live process.
 const abandonedAfter = 15 * time.Minute
 
 // prune runs after a write, so a hit never pays for the size of the cache.

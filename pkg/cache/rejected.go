@@ -13,7 +13,7 @@ const (
 	// Some clients rerun plugins freely, which looks like a rejection each time.
 	refreshesPerWindow = 2
 	refreshWindow      = time.Minute
-	// guessLimit is what a caller loses to a wrong guess while the issuer is down.
+	// guessLimit is the time limit for replacing an entry whose rejection is only suspected.
 	guessLimit = 2 * time.Second
 )
 

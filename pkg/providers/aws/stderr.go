@@ -27,39 +27,39 @@ type stderrRelay struct {
 	told    bool
 }
 
-func (a *stderrRelay) Write(p []byte) (int, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.taken += len(p); a.taken > maxStderrSize {
+func (r *stderrRelay) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.taken += len(p); r.taken > maxStderrSize {
 		return len(p), nil
 	}
-	if len(a.pending) == 0 {
-		a.timer = time.AfterFunc(stderrDelay, a.tell)
+	if len(r.pending) == 0 {
+		r.timer = time.AfterFunc(stderrDelay, r.tell)
 	}
-	a.pending = append(a.pending, p...)
+	r.pending = append(r.pending, p...)
 	return len(p), nil
 }
 
-func (a *stderrRelay) tell() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if text := strings.TrimSpace(redact.String(string(a.pending))); text != "" {
-		a.terminal.Tell(text)
-		a.told = true
+func (r *stderrRelay) tell() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if text := strings.TrimSpace(redact.String(string(r.pending))); text != "" {
+		r.terminal.Tell(text)
+		r.told = true
 	}
-	a.pending = nil
+	r.pending = nil
 }
 
 // end reports whether any text was shown.
-func (a *stderrRelay) end(failed bool) bool {
+func (r *stderrRelay) end(failed bool) bool {
 	if failed {
-		a.tell()
+		r.tell()
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.timer != nil {
-		a.timer.Stop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
 	}
-	a.pending = nil
-	return a.told
+	r.pending = nil
+	return r.told
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// proof is an application's credential: a secret, a certificate or an OIDC token.
-type proof struct {
+// appCredential is an application's credential: a secret, a certificate or an OIDC token.
+type appCredential struct {
 	method, from string
 	// parts go into the cache key, so that a wrong credential never finds a cached token.
 	parts []string
@@ -24,21 +24,21 @@ type proof struct {
 	open func(context.Context, application, azcore.ClientOptions) (azcore.TokenCredential, error)
 }
 
-func (a *aks) applicationLogin(f family, p proof) (*login, error) {
+func (a *aks) applicationLogin(f family, p appCredential) (*login, error) {
 	app, err := f.application(a.options, p.from)
 	if err != nil {
 		return nil, err
 	}
-	return a.loginWithProof(app, p), nil
+	return a.loginAs(app, p), nil
 }
 
-func (a *aks) loginWithProof(app application, p proof) *login {
+func (a *aks) loginAs(app application, p appCredential) *login {
 	return &login{
 		method: p.method, reason: p.from + " is set", who: "client " + app.clientID + " in tenant " + app.tenantID,
 		identity: append([]string{p.method, strings.ToLower(app.tenantID), strings.ToLower(app.clientID)}, p.parts...),
 		tenant:   app.tenantID,
 		inTenant: func(tenant string) (*login, error) {
-			return a.loginWithProof(application{app.clientID, tenant}, p), nil
+			return a.loginAs(application{app.clientID, tenant}, p), nil
 		},
 		fetch: func(ctx context.Context, resource string) (credential.Credential, error) {
 			entra := newSDKTransport(web.DefaultClient())
@@ -72,7 +72,7 @@ func (a *aks) keyLogin(f family) (*login, error) {
 		return nil, err
 	}
 	redact.Add(secret.Value)
-	return a.applicationLogin(f, proof{
+	return a.applicationLogin(f, appCredential{
 		method: "client secret", from: secret.Name, parts: []string{secret.Value},
 		open: func(_ context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
 			return azidentity.NewClientSecretCredential(app.tenantID, app.clientID, secret.Value,
@@ -92,7 +92,7 @@ func (a *aks) certificateLogin(f family) (_ *login, err error) {
 		}
 	}
 	password := cmp.Or(a.options.ClientCertificatePassword, f.certificatePassword)
-	return a.applicationLogin(f, proof{
+	return a.applicationLogin(f, appCredential{
 		method: "client certificate", from: from.Name, parts: []string{string(data), password},
 		open: func(_ context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
 			bundle, err := parseCertificate(data, password)
@@ -110,7 +110,7 @@ func (a *aks) certificateLogin(f family) (_ *login, err error) {
 }
 
 // assertionLogin calls get for every exchange, since a CI system's tokens last only minutes.
-func (a *aks) assertionLogin(f family, p proof, get func(context.Context) (string, error)) (*login, error) {
+func (a *aks) assertionLogin(f family, p appCredential, get func(context.Context) (string, error)) (*login, error) {
 	p.open = func(ctx context.Context, app application, options azcore.ClientOptions) (azcore.TokenCredential, error) {
 		assertion, err := get(ctx)
 		if err != nil {
@@ -133,6 +133,6 @@ func (a *aks) suppliedTokenLogin(f family) (*login, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.assertionLogin(f, proof{method: "OIDC token", from: token.Name, parts: []string{token.Value}},
+	return a.assertionLogin(f, appCredential{method: "OIDC token", from: token.Name, parts: []string{token.Value}},
 		func(context.Context) (string, error) { return token.Value, nil })
 }

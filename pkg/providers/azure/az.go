@@ -25,7 +25,7 @@ func (c azChoice) args() []string {
 	return []string{c.flag, c.value}
 }
 
-// tenant returns the one that the token comes from, if that is not az's default.
+// tenant returns the tenant that issues the token, or "" for az's default tenant.
 func (c azChoice) tenant() string {
 	switch c.flag {
 	case "--tenant":

@@ -47,7 +47,7 @@ func knownClouds() []cloud {
 	}
 }
 
-// cloudNames returns one name of each.
+// cloudNames returns the main name of each cloud.
 func cloudNames() (names []string) {
 	for _, c := range knownClouds() {
 		names = append(names, c.names[0])

@@ -121,7 +121,7 @@ func TestClusterStatesAreToldApart(t *testing.T) {
 	}
 }
 
-func TestOnlyResourceManagersOwnWordMeansAbsent(t *testing.T) {
+func TestOnlyResourceManagerCanSayThatAClusterIsMissing(t *testing.T) {
 	t.Parallel()
 	s, args := withCluster(t, standin.Cluster{Local: true})
 	listing := func(kubeconfig string) string {

@@ -127,8 +127,8 @@ func namingFamily(clientID string) family {
 // application is an app registration in a tenant.
 type application struct{ clientID, tenantID string }
 
-// application fills in from f what the flags leave out. proof is the name of the credential's flag or variable.
-func (f family) application(o Options, proof string) (application, error) {
+// application fills in from f what the flags leave out. from is the name of the credential's flag or variable.
+func (f family) application(o Options, from string) (application, error) {
 	if f.clientName == "" {
 		f = namingFamily(o.ClientID)
 	}
@@ -143,10 +143,10 @@ func (f family) application(o Options, proof string) (application, error) {
 	switch {
 	case !client.Given():
 		return application{}, credential.Errorf(credential.NoCredentials, "%s is set, but no client ID goes with it",
-			proof).WithHint(hint, f.clientName, "--client-id")
+			from).WithHint(hint, f.clientName, "--client-id")
 	case !tenant.Given():
 		return application{}, credential.Errorf(credential.NoCredentials, "%s is set, but no tenant ID goes with it",
-			proof).WithHint(hint, f.tenantName, "--tenant-id")
+			from).WithHint(hint, f.tenantName, "--tenant-id")
 	}
 	return application{client.Value, tenant.Value}, cmp.Or(checkClientID(client), checkID(tenant))
 }

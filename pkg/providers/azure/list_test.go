@@ -186,7 +186,7 @@ func TestOnlyAWholeListingIsComplete(t *testing.T) {
 	}
 }
 
-func TestListingIsBoundedAndRidesOutThrottling(t *testing.T) {
+func TestListingIsBoundedAndRetriesThrottling(t *testing.T) {
 	s, _ := withCluster(t, standin.Cluster{})
 	s.Enter()
 	const subscriptions, bound = 20, 8

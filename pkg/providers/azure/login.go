@@ -28,7 +28,7 @@ type login struct {
 	azTenant string
 	// managedClientID is set for a user-assigned managed identity.
 	managedClientID string
-	// tenant is the one that is asked, by ID or by name. It is empty where another program chooses it.
+	// tenant is the ID or name of the tenant that issues the token. It is empty if another program chooses the tenant.
 	tenant string
 	fetch  func(ctx context.Context, resource string) (credential.Credential, error)
 	// inTenant returns the same principal's login to another tenant.

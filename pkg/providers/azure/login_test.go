@@ -191,7 +191,7 @@ func TestIdentitiesAreNeverMixed(t *testing.T) {
 	}
 }
 
-func TestWrongProofNeverGetsTheCachedToken(t *testing.T) {
+func TestAWrongCredentialNeverGetsTheCachedToken(t *testing.T) {
 	t.Parallel()
 	cloud := standin.New(t)
 	for _, c := range []struct {

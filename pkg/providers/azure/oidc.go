@@ -81,7 +81,7 @@ func (a *aks) tokenServiceLogin(f family, service tokenService, from string) (*l
 		}
 	}
 	endpoint.RawQuery = query.Encode()
-	return a.assertionLogin(f, proof{
+	return a.assertionLogin(f, appCredential{
 		method: service.name + " OIDC", from: from, parts: []string{endpoint.String(), service.bearer.Value},
 	},
 		func(ctx context.Context) (string, error) { return service.request(ctx, endpoint) })

@@ -46,7 +46,7 @@ func countRounds(der []byte, depth int) (total int64) {
 			}
 			total += rounds
 		}
-		// PKCS#12 wraps its parts in octet strings. Salts and ciphertext hold no sequence, but by rare chance.
+		// PKCS#12 wraps its parts in octet strings. A salt or ciphertext parses as a sequence only by rare chance.
 		if afterSalt = is(asn1.TagOctetString); value.IsCompound || (afterSalt && isSequence(value.Bytes)) {
 			total += countRounds(value.Bytes, depth+1)
 		}

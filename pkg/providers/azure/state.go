@@ -58,7 +58,8 @@ func (p clusterProperties) hasFailed() bool {
 	return strings.EqualFold(p.ProvisioningState, "Failed") || strings.EqualFold(p.ProvisioningState, "Canceled")
 }
 
-// errFailed is for a failed cluster that is also known not to be running. After a failed upgrade, it usually runs.
+// errFailed is for a failed cluster that is known not to be running. A cluster usually still runs after a failed
+// upgrade.
 func (p clusterProperties) errFailed(evidence string) error {
 	return source.Final(credential.Errorf(credential.NotReady, "the cluster's state is %s, and %s",
 		p.ProvisioningState, evidence).

@@ -114,9 +114,9 @@ users: [{name: c, user: {exec: {apiVersion: %s, command: kubetoken, args: %s}}}]
 		},
 		"not-the-named-one": func(s scene) {
 			named(s, standin.Cluster{AzureRBAC: true})
-			cloud.Put("namesake", standin.Cluster{URL: server, CA: cluster.CA, AzureRBAC: true})
+			cloud.Put("other", standin.Cluster{URL: server, CA: cluster.CA, AzureRBAC: true})
 			wantGrant(s, assignment(s, standin.ResourceID(s.user)),
-				"--kubeconfig", byAddress(s, "--cluster", standin.ResourceID("namesake")))
+				"--kubeconfig", byAddress(s, "--cluster", standin.ResourceID("other")))
 		},
 		"audience": func(s scene) {
 			s.whoami(named(s, standin.Cluster{}, "--server-id", standin.OwnServerID)...).

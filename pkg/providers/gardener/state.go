@@ -36,8 +36,8 @@ type shootState struct {
 	} `json:"status"`
 }
 
-// readState asks for the shoot, because the garden issues certificates whatever its
-// state. For a caller who may not read it, the state is nil.
+// readState reads the shoot, because the garden issues certificates for a shoot in any state.
+// It returns nil if the caller may not read the shoot.
 func (c *call) readState(ctx context.Context, shoot kube.Request) (*shootState, error) {
 	var state shootState
 	err := kube.Do(ctx, c.garden, shoot, &state)

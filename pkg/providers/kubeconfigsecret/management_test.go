@@ -298,8 +298,8 @@ func TestAGeneratedEntryAlwaysPinsTheNamespace(t *testing.T) {
 
 func TestAPinnedEntryRefusesAnotherManagementClusterOfTheSameName(t *testing.T) {
 	t.Parallel()
-	s, namesake := published(t), secret.New(t)
-	namesake.Publish("prod", server, s.ca)
+	s, other := published(t), secret.New(t)
+	other.Publish("prod", server, s.ca)
 	config, err := clientcmd.Load([]byte(s.generate().OK().Stdout))
 	testkit.Must(t, err)
 	pinned := config.AuthInfos["secret-prod"].Exec.Args
@@ -308,10 +308,10 @@ func TestAPinnedEntryRefusesAnotherManagementClusterOfTheSameName(t *testing.T) 
 	s.mint("--context-server", "ftp://MARKER").Exit(2, "--context-server").Hides(marker)
 
 	// The same file and context.
-	namesake.Login(s.Sandbox, "robot", "prod")
-	s.Kubetoken(pinned...).Exit(2, namesake.Server.URL, "--context-server pins it to "+s.cloud.Server.URL)
-	if requests := namesake.Server.Requests(); len(requests) > 0 {
-		t.Errorf("the namesake was asked: %q", requests)
+	other.Login(s.Sandbox, "robot", "prod")
+	s.Kubetoken(pinned...).Exit(2, other.Server.URL, "--context-server pins it to "+s.cloud.Server.URL)
+	if requests := other.Server.Requests(); len(requests) > 0 {
+		t.Errorf("the other cluster was asked: %q", requests)
 	}
 }
 
