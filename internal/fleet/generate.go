@@ -138,6 +138,10 @@ func (g Generator) generate(ctx context.Context, r request.Request, known creden
 	if err := call.RequireCluster(ctx); err != nil {
 		return nil, err
 	}
+	// Pin also refuses a current context that is this very entry, where the lookup would ask the wrong cluster.
+	if _, _, err := call.Pin(ctx); err != nil {
+		return nil, err
+	}
 	found := source.Found{Cluster: known}
 	found.ProxyURL = cmp.Or(call.ClusterProxy, known.ProxyURL)
 	if g.BrokerAddr == "" && known.Server == "" {
