@@ -107,13 +107,15 @@ func TestWhatIsNotThereYetIsNotReady(t *testing.T) {
 		s.generate(flags...).Exit(14, says)
 	}
 	notReady("no kubeconfig at " + s.Path("lab/k3s.yaml"))
-	s.generate("--broker").Exit(0, s.Path("lab/k3s.yaml"))
+	s.generate("--broker").Exit(14, "give --context-server")
+	const server = "--context-server=https://k3s.example"
+	s.generate("--broker", server).Exit(0, s.Path("lab/k3s.yaml"))
 	s.Write("lab/k3s.yaml", "")
 	notReady("no current context")
 	s.write("{tokenFile: later}")
 	notReady(s.Path("lab/later"))
 	notReady(`"default"`, "--context", "later")
-	s.generate("--broker", "--context", "later").Exit(0, "file-later")
+	s.generate("--broker", server, "--context", "later").Exit(0, "file-later")
 	s.write("{}")
 	s.mint().Exit(14, "no token")
 

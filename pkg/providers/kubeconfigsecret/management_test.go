@@ -259,6 +259,8 @@ func TestTheBrokerIsNotTakenForTheManagementCluster(t *testing.T) {
 		plugin("kubetoken",
 			append(args, "--kubeconfig", s.Env["KUBECONFIG"], "--broker=true", "--if-missing", "empty")...)))
 	s.cloud.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		// Without this header, the broker takes the answer for a gateway's.
+		w.Header().Set("Audit-Id", "1")
 		fmt.Fprintf(w, `{"kind":"Secret","type":"kubernetes.io/service-account-token","data":{"token":%s}}`,
 			testkit.JSON([]byte(robot)))
 	})
@@ -269,6 +271,8 @@ func TestTheBrokerIsNotTakenForTheManagementCluster(t *testing.T) {
 	outer.Server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		kubeapi.NotFound(w, "secrets", "management")
 	})
+	s.mint().Exit(10, "through the broker", "not treated as deleted")
+	s.cloud.Server.Close()
 	s.mint().Exit(15, "through the broker")
 }
 
@@ -319,11 +323,12 @@ func TestAMergeNeverReplacesTheContextThatItReads(t *testing.T) {
 	t.Parallel()
 	s := published(t)
 	before := s.Read("management-robot.yaml")
-	s.generate("--merge", s.Env["KUBECONFIG"], "--alias", "management").Exit(2, "is unchanged", "--alias")
+	s.generate("--merge", s.Env["KUBECONFIG"], "--alias", "management", "--overwrite").
+		Exit(2, "is unchanged", "gets its credential from", "--alias")
 	if s.Read("management-robot.yaml") != before {
 		t.Error("the management cluster's credentials were replaced")
 	}
-	s.generate("--merge", s.Write("another", before), "--alias", "management").OK()
+	s.generate("--merge", s.Write("another", before), "--alias", "management", "--overwrite").OK()
 }
 
 func TestClientGoPrintsNothing(t *testing.T) {
