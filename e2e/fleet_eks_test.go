@@ -45,7 +45,10 @@ func newAccounts(t *testing.T) *accounts {
 func (a *accounts) replaceWeb(account string) {
 	a.servers[account], a.cas[account] = a.lightCluster("unused")
 	a.aws.DeleteCluster(aws.ClusterARN("unused"))
-	a.servers[account].Intercept(answerWith(http.StatusOK, "text/plain", "web in "+account))
+	a.servers[account].Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		markAsAPIServer(w)
+		answerWith(http.StatusOK, "text/plain", "web in "+account)(w, r, next)
+	})
 	a.aws.SetClusterAt(aws.ARNAt(account, aws.Region, "web"), aws.Active(a.servers[account].URL, a.cas[account]))
 }
 
