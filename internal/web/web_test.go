@@ -87,11 +87,11 @@ func TestRecorderKeepsTheLastOutcome(t *testing.T) {
 
 	last := post()
 	if last.Err != nil || "http://"+last.Host != server.URL || last.ClockAhead.Round(time.Hour) != time.Hour ||
-		redact.String(string(last.Answer.Body)) != "no such grant: [redacted]\n" {
+		redact.String(string(last.Body)) != "no such grant: [redacted]\n" {
 		t.Errorf("after a refusal: %+v", last)
 	}
 	cancel()
-	if last = post(); credential.KindOf(last.Err) != credential.Unavailable || last.Answer.Status != 0 {
+	if last = post(); credential.KindOf(last.Err) != credential.Unavailable || last.Status != 0 {
 		t.Errorf("after the recorder's context ended: %+v", last)
 	}
 }
