@@ -102,7 +102,7 @@ func (r remote) tunnelKey(q question) string {
 		return ""
 	case tunnel.SSM:
 		prefixes = append(prefixes, "AWS_", "HTTPS_PROXY=", "NO_PROXY=", "SSL_CERT_")
-		key = append(key, q.Defaults...)
+		key = append(append(key, r.request.Definition.Name), q.Defaults...)
 		for _, option := range r.request.Options() {
 			key = append(key, fmt.Sprintf("%s=%q", option.Name, r.request.Given(option.Name)))
 		}
@@ -168,7 +168,7 @@ func (c *tunnelConn) nextChunk() error {
 	if c.ended != nil {
 		return c.ended
 	}
-	// Peek keeps half a length across a deadline.
+	// Peek consumes nothing, so a deadline in the middle of the length loses no bytes.
 	header, err := c.chunks.Peek(4)
 	if err != nil {
 		return err
@@ -217,6 +217,9 @@ func (h *heldTunnel) serve(life context.Context, r request.Request, e envelope, 
 		sendFailure(stream, err)
 		return
 	}
+	defer conn.Close()
+	// A write to a stalled tunnel blocks, so the copy below may never see that the parent has exited.
+	defer context.AfterFunc(life, func() { _ = conn.Close() })()
 	_, _ = stream.Write(make([]byte, 4))
 	go func() {
 		defer conn.Close()
