@@ -41,17 +41,15 @@ func keyOf(u *upstream, req *http.Request) documentKey {
 	query.Del("timeout")
 	hash := sha256.New()
 	fmt.Fprintln(hash, req.URL.EscapedPath(), query.Encode())
-	_ = req.Header.WriteSubset(
-		hash,
-		map[string]bool{"User-Agent": true, "Kubectl-Command": true, "Kubectl-Session": true},
-	)
+	ignored := map[string]bool{"User-Agent": true, "Kubectl-Command": true, "Kubectl-Session": true}
+	_ = req.Header.WriteSubset(hash, ignored)
 	return documentKey{u, [sha256.Size]byte(hash.Sum(nil))}
 }
 
-// getDocument changes req.
+// getDocument sends req, to which it adds the kept document's ETag.
 func (u *upstream) getDocument(req *http.Request) (*http.Response, error) {
 	key := keyOf(u, req)
-	// Waiting costs a round trip, which only a schema is large enough to repay. /openapi/v3 itself is a short index.
+	// Sharing a download costs an extra round trip, so only the large schemas do it. /openapi/v3 is a short index.
 	if strings.Contains(req.URL.Path, "/openapi/") && !strings.HasSuffix(req.URL.Path, "/openapi/v3") {
 		defer documents.awaitFirstDownload(req.Context(), key)()
 	}

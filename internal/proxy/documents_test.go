@@ -147,7 +147,7 @@ func TestAStalledDownloadHoldsOthersUpOnlyBriefly(t *testing.T) {
 		time.Sleep(time.Second)
 		p.serve(p.answer)
 		began := time.Now()
-		if p.expectRead(schemaPath, p.content); time.Since(began) > downloadPatience+2*time.Second {
+		if p.expectRead(schemaPath, p.content); time.Since(began) > downloadWait+2*time.Second {
 			t.Errorf("waited %s", time.Since(began))
 		}
 		group.Wait()

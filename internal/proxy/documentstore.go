@@ -16,7 +16,7 @@ const (
 	// A document that no request has used for this long is dropped.
 	documentLife = 10 * time.Minute
 	// A request waits this long for another request's download, and then downloads the document itself.
-	downloadPatience = 10 * time.Second
+	downloadWait = 10 * time.Second
 )
 
 // documents is shared by every proxy in the process, so that a broker's many proxies have one budget.
@@ -41,8 +41,8 @@ type document struct {
 	expiry        *time.Timer
 }
 
-// awaitFirstDownload waits while another request downloads a document that is not kept yet. If no request does, the
-// others wait for this one, until it calls done.
+// awaitFirstDownload lets only one request download a document that is not kept yet. The first caller returns at once.
+// Later callers wait until the first caller calls done.
 func (s *documentStore) awaitFirstDownload(ctx context.Context, key documentKey) (done func()) {
 	s.mu.Lock()
 	finished, underWay := s.downloads[key]
@@ -64,7 +64,7 @@ func (s *documentStore) awaitFirstDownload(ctx context.Context, key documentKey)
 		select {
 		case <-finished:
 		case <-ctx.Done():
-		case <-time.After(downloadPatience):
+		case <-time.After(downloadWait):
 		}
 	}
 	return func() {}

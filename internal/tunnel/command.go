@@ -123,7 +123,7 @@ func (p *process) Close() error {
 	return errors.Join(p.input.Close(), p.output.Close())
 }
 
-// lastLines keeps the end of a program's stderr. It is shown only with a failure: gcloud warns even when all is well.
+// lastLines keeps the end of a program's stderr. It is shown only with a failure: gcloud also warns when it succeeds.
 type lastLines struct {
 	mu   sync.Mutex
 	text string
@@ -139,7 +139,7 @@ func (l *lastLines) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// String returns the end of a sentence, or "".
+// String returns a suffix for an error message, or "" if the program wrote nothing.
 func (l *lastLines) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// After Close, the last bytes get this long to leave.
+	// closeGrace is how long data that was written before Close may take to be sent.
 	closeGrace = time.Second
 
 	reachHint = "check that the bastion can resolve the cluster's name, and that the cluster's firewall or " +
@@ -30,17 +30,17 @@ type conn struct {
 	explain func(error) error
 }
 
-// carry takes over the caller's hold on l.
-func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.Conn {
+// newConn copies between stream and the returned connection. It releases l when the connection ends.
+func (t *Tunnel) newConn(l *link, stream io.ReadWriteCloser, address string) net.Conn {
 	near, far := net.Pipe()
 	c := &conn{Conn: near, explain: t.explain}
 	c.ctx, c.end = context.WithCancelCause(l.ctx)
 	var answered atomic.Bool
-	noAnswer := time.AfterFunc(AnswerTimeout, func() { c.end(noAnswerFrom(address, stream)) })
+	noAnswer := time.AfterFunc(answerTimeout, func() { c.end(noAnswerFrom(address, stream)) })
 
 	go func() {
 		if _, err := io.Copy(stream, far); err != nil {
-			// The reading side learns why the stream has ended.
+			// The connection stays open until the read below has found out why the stream ended.
 			_, _ = io.Copy(io.Discard, far)
 		}
 		c.end(net.ErrClosed)
@@ -58,10 +58,6 @@ func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.C
 			}
 			if errors.Is(err, io.EOF) && !answered.Load() {
 				err = cannotConnect(address, "the connection was closed before any answer")
-				// This is how the SSM agent reports a failed connection. sshd has its own way, and a command has none.
-				if t.connector.perAddress() {
-					err = unreachableError{err}
-				}
 			}
 			if err != nil {
 				c.end(err)
@@ -86,10 +82,10 @@ func (t *Tunnel) carry(l *link, stream io.ReadWriteCloser, address string) net.C
 	return c
 }
 
-// unreachableError marks the bastion's own report that it cannot connect.
-type unreachableError struct{ error }
-
-func (e unreachableError) Unwrap() error { return e.error }
+// reportedUnreachable is only for the bastion's own report that it cannot connect. A cluster may then count as deleted.
+func reportedUnreachable(address, reason string) error {
+	return &Error{Err: cannotConnect(address, reason), Unreachable: true}
+}
 
 func cannotConnect(address, reason string) error {
 	return credential.Errorf(credential.Unavailable, "cannot connect to %s: %s", address, reason).WithHint(reachHint)

@@ -26,7 +26,8 @@ const (
 	largestKnownHosts = 64 << 20
 )
 
-// A fingerprint does not say which of the bastion's keys it is for, and the bastion shows one key for each connection.
+// errOtherFingerprint asks for a new connection with the next type of host key. A fingerprint
+// does not name its key's type, and the bastion shows only one key on each connection.
 var errOtherFingerprint = errors.New("the host key has another fingerprint")
 
 // CheckHostKey checks the form of a value for Options.SSHHostKey.
@@ -40,7 +41,7 @@ func CheckHostKey(value string) error {
 		WithHint("on the bastion, `ssh-keygen -l -f /etc/ssh/ssh_host_ed25519_key.pub` prints the fingerprint")
 }
 
-// CheckTrust refuses to verify neither the bastion nor the cluster: whoever answered would receive the credential.
+// CheckTrust requires that the bastion or the cluster is verified. Otherwise any server could receive the credential.
 func CheckTrust(hostKey string, cluster credential.Cluster) error {
 	if hostKey == anyHostKey && cluster.InsecureSkipTLSVerify {
 		return credential.Errorf(credential.Usage,
@@ -157,12 +158,13 @@ func loadKnownHosts() (*knownhosts.HostKeyDB, error) {
 }
 
 func isKnownHostsEntry(line []byte) bool {
-	// ParseKnownHosts refuses a comment of several words, and does not look at the names.
-	fields := bytes.Fields(line)
-	_, names, _, _, _, err := ssh.ParseKnownHosts(bytes.Join(fields[:min(len(fields), 4)], []byte(" ")))
-	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
-		const hashedLength = 60
-		_, _, err := net.SplitHostPort(name)
-		return strings.HasPrefix(name, "|") && len(name) != hashedLength || strings.HasPrefix(name, "[") && err != nil
-	})
+	// ParseKnownHosts checks neither the marker nor the names.
+	marker, names, _, _, _, err := ssh.ParseKnownHosts(line)
+	return err == nil && (marker == "" || marker == "cert-authority" || marker == "revoked") &&
+		!slices.ContainsFunc(names, func(name string) bool {
+			const hashedLength = 60
+			_, _, err := net.SplitHostPort(name)
+			return strings.HasPrefix(name, "|") && len(name) != hashedLength ||
+				strings.HasPrefix(name, "[") && err != nil
+		})
 }

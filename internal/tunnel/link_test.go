@@ -66,7 +66,7 @@ func TestUnansweredConnectionReplacesTheSession(t *testing.T) {
 		began := time.Now()
 		conn, _ := tunnel.Dial(t.Context(), "tcp", "silent:1")
 		_, err := conn.Read(make([]byte, 1))
-		if _, typed := errors.AsType[*Error](err); !typed || time.Since(began) != AnswerTimeout {
+		if _, typed := errors.AsType[*Error](err); !typed || time.Since(began) != answerTimeout {
 			t.Errorf("after %s: %v", time.Since(began), err)
 		}
 		_, _ = tunnel.Dial(t.Context(), "tcp", "silent:1")

@@ -60,7 +60,11 @@ func (c *sshConnector) connect(ctx context.Context, _ string, fail func(error)) 
 		fail(lost(client.Wait()))
 		close(s.ended)
 	}()
-	go s.keepAlive()
+	go func() {
+		for s.ping() == nil {
+			time.Sleep(keepAliveInterval)
+		}
+	}()
 	return s, nil
 }
 
@@ -126,8 +130,8 @@ func (c *sshConnector) refused(err error, keysOffered bool) error {
 	return source.Final(refusal)
 }
 
-// watchedSocket fails when nothing arrives. Data counts as an answer
-// to a keep-alive, whose own reply can wait behind a large download.
+// watchedSocket fails when it has received nothing for silenceLimit. Any data
+// counts, because the reply to a keep-alive can be queued behind a large download.
 type watchedSocket struct{ net.Conn }
 
 func (s watchedSocket) Read(p []byte) (int, error) {
@@ -147,15 +151,10 @@ type sshSession struct {
 	ended  chan struct{}
 }
 
-func (s *sshSession) keepAlive() {
-	for {
-		select {
-		case <-s.ended:
-			return
-		case <-time.After(keepAliveInterval):
-			_, _, _ = s.client.SendRequest("keepalive@openssh.com", true, nil)
-		}
-	}
+// ping fails only if the session has ended.
+func (s *sshSession) ping() error {
+	_, _, err := s.client.SendRequest("keepalive@openssh.com", true, nil)
+	return err
 }
 
 func (s *sshSession) open(ctx context.Context, address string) (io.ReadWriteCloser, error) {
@@ -168,7 +167,7 @@ func (s *sshSession) open(ctx context.Context, address string) (io.ReadWriteClos
 		return nil, credential.Errorf(credential.Denied, "the bastion does not allow forwarding to %s", address).
 			WithHint("check AllowTcpForwarding and PermitOpen in sshd_config, and the key's options in authorized_keys")
 	case refused && refusal.Reason == ssh.ConnectionFailed:
-		return nil, unreachableError{cannotConnect(address, redact.Excerpt(refusal.Message))}
+		return nil, reportedUnreachable(address, redact.Excerpt(refusal.Message))
 	case ctx.Err() != nil:
 		return nil, cannotConnect(address, "no answer in time")
 	}
@@ -186,7 +185,7 @@ type sshChannel struct {
 func (c *sshChannel) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if errors.Is(err, io.EOF) {
-		if _, _, failed := c.session.client.SendRequest("keepalive@openssh.com", true, nil); failed != nil {
+		if failed := c.session.ping(); failed != nil {
 			<-c.session.ended
 			return n, lost(failed)
 		}

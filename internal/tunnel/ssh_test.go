@@ -66,7 +66,7 @@ func TestKnownHosts(t *testing.T) {
 	files["hashed"] = knownhosts.HashHostname(name) + " " + key
 	files["a comment of many words"] = strings.TrimSpace(own) + " added by hand on a Monday\n"
 	files["lines that ssh skips"] = "old 1024 35 1234\nhalf ssh-ed25519\n# note\n" +
-		"|1|x " + key + "[open " + key + own
+		"|1|x " + key + "[open " + key + "@unknown " + own + own
 	for variant, text := range files {
 		if err := try(text); err != nil {
 			t.Errorf("%s: %v", variant, err)

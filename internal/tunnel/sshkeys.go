@@ -20,8 +20,8 @@ import (
 
 const largestKey = 64 << 10
 
-// signers returns the given key, or else all of the agent's keys. A given key is never joined by others.
-// Keys of the agent work until release is called.
+// signers returns only the given key, or all of ssh-agent's keys if no key was given.
+// The agent's keys work until release is called.
 func signers(ctx context.Context, options Options) (_ []ssh.Signer, release func(), _ error) {
 	if options.SSHKey != "" || options.SSHKeyFile != "" {
 		key, err := loadKey(options)

@@ -46,7 +46,7 @@ type ssmConnector struct {
 }
 
 // The agent resolves the host once for each session, and connects one stream at a
-// time without a timeout. So one failed lookup or lost packet can spoil a session.
+// time without a timeout. So one failed lookup or lost packet can make a session unusable.
 func (ssmConnector) perAddress() bool { return true }
 
 func (c ssmConnector) connect(ctx context.Context, address string, fail func(error)) (session, error) {
@@ -62,6 +62,8 @@ func (c ssmConnector) connect(ctx context.Context, address string, fail func(err
 	s.logger = c.options.Logger.With("session", s.id)
 	s.logger.Debug("started an SSM session")
 	if err := s.attach(ctx, started, fail); err != nil {
+		// Closing the session reports a failure too, and only the first failure is kept.
+		fail(err)
 		s.close()
 		return nil, err
 	}
@@ -184,8 +186,26 @@ func (s *ssmSession) resume(ctx context.Context) (*websocket.Conn, error) {
 	return client.openSocket(ctx, ticket, s.channel.clientID)
 }
 
-func (s *ssmSession) open(context.Context, string) (io.ReadWriteCloser, error) {
-	return s.mux.OpenStream()
+func (s *ssmSession) open(_ context.Context, address string) (io.ReadWriteCloser, error) {
+	stream, err := s.mux.OpenStream()
+	return &ssmStream{ReadWriteCloser: stream, channel: s.channel, address: address}, err
+}
+
+// ssmStream tells a failed connection from a lost session, and from a server
+// that accepts a connection and closes it. smux can report all three as io.EOF.
+type ssmStream struct {
+	io.ReadWriteCloser
+	channel  *dataChannel
+	address  string
+	answered bool
+}
+
+func (s *ssmStream) Read(p []byte) (int, error) {
+	n, err := s.ReadWriteCloser.Read(p)
+	if s.answered = s.answered || n > 0; errors.Is(err, io.EOF) && !s.answered && s.channel.connectFailed.Load() {
+		err = reportedUnreachable(s.address, "the SSM agent reports that the connection failed")
+	}
+	return n, err
 }
 
 // close tells both the agent and the API, so that the session ends even if the socket is dead or the call is denied.

@@ -3,7 +3,9 @@ package tunnel_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"github.com/kubetoken/kubetoken/internal/callctx"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -139,6 +142,27 @@ func TestSSMReplacesASessionThatCannotConnect(t *testing.T) {
 	requireLogins(t, s, 3)
 	testkit.Eventually(t, "the end of the failed sessions", func() bool { return s.Open() == 1 })
 	testkit.Must(t, echo(working, 100))
+}
+
+// Unreachable can make a cluster count as deleted, so a server that accepts connections must never cause it.
+func TestSSMIsUnreachableOnlyIfTheAgentSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSSMScene(t)
+	hangsUp, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	defer hangsUp.Close()
+	go func() {
+		for conn, err := hangsUp.Accept(); err == nil; conn, err = hangsUp.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	via := open(t, "ssm://"+instance, s.options())
+	for address, want := range map[string]bool{hangsUp.Addr().String(): false, "127.0.0.1:" + testkit.FreePort(t): true} {
+		err := exchange(via, address)
+		if failed, ok := errors.AsType[*tunnel.Error](err); !ok || failed.Unreachable != want {
+			t.Errorf("want Unreachable to be %t for: %v", want, err)
+		}
+	}
 }
 
 func TestSSMFailures(t *testing.T) {

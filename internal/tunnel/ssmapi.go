@@ -63,10 +63,8 @@ type (
 type ssmError struct{ action, code, message string }
 
 func (e *ssmError) Error() string {
-	return strings.TrimSuffix(
-		redact.Excerpt(fmt.Sprintf("ssm:%s failed with %s: %s", e.action, e.code, e.message)),
-		":",
-	)
+	text := fmt.Sprintf("ssm:%s failed with %s: %s", e.action, e.code, e.message)
+	return redact.Excerpt(strings.TrimSuffix(text, ": "))
 }
 
 func codeOf(err error) string {
@@ -201,7 +199,6 @@ func (c *ssmClient) openSocket(ctx context.Context, ticket sessionTicket, client
 	case err != nil:
 		return nil, web.Unreachable(ctx, address.Host, err)
 	}
-	opened.SetReadLimit(1 << 20)
 	greeting, _ := json.Marshal(map[string]string{
 		"MessageSchemaVersion": "1.0", "RequestId": uuid.NewString(), "ClientId": clientID,
 		"TokenValue": ticket.TokenValue, "ClientVersion": protocolVersion,

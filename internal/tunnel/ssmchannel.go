@@ -25,7 +25,7 @@ const (
 	// The official plugin sends at this rate, and users report that faster clients stall.
 	largestPayload = 1024
 	framePause     = time.Millisecond
-	// Frames that arrive before their turn are kept, up to the limit that the agent has too.
+	// This many out-of-order frames are kept, as in the agent. The WebSocket library limits each frame to 32 KB.
 	mostEarlyFrames = 10000
 	// Write waits while this many frames have not been acknowledged.
 	mostUnacknowledged = 2048
@@ -42,6 +42,8 @@ type dataChannel struct {
 	outbox    outbox
 	output    *io.PipeReader
 	socket    atomic.Pointer[websocket.Conn]
+	// connectFailed is set when the agent reports a failed connection. The report names no stream.
+	connectFailed atomic.Bool
 	// pacing is held while a numbered frame is sent, and during the pause after it.
 	pacing sync.Mutex
 
@@ -53,9 +55,7 @@ type dataChannel struct {
 }
 
 func newDataChannel() *dataChannel {
-	c := &dataChannel{
-		clientID: uuid.NewString(), ready: make(chan struct{}), early: map[int64]frame{},
-	}
+	c := &dataChannel{clientID: uuid.NewString(), ready: make(chan struct{}), early: map[int64]frame{}}
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	c.output, c.deliver = io.Pipe()
@@ -75,7 +75,7 @@ func (c *dataChannel) Write(p []byte) (int, error) {
 	return len(p), context.Cause(c.ctx)
 }
 
-// send ignores a failure: the reader sees the socket fail too, and what matters is sent again.
+// send ignores a failure, because serve sees the socket fail too, and unacknowledged frames are sent again.
 func (c *dataChannel) send(data []byte) {
 	if socket := c.socket.Load(); socket != nil {
 		_ = socket.Write(c.ctx, websocket.MessageBinary, data)
@@ -96,10 +96,7 @@ func (c *dataChannel) Close() error {
 }
 
 // terminate asks the agent to end the session.
-func (c *dataChannel) terminate() {
-	const terminateSession = 2
-	c.sendPaced(c.outbox.add(payloadFlag, []byte{0, 0, 0, terminateSession}))
-}
+func (c *dataChannel) terminate() { c.sendPaced(c.outbox.add(payloadFlag, []byte(flagTerminate))) }
 
 // run returns when the channel has ended, with the cause.
 func (c *dataChannel) run(socket *websocket.Conn, resume func(context.Context) (*websocket.Conn, error)) error {
@@ -195,7 +192,6 @@ func (c *dataChannel) receive(f frame) error {
 	return nil
 }
 
-// process ignores the flag for a failed connection, which names no stream. The agent also closes the stream.
 func (c *dataChannel) process(f frame) error {
 	switch f.payloadType {
 	case payloadData:
@@ -205,6 +201,10 @@ func (c *dataChannel) process(f frame) error {
 		return c.answerHandshake(f.payload)
 	case payloadHandshakeComplete:
 		c.markReady()
+	case payloadFlag:
+		if string(f.payload) == flagConnectFailed {
+			c.connectFailed.Store(true)
+		}
 	}
 	return nil
 }

@@ -29,6 +29,12 @@ const (
 	payloadFlag              = 10
 )
 
+// The payloads of the type payloadFlag.
+const (
+	flagTerminate     = "\x00\x00\x00\x02"
+	flagConnectFailed = "\x00\x00\x00\x03"
+)
+
 // frame is one binary WebSocket message of a data channel.
 type frame struct {
 	kind        string

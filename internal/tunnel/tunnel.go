@@ -23,14 +23,14 @@ import (
 )
 
 const (
-	// AnswerTimeout is how long the cluster may take to send the first byte of a connection.
-	AnswerTimeout = 20 * time.Second
+	// answerTimeout is how long the cluster may take to send the first byte of a connection.
+	answerTimeout = 20 * time.Second
 
 	loginTimeout = 30 * time.Second
 	// A session sends a keep-alive this often, and is dead when it has received nothing for silenceLimit.
 	keepAliveInterval = 10 * time.Second
 	silenceLimit      = 25 * time.Second
-	// The pause between sessions that carry no data doubles, to spare the bastion and the SSM API.
+	// After a session that received no data, the next login waits. The pause doubles each time.
 	firstPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 )
 
@@ -95,7 +95,7 @@ type Tunnel struct {
 	newest *link
 }
 
-// link is one attempt at a session, and that session's life.
+// link is one login attempt and, if the login succeeds, its session.
 type link struct {
 	address string
 	ctx     context.Context
@@ -105,13 +105,15 @@ type link struct {
 	session session
 	// answered is set when any connection has received data.
 	answered atomic.Bool
+	// previousFailure is reported to a caller that times out before this login ends.
+	previousFailure error
+	pause           time.Duration
 
 	// The other fields are guarded by Tunnel.mu.
 	users int
-	// failure stops new connections from using the link. It is kept for callers who give up during the next attempt.
-	failure, previousFailure error
-	failedAt                 time.Time
-	pause                    time.Duration
+	// failure stops new connections from using the link.
+	failure  error
+	failedAt time.Time
 }
 
 // New does no I/O: the first Dial logs in.
@@ -148,7 +150,7 @@ func (t *Tunnel) Dial(ctx context.Context, _, address string) (net.Conn, error) 
 		t.release(l, nil)
 		return nil, t.explain(err)
 	}
-	return t.carry(l, stream, address), nil
+	return t.newConn(l, stream, address), nil
 }
 
 // explain gives err the type Error, and a kind that cannot be read as a deleted cluster.
@@ -157,8 +159,8 @@ func (t *Tunnel) explain(err error) error {
 	if kind == credential.Unexpected || kind == credential.NotFound {
 		kind = credential.Unavailable
 	}
-	_, unreachable := errors.AsType[unreachableError](err)
-	return Failure(credential.Errorf(kind, "the tunnel through %s: %w", t.route, err), unreachable)
+	report, isReport := errors.AsType[*Error](err)
+	return Failure(credential.Errorf(kind, "the tunnel through %s: %w", t.route, err), isReport && report.Unreachable)
 }
 
 func (t *Tunnel) acquire(address string) (*link, error) {
@@ -197,7 +199,7 @@ func (l *link) retire(cause error) {
 	}
 }
 
-// startLink runs apart from the caller's context: other callers wait for the same
+// startLink does not use the caller's context: other callers wait for the same
 // login, and the caller's httptrace hooks must not see the requests to AWS.
 func (t *Tunnel) startLink(address string, previous *link) *link {
 	l := &link{address: address, ready: make(chan struct{})}
@@ -247,7 +249,7 @@ func (l *link) open(ctx context.Context, address string) (io.ReadWriteCloser, er
 		return nil, cmp.Or[error](l.previousFailure,
 			credential.Errorf(credential.Unavailable, "the login did not finish in time: %w", context.Cause(ctx)))
 	}
-	ctx, cancel := context.WithTimeout(ctx, AnswerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	stream, err := l.session.open(ctx, address)
 	if err != nil {
