@@ -47,7 +47,7 @@ It exits with 1 if the configuration has a fault.`,
 			return printReport(cmd.OutOrStdout(), report, output)
 		},
 	}
-	cmd.Flags().BoolVar(&request.Fix, "fix", false, "apply the complete fixes, and show the diff")
+	cmd.Flags().BoolVar(&request.Fix, "fix", false, "apply the fixes that need no manual step, and show the diff")
 	choiceFlag(cmd, &request.Method, "cure", "",
 		"how to fix a host that is unknown during a plan; broker only prints its block",
 		fix.Provider, fix.Broker)

@@ -16,7 +16,7 @@ func TestShowsFailuresCacheAndBroker(t *testing.T) {
 	t.Cleanup(func() { s.Kubetoken("broker", "stop", "--now").OK() })
 	s.Write(folder+"/main.tf", "")
 	s.Kubetoken("doctor").Exit(0, "No configuration found", "--recursive", "Recent failures: none", "Cache: 0 entries",
-		"Broker: not running")
+		"Broker: not in use")
 
 	s.Write(".kube/kubetoken/failures.log", `{"version":1,"time":"2020-01-01T00:00:00Z","code":1,"message":"long ago"}`)
 	cloud.Refuse("mallory")

@@ -128,7 +128,7 @@ func (r Report) verdict() string {
 	case len(r.Findings) == 0:
 		return "No fault found in " + where + "."
 	case r.Fixed != nil:
-		return faults + " in " + where + ". No fix is complete, so nothing was changed."
+		return faults + " in " + where + ". Each fix needs a manual step, so nothing was changed."
 	case ready > 0:
 		return fmt.Sprintf("%s in %s. --fix can fix %d.", faults, where, ready)
 	}
@@ -168,7 +168,7 @@ func (r Report) writeState(b *strings.Builder) {
 		fmt.Fprintf(b, "Broker: %s\n", r.Broker.Error)
 	case len(r.Broker.Running) > 0:
 	case r.Broker.CA == "":
-		b.WriteString("Broker: not running, and without a CA file, which `kubetoken broker init` writes\n")
+		b.WriteString("Broker: not in use\n")
 	default:
 		b.WriteString("Broker: not running; a call with --broker starts it\n")
 	}
