@@ -25,9 +25,10 @@ import (
 func newBrokerCommand() *cobra.Command {
 	cmd := group(&cobra.Command{
 		Use:   "broker",
-		Short: "Manage the loopback broker, which finds a cluster by name on each use",
-		Long: `The broker gives Terraform a host that is known before the cluster exists. A call
-with --broker starts it, and it exits when idle. Only "init" is needed by hand.`,
+		Short: "Manage the broker, a background proxy at a fixed local address",
+		Long: `The broker gives a client an address that is known before the cluster exists. A call
+with --broker starts the broker, and it exits when it is idle. For Terraform, run
+"init" first.`,
 	})
 	cmd.AddCommand(
 		&cobra.Command{
@@ -69,7 +70,7 @@ func newBrokerStopCommand() *cobra.Command {
 		stopped, err := broker.Stop(ctx, home, now)
 		for _, instance := range stopped {
 			if instance.Stopping {
-				fmt.Fprintf(out, "the broker at %s has clients, and is stopped once they finish; --now cuts them off\n",
+				fmt.Fprintf(out, "the broker at %s has clients, and is stopped once they finish; --now does not wait\n",
 					instance.Addr)
 			} else {
 				fmt.Fprintf(out, "stopped the broker at %s\n", instance.Addr)

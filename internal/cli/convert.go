@@ -28,9 +28,9 @@ func newConvertCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "convert",
 		Short: "Move a kubeconfig's users from other plugins to kubetoken",
-		Long: `Shows how the users that run aws, aws-iam-authenticator, kubelogin, gardenlogin or
-gke-gcloud-auth-plugin would run kubetoken instead, each with the same identity.
-Secrets are masked. Nothing changes without --write.`,
+		Long: `Change each user entry in a kubeconfig that runs aws, aws-iam-authenticator, kubelogin,
+gardenlogin or gke-gcloud-auth-plugin, so that it runs kubetoken with the same identity.
+Without --write, only show the changes, with secrets masked.`,
 		Example: `  kubetoken convert            # show the changes
   kubetoken convert --write    # make them, and keep a backup`,
 		Args: atMost(0), ValidArgsFunction: cobra.NoFileCompletions, RunE: c.run,

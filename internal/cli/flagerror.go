@@ -29,27 +29,30 @@ func flagError(cmd *cobra.Command, err error) error {
 		if letters := unknown.GetSpecifiedShortnames(); letters != "" {
 			typed = "-" + letters
 		}
-		if meant := flagMeant(cmd.Flags(), typed); meant != "" {
+		switch meant, garbled := flagMeant(cmd.Flags(), typed); {
+		case garbled:
 			message += "; did you mean --" + meant + ", with a space or = before any value?"
-		} else if redact.IsFlagName(typed) {
+		case !redact.IsFlagName(typed):
+		case meant != "":
+			message = "unknown flag: " + typed + "; did you mean --" + meant + "?"
+		default:
 			message = "unknown flag: " + typed
 		}
 	}
 	return usageError(cmd, errors.New(message))
 }
 
-// flagMeant finds the longest flag that starts a garbled argument, such as -cluster,
-// --Cluster:prod or --client-secretX.
-func flagMeant(flags *pflag.FlagSet, typed string) (meant string) {
+// flagMeant finds the longest flag that starts an unknown one. If the rest is not plain words, as in -cluster or
+// --Cluster:prod, the argument is garbled and must not be shown. Anything after a secret's flag may be that secret.
+func flagMeant(flags *pflag.FlagSet, typed string) (meant string, garbled bool) {
 	plain := strings.ToLower(strings.TrimLeft(typed, "-"))
 	flags.VisitAll(func(flag *pflag.Flag) {
-		rest, starts := strings.CutPrefix(plain, flag.Name)
-		// A longer name of plain words is a different flag. But after a flag that takes a secret, the rest may be that
-		// secret.
-		garbled := rest == "" || !redact.IsFlagName(typed) || cmdline.OptionOf(flag).Has(source.Secret)
-		if starts && garbled && len(flag.Name) > len(meant) {
-			meant = flag.Name
+		if rest, starts := strings.CutPrefix(plain, flag.Name); starts {
+			garbled = garbled || rest == "" || !redact.IsFlagName(typed) || cmdline.OptionOf(flag).Has(source.Secret)
+			if len(flag.Name) > len(meant) {
+				meant = flag.Name
+			}
 		}
 	})
-	return meant
+	return meant, garbled
 }

@@ -28,9 +28,9 @@ func newListCommand() *cobra.Command {
 	parent := group(&cobra.Command{
 		Use:   "list SOURCE",
 		Short: "List the clusters that this identity can see",
-		Long: `Print each cluster's name, account, location, state and version. A profile, region
-or subscription that fails is named on stderr, the rest are still listed, and the
-exit code is the first failure's.`,
+		Long: `Print each cluster's name, account, location, state and version. If a profile, region
+or subscription fails, name it on stderr and list the rest. The exit code is then
+that of the first failure.`,
 		Example: `  kubetoken list eks --profiles dev,live --regions all
   kubetoken list aks -o json`,
 	})

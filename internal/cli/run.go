@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -17,8 +18,8 @@ func newRunCommand() *cobra.Command {
 	parent := group(&cobra.Command{
 		Use:   "run SOURCE",
 		Short: "Run one command, or a shell, with access to a cluster",
-		Long: `Check the cluster, then run the command after -- with KUBECONFIG and KUBE_CONFIG_PATH
-leading to a private proxy, which renews the credential for as long as the command
+		Long: `Check the cluster, then run the command after --. KUBECONFIG and KUBE_CONFIG_PATH are
+set to a kubeconfig for a local proxy, which renews the credential while the command
 runs. With no command, open a shell. The exit code is the command's.`,
 		Example: `  kubetoken run eks --cluster prod -- helm upgrade --install app ./chart
   kubetoken run eks --cluster prod --no-check -- terraform apply`,
@@ -26,8 +27,12 @@ runs. With no command, open a shell. The exit code is the command's.`,
 	for _, definition := range source.All() {
 		cmd := newSourceCommand(definition, request.DefaultTimeout, "if-missing")
 		noCheck := cmd.Flags().Bool("no-check", false,
-			"start the command without checking the cluster, as for one that creates it")
+			"do not check the cluster first; use this if the command creates the cluster")
 		cmd.Use, cmd.Long, cmd.Args = definition.Name+" [flags] [-- COMMAND...]", parent.Long, onlyAfterDashes
+		// A flag of the command, such as -A, is unknown to kubetoken if -- is missing.
+		cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+			return cmp.Or(onlyAfterDashes(cmd, cmd.Flags().Args()), flagError(cmd, err))
+		})
 		parent.AddCommand(cmd.onRun(func(cmd *cobra.Command, r request.Request) error {
 			command := cmd.Flags().Args()
 			if len(command) == 0 {

@@ -24,7 +24,7 @@ func newWaitCommand() *cobra.Command {
 		Use:   "wait SOURCE",
 		Short: "Wait until a cluster exists, answers and accepts this identity",
 		Long: `Wait until a cluster exists, answers and accepts this identity, with progress on
-stderr. At the timeout, the exit code is that of the stage that was reached.`,
+stderr. At the timeout, the error names the step that did not succeed.`,
 		Example: "  kubetoken wait eks --cluster prod --timeout 20m",
 	})
 	for _, definition := range source.All() {

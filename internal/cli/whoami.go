@@ -46,7 +46,7 @@ func newContextWhoamiCommand() *cobra.Command {
 		set.String(
 			&options.Kubeconfig,
 			"kubeconfig",
-			"its `file` (default: KUBECONFIG, else ~/.kube/config)",
+			"the kubeconfig `file` (default: KUBECONFIG, else ~/.kube/config)",
 			source.Path,
 		)
 		return source.Binding{
@@ -54,11 +54,11 @@ func newContextWhoamiCommand() *cobra.Command {
 			Complete: map[string]func() []string{"context": func() []string { return options.Contexts() }},
 		}
 	}}, request.DefaultTimeout)
-	cmd.Use, cmd.Short = "whoami [SOURCE]", "Show who a cluster takes you for, and explain a refusal"
-	cmd.Long = `Show where the credentials come from, each role on the way, the principal, and the
-user and groups that the cluster sees. With no source, ask as kubectl's context does,
-whichever plugin that uses. If the cluster refuses, exit with 12, and print the likeliest
-cause and the least command that would grant access. Nothing is granted or changed.`
+	cmd.Use, cmd.Short = "whoami [SOURCE]", "Show which user the cluster sees, and explain a refusal"
+	cmd.Long = `Show where the credentials come from, each role that is assumed, and the user and
+groups that the cluster sees. With no source, use kubectl's current context, with any
+plugin. If the cluster refuses, exit with 12, and print the likeliest cause and a command
+that grants the minimum access. Nothing is granted or changed.`
 	cmd.Example = `  kubetoken whoami
   kubetoken whoami --context prod -o json
   kubetoken whoami eks --cluster prod --profile live`
@@ -87,7 +87,11 @@ func bindWhoami(
 	c sourceCommand, inquire func(ctx context.Context, r request.Request, namespace string) (whoami.Report, error),
 ) *cobra.Command {
 	var output, namespace string
-	namespaceFlags(c.Command, &namespace, "where to try reading (default: the context's, else default)")
+	namespaceFlags(
+		c.Command,
+		&namespace,
+		"the namespace in which to test access (default: the context's, else default)",
+	)
 	choiceFlag(c.Command, &output, "output", "o", "output format", "text", "json")
 	return c.onRun(func(cmd *cobra.Command, r request.Request) error {
 		if err := kube.CheckName("the namespace", namespace); err != nil {
