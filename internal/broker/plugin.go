@@ -34,30 +34,6 @@ type plugin struct {
 // It mints here, which shows who is calling, and locates here where the broker cannot. Most failures are left for
 // the broker to meet again, since its messages reach Terraform's user and a plugin's do not.
 func Ticket(ctx context.Context, r request.Request) (credential.Credential, error) {
-	ticket, err := workingTicket(ctx, r)
-	// A plugin that fails sends no request, and the helm provider then removes its releases from the state.
-	if err == nil || credential.KindOf(err) == failure.BrokerDown || r.Env().Get(providerVariable) == "" {
-		return ticket, err
-	}
-	home, homeErr := Home()
-	if homeErr != nil {
-		return ticket, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-	response, registerErr := register(ctx, home, r.BrokerAddr, registerRequest{
-		Call: Call{Label: r.Label(), Request: r, View: thisView(), Failure: failure.Encode(err)},
-	})
-	if registerErr != nil {
-		return ticket, err
-	}
-	return credential.Credential{Token: response.Ticket, Expiry: response.Expiry}, nil
-}
-
-// providerVariable is set by Terraform and OpenTofu for a provider, whose exec plugin inherits it.
-const providerVariable = "TF_PLUGIN_MAGIC_COOKIE"
-
-func workingTicket(ctx context.Context, r request.Request) (credential.Credential, error) {
 	call, err := auth.Open(ctx, r)
 	if err != nil {
 		return credential.Credential{}, err
@@ -76,6 +52,20 @@ func workingTicket(ctx context.Context, r request.Request) (credential.Credentia
 		ticket.Expiry = cred.Expiry
 	}
 	return ticket, nil
+}
+
+// FailingTicket returns a ticket with which every request gets the error cause.
+func FailingTicket(ctx context.Context, r request.Request, cause error) (credential.Credential, error) {
+	home, err := Home()
+	if err != nil {
+		return credential.Credential{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	response, err := register(ctx, home, r.BrokerAddr, registerRequest{
+		Call: Call{Label: r.Label(), Request: r, View: thisView(), Failure: failure.Encode(cause)},
+	})
+	return credential.Credential{Token: response.Ticket, Expiry: response.Expiry}, err
 }
 
 func (p *plugin) describe() error {
@@ -135,7 +125,7 @@ func (p *plugin) send(ctx context.Context) (registerResponse, error) {
 	return register(ctx, p.home, p.BrokerAddr, p.request)
 }
 
-// find runs one step under the call's deadline, and returns only a failure that the broker would not report as well.
+// find runs one step under the call's deadline. It returns only a failure that the broker could not report itself.
 func (p *plugin) find(parent context.Context, step func(context.Context) error) error {
 	ctx, cancel := p.Start(parent, p.Timeout)
 	defer cancel()
@@ -152,7 +142,7 @@ func (p *plugin) find(parent context.Context, step func(context.Context) error) 
 	return nil
 }
 
-// identify mints, and says for whom.
+// identify gets a credential, and records the settings and the identity that it is for.
 func (p *plugin) identify(ctx context.Context) error {
 	call := &p.request.Call
 	if description, _ := p.Describe(ctx); description.Pins != nil {
@@ -178,7 +168,7 @@ func (p *plugin) identify(ctx context.Context) error {
 	return nil
 }
 
-// settings returns all that steers the call beside its credentials: its options, its pins, and the variables that
+// settings returns all that affects the call apart from its credentials: its options, its pins, and the variables that
 // the source or the network code reads. It may hold secrets.
 func (p *plugin) settings(description auth.Description) []string {
 	all := slices.Concat([]string{p.Label(), fmt.Sprint(p.NoCache, description.Pins.Env)},
@@ -210,7 +200,8 @@ func (p *plugin) locate(ctx context.Context) error {
 	return err
 }
 
-// findAlone is for a broker that can do nothing for this caller. It passes a 401 on, so the client's rerun counts.
+// findAlone is for a broker that cannot see this caller's files. Such a broker passes a 401 on to the client, so an
+// early rerun of the plugin means that the credential was rejected.
 func (p *plugin) findAlone(ctx context.Context) error {
 	cred, err := p.CredentialForClient(ctx)
 	if err != nil {

@@ -27,7 +27,7 @@ const (
 	toolsGroup   = "tools"
 )
 
-// errReported ends a command with exit code 1 when its output has told the story.
+// errReported ends a command with exit code 1 when its output has already given the cause.
 var errReported = errors.New("already reported")
 
 // Main runs one command and returns its exit code.
@@ -41,6 +41,9 @@ func Main(args []string) int {
 	defer auth.CloseTunnels()
 	cmd, err := execute(args)
 	if err != nil && !errors.Is(err, errReported) {
+		if reportThroughBroker(cmd, args, err) {
+			return 0
+		}
 		report(cmd, err)
 	}
 	return int(credential.KindOf(err))
