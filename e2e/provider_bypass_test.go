@@ -28,15 +28,13 @@ func keepWithKubeVariables(_ *testing.T, f *folder) {
 	f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+`
 }
 ephemeral "kubetoken_connection" "prod" {}
+variable "insecure" { default = false }
 provider "helm" {
-  kubernetes = {
-    host                   = ephemeral.kubetoken_connection.prod.host
-    cluster_ca_certificate = ephemeral.kubetoken_connection.prod.cluster_ca_certificate
-    token                  = ephemeral.kubetoken_connection.prod.token
-    insecure               = true
-  }
+  kubernetes = merge(ephemeral.kubetoken_connection.prod, { insecure = var.insecure })
 }`)
-	f.keeps(func() { f.run("destroy").Exit(1, "providers.tf:10: insecure keeps the helm provider") })
+	f.keeps(func() {
+		f.run("destroy", "-var=insecure=true").Exit(1, "providers.tf:7: insecure can keep the helm provider")
+	})
 	c.require("app")
 }
 

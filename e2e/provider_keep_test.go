@@ -92,9 +92,12 @@ func keepThroughReplacements(t *testing.T, f *folder) {
 	// Without replace_triggered_by, a replacement takes two applies, in either order of creation and destruction.
 	for _, generation := range []string{"2", "3"} {
 		f.Env["TF_VAR_generation"] = generation
-		f.keeps(func() { f.run("apply").Exit(0, "1 added, 0 changed, 1 destroyed") })
+		f.keeps(func() {
+			f.run("apply").Exit(0, "1 added, 0 changed, 1 destroyed", "this plan may replace the cluster eks prod",
+				"Apply a second time")
+		})
 		f.latest().require()
-		f.run("apply").Exit(0, "1 added, 0 changed, 0 destroyed")
+		f.run("apply").Exit(0, "1 added, 0 changed, 0 destroyed").Hides("may replace")
 		f.latest().require("app")
 		f.writeCluster("")
 	}
@@ -159,6 +162,19 @@ func keepThroughRefusedChanges(t *testing.T, f *folder) {
 	testkit.Eventually(t, "some refusals", func() bool { return len(c.front.Requests()) > sent+4 })
 	c.reject(false)
 	(<-done).Exit(0, "1 added")
+}
+
+// installWithoutAGrant has an identity that the cluster accepts, and that gets one namespace later.
+func installWithoutAGrant(_ *testing.T, f *folder) {
+	c := f.create(clusterName, "only").publish()
+	c.grant(false)
+	f.connectWith(asAdmin)
+	f.writeRelease("")
+	f.write("release.tf", strings.Replace(f.Read(f.file("release.tf")), "var.contents", testkit.JSON(f.namespace), 1))
+	f.briefly("apply").Exit(1, "Warning: kubetoken: eks prod", "assumed-role/admin",
+		"may not list Secrets in the namespace "+f.namespace, "whoami")
+	c.grant(true)
+	f.run("apply").Exit(0, "1 added").Hides("Warning: kubetoken")
 }
 
 // keepWithDeferredID has an ID that is unknown for an innocent reason.

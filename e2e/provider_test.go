@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,6 +45,7 @@ func TestProvider(t *testing.T) {
 		"lifecycle": lifecycle, "rename": rename, "vanish": vanish, "vanish-kubeconfig": vanishWithKubeconfig,
 		"same-name": sameName, "aliases": aliases, "generated": generatedBlocks, "guide": guideBlocks,
 		"replace": replaceWithoutARecipe, "switch-off": switchOff, "env": envBeatsTheShell,
+		"no-grant": installWithoutAGrant, "vanish-without-helm": vanishWithoutHelm, "early-read": readBeforeCreation,
 
 		"keep/faults": keepThroughFaults, "keep/replacement": keepThroughReplacements,
 		"keep/deferred": keepWithDeferredID, "keep/adoption": keepThroughAdoption, "keep/tainted": keepWhenTainted,
@@ -184,6 +186,18 @@ func rename(_ *testing.T, f *folder) {
 	f.remember(byName, byEndpoint)
 	f.run("apply").Exit(0, "1 added, 0 changed, 0 destroyed")
 	f.writeRelease(withTheCluster)
+	// The first attempt cannot delete the old cluster.
+	old, protected := f.latest(), new(atomic.Bool)
+	protected.Store(true)
+	f.hooks.HandleFunc("/destroy/"+old.id, func(w http.ResponseWriter, _ *http.Request) {
+		if protected.Swap(false) {
+			http.Error(w, "deletion protection", http.StatusConflict)
+			return
+		}
+		old.destroy()
+	})
+	f.keeps(func() { f.run("apply", "-var=cluster_name=second").Exit(1, "local-exec") })
+	old.require("app")
 	f.run("apply", "-var=cluster_name=second").Exit(0, "2 added, 1 changed, 2 destroyed")
 	f.latest().require("app")
 
@@ -221,6 +235,18 @@ func vanish(_ *testing.T, f *folder) {
 	f.run("state", "list").OK().Hides("helm_release", "kubernetes_config_map")
 }
 
+// vanishWithoutHelm gets its warning when the connection closes, because Open does not wait for the check.
+func vanishWithoutHelm(_ *testing.T, f *folder) {
+	c := f.create(clusterName, "only").publish()
+	f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+"\n}\n"+`ephemeral "kubetoken_connection" "prod" {}`)
+	f.connectKubernetes()
+	f.writeConfigMap("")
+	f.run("apply").OK().Hides("Warning: kubetoken")
+	c.destroy()
+	f.Env["KUBETOKEN_IF_MISSING"] = "empty"
+	f.run("plan").Exit(0, "1 to add", "Warning: kubetoken", "treated as deleted")
+}
+
 func vanishWithKubeconfig(_ *testing.T, f *folder) {
 	f.remember(byID, "kubeconfig = local.kubeconfig")
 	f.writeCluster("")
@@ -245,6 +271,25 @@ func vanishWithKubeconfig(_ *testing.T, f *folder) {
 	f.run("state", "list").OK().Hides("helm_release")
 }
 
+// readBeforeCreation has a data source that a plan would read before the cluster exists. It must not read as empty.
+func readBeforeCreation(_ *testing.T, f *folder) {
+	const data = `data "kubernetes_config_map_v1" "early" {
+  metadata {
+    name      = "early"
+    namespace = var.contents
+  }
+`
+	f.writeCluster("")
+	f.connectKubernetes()
+	f.write("data.tf", data+"}")
+	for _, source := range []string{byName, inPlace} {
+		f.remember(source, byEndpoint)
+		f.briefly("plan").Exit(1, "give each data source that reads from it a depends_on")
+	}
+	f.write("data.tf", data+"depends_on = [kubetoken_cluster.prod]\n}")
+	f.run("plan").Exit(0, "will be read during apply")
+}
+
 func sameName(t *testing.T, f *folder) {
 	meant, found := f.create(clusterName, "meant"), f.create(clusterName, "found").publish()
 	f.connectWith(`eks = { cluster = "prod", region = "`+aws.Region+`" }`,
@@ -252,6 +297,12 @@ func sameName(t *testing.T, f *folder) {
 	f.writeRelease("")
 	f.run("apply").Exit(1, "kubetoken: eks prod, at "+strings.TrimPrefix(found.url, "https://"),
 		"is not the cluster at cluster_endpoint")
+	// Without Helm the check runs beside the first request, which must fail too.
+	f.write("release.tf", "")
+	f.write("providers.tf", strings.Replace(f.Read(f.file("providers.tf")), throughConnection, "", 1))
+	f.connectKubernetes()
+	f.writeConfigMap("")
+	f.run("apply").Exit(1, "is not the cluster at cluster_endpoint")
 	if requests := found.front.Requests(); len(requests) > 0 {
 		t.Errorf("the cluster with the same name was sent %v", requests)
 	}

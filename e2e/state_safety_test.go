@@ -42,12 +42,16 @@ func TestBrokerKeepsAReleaseWithoutAWorkingTicket(t *testing.T) {
 
 		for says, credential := range map[string]string{
 			"--role-arn":           plugin(append(f.args, "--role-arn", "not-an-arn")...),
+			"--rol-arn":            plugin(append(f.args, "--rol-arn", "misspelt")...),
 			"--cluster":            plugin("eks"),
 			"needs a valid ticket": `token = "outdated"`,
 		} {
 			connect(credential)
 			f.keeps(func() { f.briefly("refresh").Exit(1, "kubetoken: ", says) })
 		}
+		connect(plugin(f.args...))
+		f.Env["KUBETOKEN_IF_MISSING"] = "true"
+		f.keeps(func() { f.briefly("destroy").Exit(1, "kubetoken: KUBETOKEN_IF_MISSING must be") })
 	})
 }
 
@@ -114,6 +118,7 @@ func keepThroughPartialDiscovery(t *testing.T, f *folder) {
 	f.writeKubectlManifest()
 	f.run("apply").OK()
 	f.Run("/bin/ls", f.Path(".kube/cache/discovery")).OK().Hides("127.0.0.1_")
+	f.Run("/usr/bin/find", f.Path(".kube"), "-type", "f").OK().Hides("http-cache")
 
 	for name, fault := range map[string]testkit.Interceptor{
 		"a stale group in aggregated discovery": func(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -132,7 +132,8 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g *gateway) record(r *http.Request) (*exchange, testkit.Interceptor) {
 	path := strings.TrimPrefix(r.URL.Path, "/api/v1/namespaces/"+g.namespace)
 	path = strings.Replace(path, "/secrets/sh.helm.release.v1.", "/release-", 1)
-	e := &exchange{kind: r.Method + strings.ReplaceAll(path, "/", "-"), write: r.Method != http.MethodGet}
+	e := &exchange{kind: r.Method + strings.ReplaceAll(path, "/", "-")}
+	e.write = r.Method != http.MethodGet && !strings.HasSuffix(path, "/selfsubjectaccessreviews")
 
 	g.mu.Lock()
 	defer g.mu.Unlock()

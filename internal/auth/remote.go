@@ -158,7 +158,7 @@ func interruptWhenDone(ctx context.Context, stream net.Conn) (stop func() bool) 
 	})
 }
 
-// ServeWorker answers the parent's questions until the parent exits or lets this worker go.
+// ServeWorker answers the parent's questions until the parent exits or stops this worker.
 func ServeWorker(ctx context.Context) error {
 	// Under --no-cache, the questions of one command at a terminal share one login.
 	interactive := callctx.WithMemory(ctx)

@@ -34,7 +34,7 @@ func (c *Call) Wait(parent context.Context, report func(Stage, error)) error {
 	var failure error
 	for {
 		reached, err := w.try(parent, min(request.DefaultTimeout, callctx.Remaining(ctx, 0)))
-		if !mayPass(err) {
+		if !isWorthWaitingFor(err) {
 			return err
 		}
 		// An attempt that the deadline cut short says less than the one before it.
@@ -48,8 +48,8 @@ func (c *Call) Wait(parent context.Context, report func(Stage, error)) error {
 	}
 }
 
-// mayPass counts a refusal, because a new grant takes time to spread.
-func mayPass(err error) bool {
+// isWorthWaitingFor includes a refusal, because a new grant takes time to work.
+func isWorthWaitingFor(err error) bool {
 	switch credential.KindOf(err) {
 	case credential.NotFound, credential.NotReady, credential.Unavailable, credential.Denied:
 		return !source.IsFinal(err)

@@ -52,9 +52,13 @@ func (b *backend) Mint(ctx context.Context, rejected time.Time) (credential.Cred
 	if rejected.IsZero() && time.Now().Before(request.Credential.Expiry) {
 		return *request.Credential, nil
 	}
-	return credential.Credential{}, credential.Errorf(credential.LoginRequired,
-		"%s: %w%s, and the broker cannot see the caller's files to mint again", request.Call.Label, kube.ErrRejected,
-		source.Aside(b.Principal(ctx))).WithHint("try again, or %s; %s", runHint, source.WhoamiHint)
+	return credential.Credential{}, credential.Errorf(
+		credential.LoginRequired,
+		"%s: %w%s, and the broker cannot see the caller's files to get a new credential",
+		request.Call.Label,
+		kube.ErrRejected,
+		source.Aside(b.Principal(ctx)),
+	).WithHint("try again, or %s; %s", runHint, source.WhoamiHint)
 }
 
 func (b *backend) Principal(ctx context.Context) string {

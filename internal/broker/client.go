@@ -126,7 +126,7 @@ func explain(addr string, err error) error {
 	return cannotStart("%s is held by something that does not answer as your broker: %w", addr, err).WithHint(portHint)
 }
 
-// control makes one call. The handshake comes first, so nothing is sent to a stranger on the port.
+// control makes one call. The handshake comes first, so nothing is sent to another program on the port.
 func control[Response any](
 	ctx context.Context, id identity, addr, path string, request *registerRequest,
 ) (response Response, err error) {
@@ -169,7 +169,7 @@ func start(ctx context.Context, home, addr string) error {
 	return nil
 }
 
-// launch gives the broker nothing of this call's: no variable, folder, terminal or pipe.
+// launch starts a broker that inherits none of this call's variables, folder, terminal or pipes.
 func launch(ctx context.Context, home, addr string) error {
 	executable, err := os.Executable()
 	if err != nil {

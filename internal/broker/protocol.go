@@ -43,9 +43,9 @@ type Call struct {
 
 	// View stands for the files that the caller sees. A broker with another view must not act for it.
 	View string `json:"view,omitempty"`
-	// Settings is a digest of all that steers the call beside its credentials, and Identity one of those settings and
-	// of whom the call has just minted for. Calls with the same Identity share a registration, and so its address.
-	// Without one, only equal calls do.
+	// Settings is a digest of all that affects the call apart from its credentials. Identity is a digest of Settings
+	// and the credential's owner. Calls with the same Identity share a registration, and so its address.
+	// Without an Identity, only equal calls do.
 	Settings []byte `json:"settings,omitempty"`
 	Identity []byte `json:"identity,omitempty"`
 	// Defaults keep the registration to its cluster when the caller's current context or subscription changes.

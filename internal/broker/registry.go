@@ -143,7 +143,7 @@ func (r *registry) add(id registrationID, call Call, foreign bool) *entry {
 	return e
 }
 
-// lastAddress carries a job through an outage of the cloud when its keys are renewed, which looks like a new identity.
+// lastAddress lets a job whose keys were renewed, which looks like a new identity, go on while the cloud API is down.
 func (r *registry) lastAddress(row string) (address *kube.Target) {
 	var latest time.Time
 	for _, e := range r.entries {

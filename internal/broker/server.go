@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"net"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/failure"
-	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
@@ -49,8 +47,6 @@ type server struct {
 	build    string
 	started  time.Time
 	registry *registry
-	// noTicket refuses the helm provider in a way that keeps its releases, as after a restart of the broker.
-	noTicket *proxy.Proxy
 	stop     context.CancelFunc
 }
 
@@ -91,10 +87,6 @@ func Serve(ctx context.Context, config Config, ready func()) error {
 		failure.Log(config.Home, "kubetoken broker", err)
 	})
 	defer s.registry.close()
-	s.noTicket = proxy.New(ctx, proxy.Config{
-		Backend: proxy.Failing{Err: fmt.Errorf("%w: %s", kube.ErrRejected, needsTicket)},
-	})
-	defer s.noTicket.Close()
 	// Requests outlive ctx by the grace below.
 	httpServer := proxy.NewServer(context.WithoutCancel(ctx), s)
 	withSession := httpServer.ConnContext
@@ -187,11 +179,7 @@ func (s *server) proxy(w http.ResponseWriter, r *http.Request) {
 	conn, _ := r.Context().Value(connectionKey{}).(net.Conn)
 	e := s.registry.enter(ticket, conn)
 	if e == nil {
-		if proxy.IgnoresErrors(r) {
-			s.noTicket.ServeHTTP(w, r)
-		} else {
-			proxy.WriteStatus(w, http.StatusUnauthorized, needsTicket)
-		}
+		proxy.Unauthorized(w, r, needsTicket)
 		return
 	}
 	defer s.registry.leave(e)

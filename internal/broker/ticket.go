@@ -35,7 +35,7 @@ func (t ticket) isLive() bool {
 	return time.Now().UnixMilli() <= int64(binary.BigEndian.Uint64(t[idSize:]))
 }
 
-// signer is a key that dies with the broker.
+// signer is a key that exists only in this broker's memory.
 type signer []byte
 
 func (s signer) sign(purpose string, data []byte) []byte {

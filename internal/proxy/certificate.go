@@ -18,7 +18,7 @@ import (
 const certificateLife = 20 * 365 * 24 * time.Hour
 
 // NewCertificate returns PEM: a certificate for loopback and for names under localhost, its CA, and its key. The CA's
-// key is forgotten, and the CA is constrained to loopback, so trusting it can never vouch for another host.
+// key is discarded, and the CA is constrained to loopback, so trusting it can never vouch for another host.
 func NewCertificate(organization string, names ...string) ([]byte, error) {
 	caKey, caErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -2,12 +2,16 @@ package proxy
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -30,7 +34,8 @@ func (p *Proxy) Check(ctx context.Context) error {
 }
 
 // Probe is Check with one attempt. A lookup that outlasts ctx goes on, for the first request.
-func (p *Proxy) Probe(ctx context.Context) error {
+// Probe also fails if the cluster says that Helm may not read its release records in any of helmNamespaces.
+func (p *Proxy) Probe(ctx context.Context, helmNamespaces []string) error {
 	via, err := p.route(ctx, time.Now().Add(p.config.Timeout))
 	if err != nil {
 		if errors.Is(err, errOverdue) || errors.Is(err, ctx.Err()) {
@@ -38,11 +43,36 @@ func (p *Proxy) Probe(ctx context.Context) error {
 		}
 		return p.explain(err)
 	}
+	// The reviews run at the same time as the request below, so they add no round trip.
+	var reviews sync.WaitGroup
+	var refusals atomic.Int64
+	for _, namespace := range helmNamespaces {
+		reviews.Go(func() {
+			if via.refusesSecrets(ctx, namespace) {
+				refusals.Add(1)
+			}
+		})
+	}
 	status, err := kube.Probe(ctx, via.pooled, via.server, kube.AccessPath, via.cred.Token)
-	if err != nil {
+	reviews.Wait()
+	switch {
+	case err != nil:
 		return p.explain(fmt.Errorf("%s: %w", p.config.Label, kube.ExplainCertificate(err)))
+	case status == http.StatusOK && len(helmNamespaces) > 0 && int(refusals.Load()) == len(helmNamespaces):
+		return p.explain(credential.Errorf(credential.Denied,
+			"%s: this identity%s may not list Secrets in the namespace %s, where Helm keeps its release records",
+			p.config.Label, source.Aside(p.principalOf(via.cred)), helmNamespaces[0]).WithHint(source.WhoamiHint))
 	}
 	return p.explain(p.judgeAccess(via, status))
+}
+
+// refusesSecrets is true only if the cluster itself says that this identity may not list a namespace's Secrets.
+func (r *route) refusesSecrets(ctx context.Context, namespace string) bool {
+	name, _ := json.Marshal(namespace)
+	_, body := r.ask(ctx, http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+		fmt.Appendf(nil, `{"spec":{"resourceAttributes":{"verb":"list","resource":"secrets","namespace":%s}}}`, name))
+	var review struct{ Status struct{ Allowed *bool } }
+	return json.Unmarshal(body, &review) == nil && review.Status.Allowed != nil && !*review.Status.Allowed
 }
 
 func (p *Proxy) judgeAccess(via *route, status int) error {

@@ -8,7 +8,7 @@ import (
 func TestClusterWithTheSameNameGetsNoRequest(t *testing.T) {
 	inWorld(t, Config{Endpoint: "prod.example", EmptyIfMissing: true}, func(t *testing.T, w *world) {
 		w.get(502, "(alice), is not the cluster at cluster_endpoint, prod.example")
-		if err := w.Probe(t.Context()); !errors.Is(err, ErrWrongCluster) || w.now().sent > 0 {
+		if err := w.Probe(t.Context(), nil); !errors.Is(err, ErrWrongCluster) || w.now().sent > 0 {
 			t.Errorf("got %v, after %d requests", err, w.now().sent)
 		}
 	})

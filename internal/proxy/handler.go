@@ -50,7 +50,7 @@ type rules struct{ *Proxy }
 func (p rules) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	path := parsePath(req.URL.Path)
 	switch discovers := fromKubectlProvider(req) && req.Method == http.MethodGet && path.isDiscovery(); {
-	case IgnoresErrors(req):
+	case ignoresErrors(req):
 		resp, err = p.serveHelm(req)
 	case discovers && path.groupVersion == "":
 		resp, err = p.discoverGroups(req)
@@ -108,11 +108,11 @@ func (p *Proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case fromTerraform(r) && parsePath(r.URL.Path).resource == "":
 		http.Error(w, ownMessage(message), http.StatusBadGateway)
 	case errors.Is(err, kube.ErrRejected):
-		WriteStatus(w, http.StatusUnauthorized, message)
+		writeStatus(w, http.StatusUnauthorized, message)
 	case isTransient(err):
-		WriteStatus(w, http.StatusServiceUnavailable, message)
+		writeStatus(w, http.StatusServiceUnavailable, message)
 	default:
-		WriteStatus(w, http.StatusBadGateway, message)
+		writeStatus(w, http.StatusBadGateway, message)
 	}
 }
 

@@ -79,8 +79,8 @@ func (p *Proxy) serveHelm(req *http.Request) (*http.Response, error) {
 	return p.forward(req)
 }
 
-// lookUpRelease takes byStatus for the lookup of the deployed revision. Only an
-// upgrade makes it, as it does after a placeholder, and it reports a failure.
+// lookUpRelease answers a lookup. byStatus marks a lookup of the deployed revision,
+// which gets no placeholder: only an upgrade sends it, and an upgrade reports a failure.
 func (p *Proxy) lookUpRelease(req *http.Request, wanted release, byStatus bool) (*http.Response, error) {
 	s, arrived := sessionOf(req), time.Now()
 	previous := s.take(wanted)

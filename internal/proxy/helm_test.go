@@ -4,9 +4,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
@@ -164,6 +166,20 @@ func TestHelmCheckAfterAnInstallGetsAPlaceholderToo(t *testing.T) {
 		}
 		helm.expectFailure(http.MethodGet, lookupOfApp+"%2Cstatus%3Ddeployed", "HTTP 403")
 		helm.expectFailure(http.MethodGet, revision0, "HTTP 403")
+	})
+}
+
+func TestHelmKeepsItsReleaseWithAWrongToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		private, ctx := &Private{Token: "right"}, withSession(t.Context())
+		for _, want := range []string{"SecretList", "lacks this connection's token"} {
+			req := httptest.NewRequestWithContext(ctx, http.MethodGet, "https://127.0.0.1"+lookupOfApp, nil)
+			req.Header.Set("User-Agent", helm3)
+			answer := httptest.NewRecorder()
+			if private.serve(answer, req); !strings.Contains(answer.Body.String(), want) {
+				t.Errorf("got %d %s, want %q", answer.Code, answer.Body, want)
+			}
+		}
 	})
 }
 

@@ -8,10 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/kube"
@@ -85,8 +82,8 @@ func deleted(cause error) error {
 	return credential.Errorf(credential.NotFound, "%w; %w", cause, ErrDeleted).WithHint(stateRmHint)
 }
 
-// requireSilent tries target for up to limit: once, or with insist again and again.
-func (p *Proxy) requireSilent(target kube.Target, limit time.Duration, insist bool) error {
+// requireSilent tries target for up to limit: once, or with repeat until the limit.
+func (p *Proxy) requireSilent(target kube.Target, limit time.Duration, repeat bool) error {
 	if _, known := p.silent.Load(target.Server); known {
 		return nil
 	}
@@ -96,7 +93,7 @@ func (p *Proxy) requireSilent(target kube.Target, limit time.Duration, insist bo
 		if err := cmp.Or(p.checkSilent(ctx, target), p.ctx.Err()); err != nil {
 			return err
 		}
-		if !insist || !retry.Wait(ctx) {
+		if !repeat || !retry.Wait(ctx) {
 			p.silent.Store(target.Server, true)
 			return p.ctx.Err()
 		}
@@ -104,7 +101,8 @@ func (p *Proxy) requireSilent(target kube.Target, limit time.Duration, insist bo
 }
 
 // checkSilent returns nil only if no server is at target. It sends no credential, and any sign of a server counts,
-// even a certificate that does not verify. A proxy or tunnel must itself work, and report that it cannot connect.
+// even a certificate that does not verify. A tunnel or SOCKS proxy must itself work, and report that it cannot
+// connect. An HTTP proxy proves nothing, because it gives the same 5xx for its own failures.
 func checkSilent(ctx context.Context, target kube.Target) error {
 	server, urlErr := target.URL()
 	transport, err := target.Transport(credential.Credential{})
@@ -121,28 +119,22 @@ func checkSilent(ctx context.Context, target kube.Target) error {
 		}
 		return nil
 	}
-	var proxyStatus atomic.Int64
-	transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, r *http.Response) error {
-		proxyStatus.Store(int64(r.StatusCode))
-		return nil
-	}
 	_, err = kube.Probe(ctx, transport, server, "/version", "")
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	tunnelErr, isTunnel := errors.AsType[*tunnel.Error](err)
 	switch {
 	case err == nil || is[*tls.CertificateVerificationError](err) || isNetwork && network.Op == "remote error":
 		return answers
-	case isTunnel && tunnelErr.Unreachable, proxyStatus.Load() >= http.StatusInternalServerError,
+	case isTunnel && tunnelErr.Unreachable,
 		isNetwork && network.Op == "socks connect" && isSOCKSUnreachable(network.Err):
 		return nil
 	}
 	return fmt.Errorf("its address could not be checked: %w", err)
 }
 
-// isSOCKSUnreachable leaves out a failed login and a forbidden address. net/http gives the reply only as text.
+// isSOCKSUnreachable matches the replies that are about the destination. net/http gives a reply only as text.
 func isSOCKSUnreachable(reply error) bool {
-	return slices.ContainsFunc([]string{"unreachable", "connection refused", "TTL expired", "general SOCKS"},
-		func(text string) bool { return strings.Contains(reply.Error(), text) })
+	return strings.Contains(reply.Error(), "host unreachable") || strings.Contains(reply.Error(), "connection refused")
 }
 
 // emptyDiscovery lets the providers get as far as finding that an object is gone.

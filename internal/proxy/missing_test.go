@@ -86,7 +86,7 @@ func TestDeletedClusterLooksEmpty(t *testing.T) {
 			provider.expect(http.MethodGet, path, 200, `"kind":"API`)
 		}
 		w.client(kubectlProvider).expect(http.MethodDelete, configMap, 404, "")
-		if err := w.Probe(t.Context()); !errors.Is(err, ErrDeleted) || len(w.now().failures) > 0 {
+		if err := w.Probe(t.Context(), nil); !errors.Is(err, ErrDeleted) || len(w.now().failures) > 0 {
 			t.Errorf("got %v, and the failures %v", err, w.now().failures)
 		}
 		w.client(manifestResource).expect(http.MethodGet, "/apis", 502, "state rm")
@@ -110,8 +110,8 @@ func TestOnlyAnAddressWithNoServerIsSilent(t *testing.T) {
 		"an unknown CA":              {credential.Cluster{Server: server.URL}, "still answers"},
 		"a closed port":              {credential.Cluster{Server: closed.URL}, ""},
 		"a server behind a proxy":    {via(testkit.ConnectProxy(t, name+":443", live)), "still answers"},
-		"a proxy that finds no one":  {via(testkit.ConnectProxy(t, name+":443", dead)), ""},
-		"the same over SOCKS":        {via(testkit.SOCKSProxy(t, name+":443", dead)), ""},
+		"an HTTP proxy's 5xx":        {via(testkit.ConnectProxy(t, name+":443", dead)), "could not be checked"},
+		"a closed port over SOCKS":   {via(testkit.SOCKSProxy(t, name+":443", dead)), ""},
 		"a proxy that wants a login": {via(wantsLogin), "could not be checked"},
 		"a proxy that is down":       {via("http://" + dead), "could not be checked"},
 		"a SOCKS proxy that is down": {via("socks5://" + dead), "could not be checked"},

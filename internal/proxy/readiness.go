@@ -15,8 +15,8 @@ type readiness struct {
 	deadline, lastFailure time.Time
 }
 
-// waitUntil notes the failure of a request that arrived at the given time, and returns when to stop retrying. A row
-// of failures shares one deadline, so that a run with many resources fails after one timeout.
+// waitUntil notes the failure of a request that arrived at the given time, and returns when to stop retrying.
+// Consecutive failures share one deadline, so that a run with many resources fails after one timeout.
 func (r *readiness) waitUntil(arrived time.Time, timeout time.Duration) time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 )
 
 // A 401 or a new login seldom means a replaced cluster, so the next lookup holds requests up only this long.
-const lookupPatience = 2 * time.Second
+const briefLookupLimit = 2 * time.Second
 
 var errSlowLookup = errors.New("the lookup is still under way")
 
@@ -29,7 +29,7 @@ type refresh struct {
 	ended   time.Time
 }
 
-// startRefresh starts one that only Close cancels, since many requests wait for it.
+// startRefresh starts a refresh that only Close cancels, since many requests wait for it.
 func (p *Proxy) startRefresh() {
 	r := &refresh{epoch: p.epoch, old: p.current, stale: p.stale, supplied: p.supplied, done: make(chan struct{})}
 	if time.Since(p.suppliedAt) > addressLife {
@@ -116,7 +116,7 @@ func (p *Proxy) locateBriefly(supplied Findings) (kube.Target, error) {
 	select {
 	case <-answered:
 		return target, err
-	case <-time.After(lookupPatience):
+	case <-time.After(briefLookupLimit):
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -154,7 +154,7 @@ func (p *Proxy) newRoute(r *refresh) (*route, error) {
 	return &next, err
 }
 
-// addressFor looks the cluster up if need be. It marks next as doubted if it did not wait for the lookup.
+// addressFor looks the cluster up if need be. It marks next as unconfirmed if it did not wait for the lookup.
 func (p *Proxy) addressFor(r *refresh, next *route) (kube.Target, error) {
 	var known *kube.Target
 	if r.old != nil {
@@ -169,11 +169,11 @@ func (p *Proxy) addressFor(r *refresh, next *route) (kube.Target, error) {
 		return *known, nil
 	}
 	found, err := locate(r.supplied)
-	r.located, next.doubtedUntil = true, time.Time{}
+	r.located, next.unconfirmedUntil = true, time.Time{}
 	switch {
 	case errors.Is(err, errSlowLookup):
 		// If minting then fails, the next refresh waits for its lookup, so that lookups do not pile up.
-		r.located, r.stale.address, next.doubtedUntil = false, true, time.Now().Add(p.config.Timeout)
+		r.located, r.stale.address, next.unconfirmedUntil = false, true, time.Now().Add(p.config.Timeout)
 		return *known, nil
 	// While the cloud API is down, the last known address is the best guess.
 	case known != nil && credential.KindOf(err) == credential.Unavailable:
@@ -200,8 +200,8 @@ func (p *Proxy) mint(supplied Findings, rejected time.Time) (credential.Credenti
 	case supplied.Credential == nil && supplied.Outage != nil:
 		return credential.Credential{}, outageError{supplied.Outage}
 	}
-	// Whoever supplied a credential knew of no rejection, so it may be the rejected one.
-	// Where only a person can mint, it is still the best there is.
+	// The supplied credential may be the one that the cluster rejected, so get a new one.
+	// If that needs a login, the supplied credential is used after all.
 	cred, err := p.config.Backend.Mint(p.ctx, rejected)
 	if usable && credential.KindOf(err) == credential.LoginRequired {
 		return *supplied.Credential, nil

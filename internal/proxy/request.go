@@ -75,8 +75,8 @@ func fromHelmProvider(req *http.Request) bool {
 	return strings.HasPrefix(req.UserAgent(), helmProvider)
 }
 
-// IgnoresErrors reports whether req comes from a helm provider that takes a failed request for a missing release.
+// ignoresErrors reports whether req comes from a helm provider that takes a failed request for a missing release.
 // Version 2 reports the failure. If its binary's name has no version it is matched too, which is safe.
-func IgnoresErrors(req *http.Request) bool {
+func ignoresErrors(req *http.Request) bool {
 	return fromHelmProvider(req) && !strings.HasPrefix(req.UserAgent(), helmProvider+"_v2.")
 }

@@ -11,8 +11,8 @@ import (
 // An API server that has just started answers 403 until it has loaded its RBAC rules.
 const startUpWindow = 15 * time.Second
 
-// restartSigns tell a starting server's refusals from those that it means. A new connection
-// is only one sign, since a gateway keeps its own while the server behind it restarts.
+// restartSigns tell a starting server's 403 from a real refusal. A new connection is only
+// one sign of a restart, because a gateway's connection stays open while the server behind it restarts.
 type restartSigns struct {
 	// In Unix nanoseconds: the last sign of a restart, and the first sign of readiness after it.
 	interrupted, settled atomic.Int64
@@ -33,16 +33,22 @@ func (s *restartSigns) noteOutcome(resp *http.Response, err error) {
 
 // startWait is one request's wait for a server that may be starting.
 type startWait struct {
-	// Once the server is seen ready, the next answer stands. An upgrade dials
+	// Once the server is seen ready, the next answer is final. An upgrade dials
 	// anew each time, and would otherwise always seem to meet a new server.
 	seenReady bool
-	// refused is when the request met the first of a row of 403s.
+	// refused is when the request got the first of its consecutive 403s.
 	refused time.Time
 }
 
-// goesOn reports whether a 403 or 5xx, for a request sent at the given time, came from a server that was not
+// shouldRetry reports whether a 403 or 5xx, for a request sent at the given time, came from a server that was not
 // ready, and so is worth another try. A broken aggregated API also answers 503, and must not hold up every discovery.
-func (w *startWait) goesOn(ctx context.Context, via *route, status int, sent time.Time, timeout time.Duration) bool {
+func (w *startWait) shouldRetry(
+	ctx context.Context,
+	via *route,
+	status int,
+	sent time.Time,
+	timeout time.Duration,
+) bool {
 	if w.seenReady {
 		return false
 	}
@@ -65,7 +71,7 @@ func (w *startWait) goesOn(ctx context.Context, via *route, status int, sent tim
 		w.refused = time.Time{}
 		return true
 	}
-	// A short timeout must not end the wait before it has taught anything.
+	// With a short timeout, staysUnready must still be set before the request gives up.
 	if w.refused = cmp.Or(w.refused, sent); time.Since(w.refused) >= min(startUpWindow, timeout/2) {
 		signs.staysUnready.Store(true)
 	}

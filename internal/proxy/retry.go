@@ -103,7 +103,7 @@ func (x *exchange) attempt() (resp *http.Response, again bool, err error) {
 		// A 401 gets here if the grant arrived just before isRejection asked.
 		refused := forbidden || status == http.StatusUnauthorized && x.path.needsGrant()
 		again = refused && x.waitsForAccess() || (forbidden || read && status >= http.StatusInternalServerError) &&
-			x.start.goesOn(ctx, x.via, status, sent, x.config.Timeout)
+			x.start.shouldRetry(ctx, x.via, status, sent, x.config.Timeout)
 	}
 	if x.accept != nil {
 		if err := x.accept(resp); err != nil {
@@ -150,7 +150,7 @@ func (x *exchange) isRejection() bool {
 // remint repeats the request at once with a new credential, unless that was done already.
 func (x *exchange) remint() (resp *http.Response, again bool, err error) {
 	if x.reminted {
-		if again = x.via.isDoubted() || x.waitsForAccess(); again {
+		if again = x.via.isUnconfirmed() || x.waitsForAccess(); again {
 			x.rejected(x.via)
 		}
 		return nil, again, x.rejection(x.via)

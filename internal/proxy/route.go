@@ -27,11 +27,11 @@ type route struct {
 	*upstream
 	cred   credential.Credential
 	minted time.Time
-	// doubtedUntil is when the lookup that this route did not wait for will have ended.
-	doubtedUntil time.Time
+	// unconfirmedUntil is the deadline of a slow lookup, if the route reuses the old address meanwhile.
+	unconfirmedUntil time.Time
 }
 
-func (r *route) isDoubted() bool { return time.Now().Before(r.doubtedUntil) }
+func (r *route) isUnconfirmed() bool { return time.Now().Before(r.unconfirmedUntil) }
 
 // routes is the state that turns the backend's answers into routes, under Proxy.mu.
 // Requests share one refresh at a time.
@@ -46,7 +46,7 @@ type routes struct {
 
 	running, lastFailed *refresh
 	rechecking          bool
-	// epoch counts renewals and rejections, so that a refresh can tell that one overtook it.
+	// epoch counts renewals and rejections, so that a refresh that began before the latest one is not used.
 	epoch int
 	// rejectedAt is when a rejection was last acted on.
 	rejectedAt time.Time
@@ -59,7 +59,7 @@ type staleness struct {
 	rejected time.Time
 }
 
-// Findings are answers that were got outside the proxy, as at a terminal, where a person could log in.
+// Findings are results from outside the proxy, such as a login at a terminal.
 type Findings struct {
 	Credential *credential.Credential
 	Target     *kube.Target
@@ -92,7 +92,7 @@ func (p *Proxy) HasAddress() bool {
 	return p.current != nil && !p.stale.address && p.stale.rejected.IsZero()
 }
 
-// Address returns the one in use, or nil.
+// Address returns the cluster's address in use, or nil.
 func (p *Proxy) Address() *kube.Target {
 	if current := p.currentRoute(); current != nil {
 		return new(current.target)
@@ -107,7 +107,7 @@ func (p *Proxy) currentRoute() *route {
 	return p.current
 }
 
-// unreachable reports a dial or certificate failure.
+// unreachable records a dial or certificate failure.
 func (p *Proxy) unreachable(used *route) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -116,15 +116,15 @@ func (p *Proxy) unreachable(used *route) {
 	}
 }
 
-// rejected reports a 401. The cluster may be a new one at the old address, so it is located too:
-// briefly at first, and in full if that left the address in doubt.
+// rejected records a 401. The cluster may be a new one at the old address, so it is looked up too.
+// The first lookup is brief. If it does not finish, the next 401 waits for a whole lookup.
 func (p *Proxy) rejected(used *route) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if used.minted.After(p.rejectedAt) {
 		p.epoch++
 		p.rejectedAt, p.supplied = time.Now(), Findings{}
-		p.stale = staleness{address: p.stale.address || used.isDoubted(), credential: true, rejected: used.minted}
+		p.stale = staleness{address: p.stale.address || used.isUnconfirmed(), credential: true, rejected: used.minted}
 	}
 }
 
@@ -173,7 +173,7 @@ func (p *Proxy) knownRoute() (*route, error) {
 	if p.current != nil && p.stale == (staleness{}) && time.Now().Before(p.current.cred.Expiry) {
 		return p.current, nil
 	}
-	// A 404 removes an object from the state, so each one rests on a lookup of its own.
+	// A 404 removes an object from the state, so each 404 needs a new lookup.
 	if last := p.lastFailed; last != nil && !isTransient(last.err) && time.Since(last.ended) < failureLife &&
 		(!IsMissing(last.err) || !p.config.EmptyIfMissing) {
 		return nil, last.err

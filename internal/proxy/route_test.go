@@ -111,7 +111,7 @@ func TestSlowLookupAfterA401HoldsRequestsUpOnlyForAMoment(t *testing.T) {
 			w.get(200, "first 1")
 			w.set(func(s *state) { s.revoked, s.delay, s.locateErr = 1, 20*time.Second, err })
 			began := time.Now()
-			if w.concurrently(200, "first 2"); time.Since(began) > lookupPatience+time.Second {
+			if w.concurrently(200, "first 2"); time.Since(began) > briefLookupLimit+time.Second {
 				t.Errorf("with %v, the requests waited %s", err, time.Since(began))
 			}
 			time.Sleep(timeout)
@@ -171,7 +171,7 @@ func TestLastAddressServesOnlyWhileTheCloudGivesNoAnswer(t *testing.T) {
 			last := &kube.Target{Cluster: credential.Cluster{Server: "last"}}
 			inWorld(t, Config{LastAddress: last}, func(t *testing.T, w *world) {
 				w.set(c.change)
-				if took := w.get(c.status, c.now); took > lookupPatience+time.Second {
+				if took := w.get(c.status, c.now); took > briefLookupLimit+time.Second {
 					t.Errorf("took %s", took)
 				}
 				time.Sleep(timeout)

@@ -35,7 +35,7 @@ type Private struct {
 	proxy  *Proxy
 	server *http.Server
 	served chan struct{}
-	// requests is read-locked by each one under way.
+	// requests is read-locked by each request in progress.
 	requests sync.RWMutex
 }
 
@@ -72,8 +72,12 @@ func (s *Private) serve(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !ok:
 	case subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) != 1:
-		WriteStatus(w, http.StatusUnauthorized, "the request lacks this connection's own token")
+		Unauthorized(w, r, "the request lacks this connection's token; remove any other token from the client")
 	default:
+		// The kubectl provider keeps each answer in ~/.kube/http-cache, under a URL that no later run uses.
+		if fromTerraform(r) {
+			w.Header().Set("Cache-Control", "no-store")
+		}
 		s.proxy.ServeHTTP(w, r)
 	}
 }
@@ -89,7 +93,7 @@ func (s *Private) Close() {
 	s.removeDiscoveryCache()
 }
 
-// removeDiscoveryCache deletes the folder that the kubectl provider makes for each address. This one is not used again.
+// removeDiscoveryCache deletes the folder that the kubectl provider makes for this run's address.
 func (s *Private) removeDiscoveryCache() {
 	if home, err := os.UserHomeDir(); err == nil {
 		folder := strings.ReplaceAll(strings.TrimPrefix(s.URL, "https://"), ":", "_")

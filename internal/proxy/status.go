@@ -28,8 +28,8 @@ func encodeStatus(code int, message string) []byte {
 	return body
 }
 
-// WriteStatus answers with a Kubernetes Status, whose message Terraform prints.
-func WriteStatus(w http.ResponseWriter, code int, message string) {
+// writeStatus answers with a Kubernetes Status, whose message Terraform prints.
+func writeStatus(w http.ResponseWriter, code int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_, _ = w.Write(encodeStatus(code, ownMessage(message)))

@@ -76,7 +76,7 @@ func (u *upstream) leadsTo(other kube.Target) bool {
 		bytes.Equal(t.CertificateAuthority, other.CertificateAuthority) && bytes.Equal(t.ExtraRoots, other.ExtraRoots)
 }
 
-// boundConn is a connection that is closed for it when the proxy is.
+// boundConn is a connection that closes when the proxy closes.
 type boundConn struct {
 	net.Conn
 	unbind func() bool
@@ -129,12 +129,19 @@ func (r *route) roundTrip(out *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-// get makes one small request of the proxy's own. The status is 0 if there was no answer.
 func (r *route) get(ctx context.Context, path string) (status int, body []byte) {
+	return r.ask(ctx, http.MethodGet, path, nil)
+}
+
+// ask makes one small request of the proxy's own. The status is 0 if there was no answer.
+func (r *route) ask(ctx context.Context, method, path string, content []byte) (status int, body []byte) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	req := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: path}, Header: http.Header{}}
-	req.Header.Set("User-Agent", "kubetoken")
+	req := &http.Request{Method: method, URL: &url.URL{Path: path}, Header: http.Header{"User-Agent": {"kubetoken"}}}
+	if content != nil {
+		req.Header.Set("Content-Type", "application/json")
+		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(content)), int64(len(content))
+	}
 	resp, err := r.roundTrip(req.WithContext(ctx))
 	if err != nil {
 		return 0, nil

@@ -21,7 +21,7 @@ func Shell() string { return cmp.Or(os.Getenv("SHELL"), "/bin/sh") }
 // A sender that signals one process after another, as timeout and systemd do, is done within this time.
 const burstLength = 50 * time.Millisecond
 
-// relay sees to it that the command gets each signal once: at a second one, Terraform exits without saving its state.
+// relay gives the command each signal exactly once. At a second signal, Terraform exits without saving its state.
 type relay struct {
 	command *os.Process
 	// group is the one that the command started in.
@@ -46,7 +46,7 @@ func start(cmd *exec.Cmd) (*relay, error) {
 	return r, nil
 }
 
-// pass passes on first, and the other signals that come with it, unless the command got them from their sender.
+// pass forwards the signal first and those that arrive with it, unless their sender signalled the command too.
 func (r *relay) pass(first os.Signal, more <-chan os.Signal) {
 	began, burst := time.Now(), []os.Signal{first}
 	time.Sleep(burstLength)

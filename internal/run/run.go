@@ -63,7 +63,7 @@ func Command(ctx context.Context, o Options) (code int, err error) {
 	}
 	ended, err := withKubeconfig(cmd, call, private)
 	private.Close()
-	// At Ctrl-C, a shell goes on with its script unless the program died of it. No signal kills process 1.
+	// After Ctrl-C, a shell continues its script unless SIGINT killed the program. No signal kills process 1.
 	if ended.interrupted && os.Getpid() != 1 {
 		host.EndBy(os.Interrupt)
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// witness is an idle process beside the command, which ends at a signal. Go does not say who sent a
-// signal or to whom, so this is how one for the whole job is told from one for this process alone.
+// witness is an idle process beside the command, which exits when it gets a signal. Go does not say who
+// else got a signal. If the witness got it too, it was sent to the command's whole process group.
 type witness struct {
 	cmd   *exec.Cmd
 	input io.Closer

@@ -13,6 +13,10 @@ import (
 
 const applyResource = "`apply -target=kubetoken_cluster.NAME`"
 
+// notCreatedHint is for a plan that sends a request although it may be about to create the cluster.
+const notCreatedHint = "if this run creates the cluster, give each data source that reads from it a depends_on " +
+	"on the kubetoken_cluster, or on the cluster's resource"
+
 const replacementRecipes = `A new cluster starts empty. Choose how to fill it:
 
 - In one apply. Nothing is deleted from the old cluster first. Add this to each resource in the cluster, ` +
@@ -50,10 +54,12 @@ func (s *settings) notIdentified(placeOptions []string) error {
 	switch {
 	case s.pending && s.viaResource:
 		advice = "the cluster's endpoint is not known in this plan, and the kubetoken_cluster remembers none. " +
-			"Give the kubetoken_cluster a cluster_endpoint, and run " + applyResource + " first."
+			"Make sure that it has a cluster_endpoint, and run " + applyResource + " first. Or, " +
+			notCreatedHint + "."
 	case s.pending:
 		advice = "cluster_endpoint is not known in this plan. Move the source and cluster_endpoint into a " +
-			"kubetoken_cluster, which remembers them, and apply that before you replace the cluster."
+			"kubetoken_cluster, which remembers them, and apply that before you replace the cluster. Or, " +
+			notCreatedHint + "."
 	case s.viaResource:
 		advice = "add this line to the kubetoken_cluster" + line
 	}
@@ -95,6 +101,9 @@ func (s *settings) explain(err error) error {
 	if len(s.request.Definition.Overrides) > 0 && (proxy.IsMissing(err) || denied) {
 		err = proxy.WithHint(err, "kubetoken cannot see the cloud provider's block: if that block sets assume_role, "+
 			"profile or other credentials, repeat them in "+block.Attribute(s.Source)+" = { … } or in env")
+	}
+	if s.pending && !s.remembered && proxy.IsMissing(err) {
+		err = proxy.WithHint(err, notCreatedHint)
 	}
 	if s.remembered {
 		err = proxy.WithHint(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+

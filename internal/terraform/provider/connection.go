@@ -35,6 +35,8 @@ var terraformLog = os.Stderr
 type connection struct {
 	*proxy.Private
 	proxy *proxy.Proxy
+	// checked, if set, gets the result of a check that Open did not wait for.
+	checked chan error
 
 	mu      sync.Mutex
 	failure error
@@ -66,21 +68,21 @@ func openConnection(s *settings, backend *auth.Backend, unusable error) (*connec
 // check tries the cluster once, without waiting for it. The first request then uses what was found.
 //
 // It does wait for a bastion, which this apply may have just created. A request could not wait that long, because
-// the other providers have short timeouts of their own. A remembered bastion is an old one.
-func (c *connection) check(ctx context.Context, s *settings) error {
+// the other providers have short timeouts. A remembered bastion is not new, so it is not waited for.
+func (c *connection) check(ctx context.Context, a *alias) error {
 	limit := checkLimit
-	if s.request.HasTunnel() {
+	if a.request.HasTunnel() {
 		limit = tunnelCheckLimit
 	}
-	retry := web.Retry{Until: time.Now().Add(s.request.WithDefaultTimeout(bastionWait).Timeout)}
+	retry := web.Retry{Until: time.Now().Add(a.request.WithDefaultTimeout(bastionWait).Timeout)}
 	for {
 		attempt, cancel := context.WithTimeout(ctx, limit)
-		err := c.proxy.Probe(attempt)
+		err := c.proxy.Probe(attempt, a.helm.namespaces)
 		cancel()
 		failed, isTunnel := errors.AsType[*tunnel.Error](err)
 		kind := credential.KindOf(err)
 		transient := kind == credential.NotReady || kind == credential.Unavailable
-		if !isTunnel || !transient || failed.Unreachable || s.remembered || !retry.Wait(ctx) {
+		if !isTunnel || !transient || failed.Unreachable || a.remembered || !retry.Wait(ctx) {
 			return err
 		}
 	}

@@ -81,6 +81,7 @@ func (r *connectionResource) Close(ctx context.Context, req ephemeral.CloseReque
 type alias struct {
 	*settings
 	backend *auth.Backend
+	helm    helmUse
 
 	mu sync.Mutex
 	// open is keyed by handles, which are JSON.
@@ -106,7 +107,14 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 		diags.AddWarning(summary(unusable), detail(unusable))
 		return c, nil
 	}
-	switch err := c.check(ctx, a.settings); {
+	// Open waits for the check only if its result is needed before the first request: for Helm's warning below, for a
+	// changed endpoint, or for a new bastion. Otherwise the check runs while the other providers start.
+	if !a.helm.possible && !a.moving && !a.request.HasTunnel() {
+		c.checked = make(chan error, 1)
+		go func() { c.checked <- c.check(context.WithoutCancel(ctx), a) }()
+		return c, nil
+	}
+	switch err := c.check(ctx, a); {
 	case errors.Is(err, proxy.ErrWrongCluster):
 		return nil, errors.Join(err, c.close())
 	case a.leavesLiveCluster(c):
@@ -114,8 +122,8 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 	case errors.Is(err, proxy.ErrDeleted):
 		diags.AddWarning(summary(err), detail(err))
 	case err != nil:
-		// It cannot be an error, since this run may create the cluster or grant the access. It must be said
-		// now, since Helm cannot: an install takes the placeholder for a release of the same name.
+		// This is only a warning, because the run may create the cluster or grant the access. It cannot wait for
+		// Close, which Terraform skips after a failed install, and Helm's own error does not give the cause.
 		diags.AddWarning(summary(err), paragraphs(detail(err),
 			"If this run creates the cluster or grants the access, nothing is wrong: requests wait for it for "+
 				a.request.Timeout.String()+`. If not, this is the cause of the errors that follow, including Helm's `+
@@ -127,8 +135,12 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 // leavesLiveCluster reports whether this plan would refresh the old cluster's contents against another cluster, and so
 // remove them from the state while they exist. That happens if a data source reads the wrong account.
 func (a *alias) leavesLiveCluster(c *connection) bool {
-	return a.moving && a.Endpoint != "" && a.old.Endpoint != "" && !proxy.SameEndpoint(a.Endpoint, a.old.Endpoint) &&
-		!c.hasAddress(a.old.Endpoint) && !c.proxy.IsSilent(a.old.Endpoint)
+	if !a.moving || a.Endpoint == "" || a.old.Endpoint == "" || proxy.SameEndpoint(a.Endpoint, a.old.Endpoint) ||
+		c.hasAddress(a.old.Endpoint) {
+		return false
+	}
+	// A private cluster does not answer through another cluster's bastion, even if it is running.
+	return a.old.Proxy != "" && a.old.Proxy != a.Proxy || !c.proxy.IsSilent(a.old.Endpoint)
 }
 
 func (a *alias) add(c *connection) (handle []byte) {
@@ -147,14 +159,22 @@ func (a *alias) close(handle string, diags *diag.Diagnostics) {
 		return
 	}
 	delete(a.open, handle)
+	var checked error
+	if c.checked != nil {
+		checked = <-c.checked
+	}
 	err := c.close()
 	switch a.wrote = a.wrote || c.proxy.Wrote(); {
 	case err != nil:
 		diags.AddError(summary(err), paragraphs(detail(err),
 			"A request to the cluster failed. Some providers take that to mean that an object is gone, "+
 				"so this run is stopped."))
+	case errors.Is(checked, proxy.ErrWrongCluster):
+		diags.AddError(summary(checked), detail(checked))
 	case a.replaced && !a.wrote && len(a.open) == 0 && (a.old.ID != a.ID || !c.hasAddress(a.old.Endpoint)):
 		diags.AddError(summary(a.leftEmpty()), detail(a.leftEmpty()))
+	case checked != nil && !c.proxy.Served():
+		diags.AddWarning(summary(checked), detail(checked))
 	case a.pending && !a.remembered && c.proxy.Served():
 		diags.AddWarning("kubetoken: this plan may replace the cluster "+a.label,
 			"A new cluster starts empty, and this plan was made against the old cluster. Apply a second time to "+

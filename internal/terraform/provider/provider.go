@@ -54,11 +54,11 @@ func (*kubetoken) ValidateConfig(
 }
 
 func (k *kubetoken) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	checkRootModule(&resp.Diagnostics)
+	helm := checkRootModule(&resp.Diagnostics)
 	o := newObject(req.Config.Raw, &resp.Diagnostics)
 	s := readSettings(o, host.ProcessEnvironment())
 	backend := &auth.Backend{Request: s.request, Worker: auth.Worker{Pool: &k.workers, Stderr: os.Stderr}}
-	k.alias.Store(&alias{settings: s, backend: backend, open: map[string]*connection{}})
+	k.alias.Store(&alias{settings: s, backend: backend, helm: helm, open: map[string]*connection{}})
 	resp.EphemeralResourceData = k.alias.Load()
 	if !s.known() || resp.Diagnostics.HasError() {
 		return

@@ -54,8 +54,8 @@ func (r clusterResource) ModifyPlan(
 		replaced = types.StringUnknown()
 		if planned.pending {
 			diags.AddWarning("kubetoken: this plan may replace the cluster "+old.label(),
-				"cluster_endpoint or cluster_id is not known yet. If the plan does not replace or rename the "+
-					"cluster, ignore this warning.\n\n"+replacementRecipes)
+				"cluster_endpoint or cluster_id is not known yet. Ignore this warning in a destroy, or if the "+
+					"plan does not replace or rename the cluster.\n\n"+replacementRecipes)
 		} else if planned.replaces(old) && r.refreshed.Load() {
 			diags.AddWarning("kubetoken: the cluster "+old.label()+" has been replaced by another cluster",
 				"This plan is made against the new cluster. If you did not expect this, do not apply it: check "+

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
+	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
@@ -53,5 +54,21 @@ func TestSSHSettings(t *testing.T) {
 	if len(diags) != 1 || diags[0].(diag.DiagnosticWithPath).Path().String() != "ssh_host_key" ||
 		!strings.Contains(diags[0].Summary(), "ssh_host_key must be") {
 		t.Errorf("a bad fingerprint gives %v", diags)
+	}
+}
+
+func TestOldClusterIsNotJudgedThroughAnotherProxy(t *testing.T) {
+	testkit.NewSandbox(t).Enter()
+	const eks, closed = `eks = { cluster = "prod" }, `, `cluster_endpoint = "https://127.0.0.1:1"`
+	for route, kept := range map[string]bool{"": false, `, cluster_proxy = "ssm://i-0abc"`: true} {
+		old, _ := read(t, eks+closed+route)
+		s, _ := read(t, `cluster = {`+eks+`cluster_endpoint = "https://127.0.0.1:2", replaced_in_run = unknown, `+
+			`remembered = `+quote(old.json())+`}`)
+		c, err := openConnection(s, &auth.Backend{Request: s.request}, nil)
+		testkit.Must(t, err)
+		if got := (&alias{settings: s}).leavesLiveCluster(c); got != kept {
+			t.Errorf("with the old route %q, leavesLiveCluster is %t", route, got)
+		}
+		c.Close()
 	}
 }

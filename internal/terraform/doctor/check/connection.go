@@ -100,7 +100,7 @@ func (k *checker) checkConnection(c *Connection) {
 		k.checkKubectlLoading(c)
 	}
 	if !c.Ephemeral.Absent() {
-		k.checkBypass(c)
+		c.checkBypass()
 		return
 	}
 	if len(c.Users) > 0 || !c.Settings.Absent() {

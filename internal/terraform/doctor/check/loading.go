@@ -197,13 +197,14 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 }
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
-func (k *checker) checkBypass(c *Connection) {
-	names := config.BypassingSettings(c.Settings)
-	if path := c.Settings.Get("config_path"); !path.Absent() && !k.RunsRemotely() &&
-		slices.ContainsFunc(k.HelmBypasses(), func(b config.Bypass) bool { return b.Value == path }) {
-		names = append(names, "config_path")
+func (c *Connection) checkBypass() {
+	if c.Type == "helm" {
+		for _, bypass := range c.Block.HelmBypasses() {
+			c.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
+		}
+		return
 	}
-	for _, name := range names {
+	for _, name := range config.BypassingSettings(c.Settings) {
 		c.add(ConnectionBypassed, c.Settings.Get(name), "%s keeps the %s provider from using the kubetoken "+
 			"connection.", name, c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy instead."
 	}
