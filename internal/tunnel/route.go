@@ -51,6 +51,13 @@ func Parse(value string) (Route, error) {
 	return nil, invalid("a tunnel must start with ssm://, ssh:// or command:")
 }
 
+// NamesInstance reports whether value is ssm://INSTANCE-ID. Any other value can stay the same for a new bastion.
+func NamesInstance(value string) bool {
+	route, _ := Parse(value)
+	ssm, _ := route.(ssmRoute)
+	return ssm.instance != ""
+}
+
 func invalid(problem string) *credential.Error {
 	return credential.Errorf(credential.Usage, "--cluster-proxy: %s", problem)
 }

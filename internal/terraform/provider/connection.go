@@ -68,7 +68,7 @@ func openConnection(s *settings, backend *auth.Backend, unusable error) (*connec
 // check tries the cluster once, without waiting for it. The first request then uses what was found.
 //
 // It does wait for a bastion, which this apply may have just created. A request could not wait that long, because
-// the other providers have short timeouts. A remembered bastion is not new, so it is not waited for.
+// the other providers have short timeouts.
 func (c *connection) check(ctx context.Context, a *alias) error {
 	limit := checkLimit
 	if a.request.HasTunnel() {
@@ -82,7 +82,7 @@ func (c *connection) check(ctx context.Context, a *alias) error {
 		failed, isTunnel := errors.AsType[*tunnel.Error](err)
 		kind := credential.KindOf(err)
 		transient := kind == credential.NotReady || kind == credential.Unavailable
-		if !isTunnel || !transient || failed.Unreachable || a.remembered || !retry.Wait(ctx) {
+		if !isTunnel || !transient || failed.Unreachable || !a.bastionMayBeNew() || !retry.Wait(ctx) {
 			return err
 		}
 	}

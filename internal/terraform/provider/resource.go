@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -14,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 )
 
 // clusterResource is resource "kubetoken_cluster". It creates nothing. Its `remembered`
@@ -68,13 +70,17 @@ func (r clusterResource) ModifyPlan(
 
 func (clusterResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	resp.State.Raw = req.Plan.Raw
-	remember(ctx, &resp.State, &resp.Diagnostics)
+	in := storedInputs(resp.State)
+	if tunnel.NamesInstance(in.Proxy) {
+		in.CreatedAt = time.Now().Unix()
+	}
+	remember(ctx, in, &resp.State, &resp.Diagnostics)
 }
 
 // Read drops the inputs before the last change, which an update must keep because they were planned.
 func (r clusterResource) Read(ctx context.Context, _ resource.ReadRequest, resp *resource.ReadResponse) {
 	r.refreshed.Store(true)
-	remember(ctx, &resp.State, &resp.Diagnostics)
+	remember(ctx, storedInputs(resp.State), &resp.State, &resp.Diagnostics)
 }
 
 func (clusterResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
@@ -92,14 +98,19 @@ func (clusterResource) Delete(context.Context, resource.DeleteRequest, *resource
 // next refresh, and a later command that does not refresh, such as import, must not take it for its own.
 func thisRun() string { return strconv.Itoa(os.Getppid()) }
 
-func remember(ctx context.Context, state *tfsdk.State, diags *diag.Diagnostics) {
-	diags.Append(state.SetAttribute(ctx, path.Root(rememberedAttribute), storedInputs(*state).json())...)
+func remember(ctx context.Context, in inputs, state *tfsdk.State, diags *diag.Diagnostics) {
+	diags.Append(state.SetAttribute(ctx, path.Root(rememberedAttribute), in.json())...)
 	diags.Append(state.SetAttribute(ctx, path.Root(replacedAttribute), types.StringNull())...)
 }
 
 // storedInputs reports no errors: a state that an older release accepted must not stop the plan that corrects it.
 func storedInputs(state tfsdk.State) inputs {
-	return newObject(state.Raw, new(diag.Diagnostics)).readInputs()
+	o := newObject(state.Raw, new(diag.Diagnostics))
+	var old inputs
+	_ = json.Unmarshal([]byte(o.text(rememberedAttribute)), &old)
+	in := o.readInputs()
+	in.CreatedAt = old.CreatedAt
+	return in
 }
 
 func (in inputs) json() string {

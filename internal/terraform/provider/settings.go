@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -102,6 +104,15 @@ func (o object) readEnv() (variables []string) {
 
 // known reports whether there is a cluster, and everything that is needed to reach it is known.
 func (s *settings) known() bool { return s.Source != "" && len(s.unknown) == 0 }
+
+// bastionMayBeNew reports whether this run may have just created the bastion. Terraform does not tell a provider
+// whether it plans or applies, but only a plan has an unknown value in the kubetoken_cluster.
+func (s *settings) bastionMayBeNew() bool {
+	planning := s.remembered || s.moving
+	oldInstance := s.Proxy == s.old.Proxy && tunnel.NamesInstance(s.Proxy) &&
+		time.Since(time.Unix(s.old.CreatedAt, 0)) > bastionWait
+	return !planning && !oldInstance
+}
 
 // unusable says why no request may be sent, or returns nil. The connection opens anyway, since a run may make none.
 func (s *settings) unusable() error {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/kubetoken/kubetoken/internal/auth"
 	"github.com/kubetoken/kubetoken/internal/testkit"
@@ -70,5 +71,48 @@ func TestOldClusterIsNotJudgedThroughAnotherProxy(t *testing.T) {
 			t.Errorf("with the old route %q, leavesLiveCluster is %t", route, got)
 		}
 		c.Close()
+	}
+}
+
+func TestOnlyABastionThatMayBeNewIsWaitedFor(t *testing.T) {
+	r := newResourceServer(t)
+	const instance, tag, ssh = "ssm://i-01", "ssm://tag:Name=bastion", "ssh://ops@a.test"
+	through := func(route string) string {
+		return `eks = { cluster = "prod" }, cluster_endpoint = "a.test", cluster_proxy = ` + quote(route)
+	}
+	longAgo := func(route string) string {
+		s, _ := read(t, through(route))
+		return ", remembered = " + quote(s.json())
+	}
+
+	config := encode(t, r.kind, through(instance))
+	created, err := r.ApplyResourceChange(t.Context(), &tfprotov6.ApplyResourceChangeRequest{
+		TypeName: "kubetoken_cluster", Config: config, PlannedState: config,
+	})
+	testkit.Must(t, err)
+	justNow := r.open(created.NewState).text(rememberedAttribute)
+	refreshed, err := r.ReadResource(t.Context(),
+		&tfprotov6.ReadResourceRequest{TypeName: "kubetoken_cluster", CurrentState: created.NewState})
+	testkit.Must(t, err)
+	for _, later := range []*tfprotov6.DynamicValue{
+		refreshed.NewState, r.plan(refreshed.NewState, through(instance)).PlannedState,
+	} {
+		if got := r.open(later).text(rememberedAttribute); got != justNow {
+			t.Errorf("remembered changes from %s to %s", justNow, got)
+		}
+	}
+
+	for resource, want := range map[string]bool{
+		through(instance) + longAgo(instance):                              false,
+		through(tag) + ", remembered = unknown, replaced_in_run = unknown": false,
+		through(instance) + ", remembered = " + quote(justNow):             true,
+		through(instance) + longAgo("ssm://i-02"):                          true,
+		// The apply may have put a new machine behind these.
+		through(tag) + longAgo(tag): true,
+		through(ssh) + longAgo(ssh): true,
+	} {
+		if s, diags := read(t, "cluster = {"+resource+"}"); len(diags) > 0 || s.bastionMayBeNew() != want {
+			t.Errorf("%s: want %t; %v", resource, want, diags)
+		}
 	}
 }

@@ -29,7 +29,7 @@ func (clusterResource) UpgradeState(context.Context) map[int64]resource.StateUpg
 				"Remove it with `state rm`; the next apply creates it again. The cause: "+err.Error())
 			return
 		}
-		remember(ctx, &resp.State, &resp.Diagnostics)
+		remember(ctx, storedInputs(resp.State), &resp.State, &resp.Diagnostics)
 	}}}
 }
 
