@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -116,6 +117,39 @@ func TestPrivateReadIsRepeatedAndWriteIsNot(t *testing.T) {
 		bastion.SetDown(true)
 		time.AfterFunc(time.Second, func() { bastion.SetDown(false) })
 		client.do(http.MethodPost, path, "{}").arrived()
+	})
+}
+
+// kubectl exec and port-forward use an upgraded connection.
+func TestPrivateUpgradeCarriesDataBothWays(t *testing.T) {
+	eachTunnel(t, func(t *testing.T, s *scene, _ testkit.Bastion, server *testkit.Server) {
+		server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Header.Get("Upgrade") == "" {
+				next.ServeHTTP(w, r)
+				return
+			}
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				defer conn.Close()
+				fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nAudit-Id: 1\r\n"+
+					"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+				_, _ = io.CopyN(conn, conn, 100_000)
+			}
+		})
+		client := s.connect("--timeout", "2m")
+		req := client.request(http.MethodGet, "/api/v1/namespaces/default/pods/a/exec", "")
+		req.Header.Set("Connection", "Upgrade")
+		req.Header.Set("Upgrade", "websocket")
+		resp, err := client.http.Transport.RoundTrip(req)
+		testkit.Must(t, err)
+		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusSwitchingProtocols {
+			t.Fatal(resp.Status)
+		}
+		sent := strings.Repeat("0123456789", 10_000)
+		go func() { _, _ = io.WriteString(resp.Body.(io.Writer), sent) }()
+		if got, _ := io.ReadAll(resp.Body); string(got) != sent {
+			t.Errorf("%d of %d bytes came back", len(got), len(sent))
+		}
 	})
 }
 

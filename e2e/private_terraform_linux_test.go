@@ -118,7 +118,7 @@ func (p *privateSite) newStack(t *testing.T, program, kind string) *privateStack
 	k.Write("tf/providers.tf", testkit.RequiredProvidersWithKubetoken+strings.NewReplacer(
 		"aws_eks_cluster.prod", "local.cluster", "module.eks.cluster_", "local.cluster.",
 		"aws_instance.bastion", "local.bastion", "var.bastion_", "local.bastion.",
-		"aws_vpc_security_group_ingress_rule.from_bastion", "").Replace(blocks))
+		"aws_vpc_security_group_ingress_rule.from_bastion", "", "[module.eks]", "[local.cluster]").Replace(blocks))
 
 	hooks := http.NewServeMux()
 	hooks.HandleFunc("/create/{what}/{id}", func(_ http.ResponseWriter, r *http.Request) {

@@ -47,7 +47,7 @@ func (s *Settings) declare(set *source.OptionSet) {
 	set.String(&s.SSHKeyFile, "ssh-key", "private key `file` for an ssh:// tunnel (default: ssh-agent)", source.Path)
 	set.String(&s.SSHKey, "ssh-key-text", "", source.Secret, source.Hidden)
 	set.String(&s.SSHHostKey, "ssh-host-key",
-		"the bastion's SHA256: `fingerprint` for an ssh:// tunnel, or any (default: known_hosts)")
+		"the SSH bastion's SHA256: `fingerprint`, or the word any to skip the check (default: known_hosts)")
 	set.Bool(&s.Broker, "broker", "connect through the local broker, with a ticket as the token [KUBETOKEN_BROKER]")
 	set.String(&s.BrokerAddr, "broker-addr", "the broker's loopback `address` [KUBETOKEN_BROKER_ADDR]")
 	set.Choice(&s.IfMissing, "if-missing",

@@ -37,7 +37,8 @@ func CheckHostKey(value string) error {
 	if value == "" || value == anyHostKey || isFingerprint && err == nil && len(sum) == 32 {
 		return nil
 	}
-	return credential.Errorf(credential.Usage, "--ssh-host-key must be a fingerprint that starts with SHA256:, or any").
+	return credential.Errorf(credential.Usage,
+		"--ssh-host-key must be a fingerprint that starts with SHA256:, or the word any").
 		WithHint("on the bastion, `ssh-keygen -l -f /etc/ssh/ssh_host_ed25519_key.pub` prints the fingerprint")
 }
 

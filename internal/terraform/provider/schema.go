@@ -115,7 +115,7 @@ func sharedAttributes() map[string]schema.Attribute {
 		},
 		sshHostKeyAttribute: schema.StringAttribute{
 			Optional:    true,
-			Description: "the bastion's SHA256: fingerprint for an ssh:// tunnel, or any (default: known_hosts)",
+			Description: "the SSH bastion's SHA256: fingerprint, or the word any to skip the check (default: known_hosts)",
 		},
 	}
 	for _, definition := range source.All() {
