@@ -157,7 +157,8 @@ func TestSSMIsUnreachableOnlyIfTheAgentSaysSo(t *testing.T) {
 		}
 	}()
 	via := open(t, "ssm://"+instance, s.options())
-	for address, want := range map[string]bool{hangsUp.Addr().String(): false, "127.0.0.1:" + testkit.FreePort(t): true} {
+	closed := "127.0.0.1:" + testkit.FreePort(t)
+	for address, want := range map[string]bool{hangsUp.Addr().String(): false, closed: true} {
 		err := exchange(via, address)
 		if failed, ok := errors.AsType[*tunnel.Error](err); !ok || failed.Unreachable != want {
 			t.Errorf("want Unreachable to be %t for: %v", want, err)

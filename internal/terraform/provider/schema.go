@@ -114,8 +114,9 @@ func sharedAttributes() map[string]schema.Attribute {
 				"or an HTTP or SOCKS proxy's URL",
 		},
 		sshHostKeyAttribute: schema.StringAttribute{
-			Optional:    true,
-			Description: "the SSH bastion's SHA256: fingerprint, or the word any to skip the check (default: known_hosts)",
+			Optional: true,
+			Description: "the SSH bastion's SHA256: fingerprint, or the word any to skip the check " +
+				"(default: known_hosts)",
 		},
 	}
 	for _, definition := range source.All() {
