@@ -227,7 +227,7 @@ func vanish(_ *testing.T, f *folder) {
 	f.vanish()
 	f.keeps(func() { f.briefly("apply").Exit(1, "KUBETOKEN_IF_MISSING=empty") })
 	f.Env["KUBETOKEN_IF_MISSING"] = "empty"
-	f.briefly("plan", "-out=saved").OK()
+	f.briefly("plan", "-out=saved").Exit(0, "Warning: kubetoken: eks prod", "treated as deleted")
 	f.run("apply", "saved").Exit(0, "3 added, 1 changed, 0 destroyed")
 	f.latest().require("app", "settings")
 	f.vanish()

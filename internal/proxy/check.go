@@ -59,9 +59,9 @@ func (p *Proxy) Probe(ctx context.Context, helmNamespaces []string) error {
 	case err != nil:
 		return p.explain(fmt.Errorf("%s: %w", p.config.Label, kube.ExplainCertificate(err)))
 	case status == http.StatusOK && len(helmNamespaces) > 0 && int(refusals.Load()) == len(helmNamespaces):
-		return p.explain(credential.Errorf(credential.Denied,
+		return p.explain(forbiddenError{credential.Errorf(credential.Denied,
 			"%s: this identity%s may not list Secrets in the namespace %s, where Helm keeps its release records",
-			p.config.Label, source.Aside(p.principalOf(via.cred)), helmNamespaces[0]).WithHint(source.WhoamiHint))
+			p.config.Label, source.Aside(p.principalOf(via.cred)), helmNamespaces[0]).WithHint(source.WhoamiHint)})
 	}
 	return p.explain(p.judgeAccess(via, status))
 }

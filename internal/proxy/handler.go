@@ -60,6 +60,7 @@ func (p rules) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 		resp, err = p.forward(req)
 	}
 	if errors.Is(err, ErrDeleted) {
+		p.deleted.Store(new(err))
 		return answerEmpty(req, err)
 	}
 	return resp, err

@@ -120,8 +120,8 @@ func (p *Proxy) judgeLookup(wanted release, status int) error {
 		p.config.Label, wanted.name, wanted.namespace, status)
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return credential.Errorf(credential.Denied, "%s, for this identity%s", failure,
-			source.Aside(p.principalOf(p.currentRoute().cred))).WithHint(source.WhoamiHint)
+		return forbiddenError{credential.Errorf(credential.Denied, "%s, for this identity%s", failure,
+			source.Aside(p.principalOf(p.currentRoute().cred))).WithHint(source.WhoamiHint)}
 	case web.Transient(status):
 		return credential.Errorf(credential.Unavailable, "%s", failure).
 			WithHint("try again when the cluster is healthy")

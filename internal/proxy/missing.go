@@ -21,7 +21,7 @@ import (
 var ErrDeleted = errors.New("KUBETOKEN_IF_MISSING is empty, so the cluster is treated as deleted")
 
 const (
-	deletedHint = "if the cluster was deleted, set KUBETOKEN_IF_MISSING=empty to remove its contents from the state"
+	deletedHint = "If the cluster was deleted, set KUBETOKEN_IF_MISSING=empty to remove its contents from the state"
 	stateRmHint = "if a resource such as a kubernetes_manifest still fails, run `terraform state rm ADDRESS` " +
 		"and comment out its block"
 	// A known address gets this long to contradict the cloud API.
@@ -56,8 +56,8 @@ func (p *Proxy) lookUp() (kube.Target, error) {
 // so the source's error says where it looked and as whom.
 func (p *Proxy) judgeMissing(notFound error) error {
 	if !p.config.EmptyIfMissing {
-		return WithHint(notFound,
-			"if the cluster still exists, correct the settings that say where to look; "+deletedHint)
+		return &credential.Error{Kind: credential.NotFound, Err: notFound, Hint: cmp.Or(credential.HintOf(notFound),
+			"if the cluster exists, correct the settings that say where to look") + ". " + deletedHint}
 	}
 	for _, known := range []*kube.Target{p.endpointTarget(p.config.Endpoint), p.Address(), p.config.LastAddress} {
 		if known == nil {

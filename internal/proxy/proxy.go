@@ -92,6 +92,7 @@ type Proxy struct {
 	principal principal
 	readiness readiness
 	wrote     atomic.Bool
+	deleted   atomic.Pointer[error]
 	// silent holds the servers that gave no answer since the cluster was last found.
 	silent sync.Map
 
@@ -124,6 +125,14 @@ func (p *Proxy) Close() {
 // Wrote reports whether the cluster has accepted a write. A dry run or an access review is not one.
 func (p *Proxy) Wrote() bool { return p.wrote.Load() }
 
+// Deleted returns why a request was answered as by an empty cluster, or nil if none was.
+func (p *Proxy) Deleted() error {
+	if err := p.deleted.Load(); err != nil {
+		return p.explain(*err)
+	}
+	return nil
+}
+
 // Served reports whether the cluster has served a request for a resource, and not only for discovery.
 func (p *Proxy) Served() bool { return p.readiness.served.Load() }
 
@@ -143,10 +152,10 @@ func is[T error](err error) bool {
 	return ok
 }
 
-// WithHint adds a next step after those that err has.
+// WithHint adds a sentence after the hint that err has.
 func WithHint(err error, hint string) error {
 	if own := credential.HintOf(err); own != "" {
-		hint = own + "; " + hint
+		hint = own + ". " + hint
 	}
 	return &credential.Error{Kind: credential.KindOf(err), Err: err, Hint: hint}
 }

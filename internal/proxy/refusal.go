@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -43,6 +44,14 @@ func (p *Proxy) principalOf(cred credential.Credential) string {
 	return known.name
 }
 
+// forbiddenError marks the cluster's own refusal of a request.
+type forbiddenError struct{ error }
+
+func (e forbiddenError) Unwrap() error { return e.error }
+
+// IsRefusal reports whether err is the cluster's 401 or 403, and not a refusal by the cloud.
+func IsRefusal(err error) bool { return errors.Is(err, kube.ErrRejected) || is[forbiddenError](err) }
+
 func (p *Proxy) rejection(used *route) error {
 	return credential.Errorf(credential.Denied, "%s: %w%s, also with a new credential%s", p.config.Label,
 		kube.ErrRejected, source.Aside(p.principalOf(used.cred)), source.OversizeNote(used.cred.Token)).
@@ -54,7 +63,8 @@ func (p *Proxy) explainForbidden(resp *http.Response, used *route) {
 	note := credential.Errorf(credential.Denied, "%s: the cluster answers with HTTP 403 to this identity%s",
 		p.config.Label, source.Aside(p.principalOf(used.cred))).
 		WithHint("if the identity lacks a grant, %s", source.WhoamiHint)
-	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + ownMessage(WithNextStep(p.explain(note))) + ")"
+	explained := ownMessage(WithNextStep(p.explain(forbiddenError{note})))
+	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + explained + ")"
 	resp.Header.Set("Content-Type", "application/json")
 	resp.Header.Del("Content-Encoding")
 	setBody(resp, encodeStatus(resp.StatusCode, message))

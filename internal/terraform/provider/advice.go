@@ -14,10 +14,11 @@ import (
 const applyResource = "`apply -target=kubetoken_cluster.NAME`"
 
 // notCreatedHint is for a plan that sends a request although it may be about to create the cluster.
-const notCreatedHint = "if this run creates the cluster, give each data source that reads from it a depends_on " +
+const notCreatedHint = "If this run creates the cluster, give each data source that reads from it a depends_on " +
 	"on the kubetoken_cluster, or on the cluster's resource"
 
-const replacementRecipes = `A new cluster starts empty. Choose how to fill it:
+const replacementRecipes = `A new cluster starts empty. If the resources in it already have replace_triggered_by, ` +
+	`do nothing. Otherwise choose how to fill it:
 
 - In one apply. Nothing is deleted from the old cluster first. Add this to each resource in the cluster, ` +
 	`with cluster_id if that is what you set:
@@ -32,10 +33,9 @@ With neither, the apply replaces the cluster and then fails, and a second apply 
 
 func noCluster() error {
 	return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
-		WithHint("to switch off a cluster that still has contents: switch it on again, run " +
-			"`destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off. " +
-			"Otherwise give the block a cluster; if the block has an alias, add provider = kubetoken.ALIAS " +
-			"to the connection")
+		WithHint("If the cluster's provider block has an alias, add provider = kubetoken.ALIAS to the connection. " +
+			"Otherwise give the block a cluster.\n\nTo switch off a cluster that still has contents, switch it on " +
+			"again, run `destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off.")
 }
 
 func (s *settings) notKnown() error {
@@ -54,11 +54,11 @@ func (s *settings) notIdentified(placeOptions []string) error {
 	switch {
 	case s.pending && s.viaResource:
 		advice = "the cluster's endpoint is not known in this plan, and the kubetoken_cluster remembers none. " +
-			"Make sure that it has a cluster_endpoint, and run " + applyResource + " first. Or, " +
+			"Make sure that it has a cluster_endpoint, and run " + applyResource + " first. " +
 			notCreatedHint + "."
 	case s.pending:
 		advice = "cluster_endpoint is not known in this plan. Move the source and cluster_endpoint into a " +
-			"kubetoken_cluster, which remembers them, and apply that before you replace the cluster. Or, " +
+			"kubetoken_cluster, which remembers them, and apply that before you replace the cluster. " +
 			notCreatedHint + "."
 	case s.viaResource:
 		advice = "add this line to the kubetoken_cluster" + line
@@ -106,10 +106,10 @@ func (s *settings) explain(err error) error {
 		err = proxy.WithHint(err, notCreatedHint)
 	}
 	if s.remembered {
-		err = proxy.WithHint(err, "this plan uses the values that the kubetoken_cluster remembers: if they are out of "+
+		err = proxy.WithHint(err, "This plan uses the values that the kubetoken_cluster remembers: if they are out of "+
 			"date, run "+applyResource)
-	} else if s.viaResource && denied && !errors.Is(err, proxy.ErrWrongCluster) {
-		err = proxy.WithHint(err, "if this configuration grants the access and the grant was deleted, "+applyResource+
+	} else if s.viaResource && proxy.IsRefusal(err) {
+		err = proxy.WithHint(err, "If this configuration grants the access and the grant was deleted, "+applyResource+
 			" restores everything in that resource's depends_on")
 	}
 	return err

@@ -119,15 +119,12 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 		return nil, errors.Join(err, c.close())
 	case a.leavesLiveCluster(c):
 		return nil, errors.Join(a.oldClusterAnswers(), c.close())
-	case errors.Is(err, proxy.ErrDeleted):
-		diags.AddWarning(summary(err), detail(err))
-	case err != nil:
+	case err != nil && !errors.Is(err, proxy.ErrDeleted):
 		// This is only a warning, because the run may create the cluster or grant the access. It cannot wait for
 		// Close, which Terraform skips after a failed install, and Helm's own error does not give the cause.
 		diags.AddWarning(summary(err), paragraphs(detail(err),
-			"If this run creates the cluster or grants the access, nothing is wrong: requests wait for it for "+
-				a.request.Timeout.String()+`. If not, this is the cause of the errors that follow, including Helm's `+
-				`"cannot re-use a name that is still in use".`))
+			"Ignore this warning if this run creates the cluster or grants the access. Otherwise it is the cause of "+
+				`any errors that follow, such as Helm's "cannot re-use a name that is still in use".`))
 	}
 	return c, nil
 }
@@ -173,6 +170,8 @@ func (a *alias) close(handle string, diags *diag.Diagnostics) {
 		diags.AddError(summary(checked), detail(checked))
 	case a.replaced && !a.wrote && len(a.open) == 0 && (a.old.ID != a.ID || !c.hasAddress(a.old.Endpoint)):
 		diags.AddError(summary(a.leftEmpty()), detail(a.leftEmpty()))
+	case c.proxy.Deleted() != nil:
+		diags.AddWarning(summary(c.proxy.Deleted()), "Its contents are removed from the state.")
 	case checked != nil && !c.proxy.Served():
 		diags.AddWarning(summary(checked), detail(checked))
 	case a.pending && !a.remembered && c.proxy.Served():

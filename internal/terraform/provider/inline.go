@@ -84,12 +84,15 @@ func (in *inline) open() (credential.Source, error) {
 		return nil, err
 	}
 	if _, err := config.Cluster(""); errors.Is(err, kubeconfig.ErrProxy) {
-		return nil, proxy.WithHint(err, "take it out, and set --cluster-proxy")
+		return nil, proxy.WithHint(err, "Remove the proxy from the kubeconfig, and set --cluster-proxy")
 	} else if err != nil {
 		return nil, err
 	}
 	if _, err := config.Credential(""); errors.Is(err, kubeconfig.ErrRefused) {
-		return nil, proxy.WithHint(err, "or name the cluster by its source, or the kubeconfig by file = { path = ... }")
+		return nil, proxy.WithHint(
+			err,
+			"You can also name the cluster by its source, or the kubeconfig by file = { path = ... }",
+		)
 	} else if credential.KindOf(err) == credential.Malformed {
 		return nil, err
 	}
