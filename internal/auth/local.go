@@ -146,6 +146,7 @@ func withinDeadline(ctx context.Context, label string, work func(context.Context
 }
 
 func timedOut(ctx context.Context) error {
-	return credential.Errorf(credential.Unavailable, "no answer within %s", callctx.Timeout(ctx).Round(time.Millisecond)).
+	limit := callctx.Timeout(ctx).Round(time.Millisecond)
+	return credential.Errorf(credential.Unavailable, "no answer within %s", limit).
 		WithHint("raise --timeout, or see with --debug which step waits")
 }

@@ -35,7 +35,8 @@ func FuzzTicket(f *testing.F) {
 
 func FuzzAddr(f *testing.F) {
 	for _, seed := range []string{
-		request.DefaultBrokerAddr, "LocalHost:1", "[0::1]:01", "[::1%lo]:1", "[::ffff:127.0.0.1]:1", "0.0.0.0:1", ":1", "127.0.0.1:0",
+		request.DefaultBrokerAddr, "LocalHost:1", "[0::1]:01", "[::1%lo]:1", "[::ffff:127.0.0.1]:1",
+		"0.0.0.0:1", ":1", "127.0.0.1:0",
 	} {
 		f.Add(seed)
 	}
