@@ -23,7 +23,7 @@ type Item struct {
 	Comment string
 }
 
-// IsEmpty is true of an item with neither Value nor Body.
+// IsEmpty is true for an item with neither Value nor Body.
 func (item Item) IsEmpty() bool { return item.Value == "" && len(item.Body) == 0 }
 
 // String renders the items, each line ended.

@@ -20,8 +20,8 @@ const (
 type folder struct {
 	Dir   string
 	Files []*File
-	// HasHiddenFiles is true if an x.tofu hides an x.tf, so that Terraform and OpenTofu read different files.
-	HasHiddenFiles bool
+	// MixesTofuFiles is true if there are .tofu files beside .tf files. Only OpenTofu reads the .tofu files.
+	MixesTofuFiles bool
 	// kinds holds the blocks of each kind, in the files' order.
 	kinds map[string][]*Node
 	index map[string]int
@@ -45,11 +45,11 @@ func (c *Config) readFolder(dir string) (*folder, error) {
 	if known := c.folders[dir]; known != nil {
 		return known, nil
 	}
-	names, hidden, err := c.reader.list(dir)
+	names, mixed, err := c.reader.list(dir)
 	if err != nil {
 		return nil, err
 	}
-	f := &folder{Dir: dir, HasHiddenFiles: hidden, kinds: map[string][]*Node{}, index: map[string]int{}}
+	f := &folder{Dir: dir, MixesTofuFiles: mixed, kinds: map[string][]*Node{}, index: map[string]int{}}
 	for _, name := range names {
 		file, ok := c.readFile(filepath.Join(dir, name))
 		if c.Incomplete = c.Incomplete || !ok; file == nil {

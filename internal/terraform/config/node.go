@@ -121,7 +121,7 @@ func (n *Node) IsList() bool {
 	return ok
 }
 
-// HasFields is true for a block, and of an object whose keys are all written out.
+// HasFields is true for a block, and for an object whose keys are all written out.
 func (n *Node) HasFields() bool {
 	_, object := n.Expr.(*hclsyntax.ObjectConsExpr)
 	return (object || n.Expr == nil) && n.Field("") == nil

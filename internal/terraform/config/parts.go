@@ -77,7 +77,7 @@ func (t Term) FilesRead() (paths []Term) {
 	return paths
 }
 
-// IsEmptyLiteral is true for an absent value, and of null, "", false, [] and {} as they are written.
+// IsEmptyLiteral is true for an absent value, and for null, "", false, [] and {} as they are written.
 func (t Term) IsEmptyLiteral() bool {
 	if t.Absent() {
 		return true
@@ -162,21 +162,6 @@ func (t Term) MayBeEmpty() bool {
 	return slices.ContainsFunc(t.Choices(), func(choice Term) bool {
 		return choice.Empty() || !choice.ArgumentOf("one", "lookup").Absent()
 	})
-}
-
-// OnlyOrigin returns the attribute that the value comes from in every run that sets it. It is absent if runs can
-// differ, or if unchanged is set and a function changes the attribute. A well-known module counts as one resource.
-func (t Term) OnlyOrigin(match func(Origin) bool, unchanged bool) (only Origin) {
-	for _, choice := range slices.DeleteFunc(t.Choices(), Term.IsEmptyLiteral) {
-		s := newSearch(match)
-		s.unchanged, s.skipWellKnown = unchanged, true
-		found := s.from(choice)
-		if found.Absent() || (!only.Absent() && (found.Term != only.Term || !slices.Equal(found.Path, only.Path))) {
-			return Origin{}
-		}
-		only = found
-	}
-	return only
 }
 
 // EndsWith reports whether a string is known to end with suffix, even if its start is computed.

@@ -36,11 +36,7 @@ func (f *File) IsOverride() bool { return isOverride(filepath.Base(f.Path)) }
 
 // BlockAt returns the top-level block that holds the byte at offset, or nil.
 func (f *File) BlockAt(offset int) *Node {
-	i, _ := slices.BinarySearchFunc(
-		f.Nodes,
-		offset,
-		func(n *Node, offset int) int { return n.Whole.End.Byte - 1 - offset },
-	)
+	i, _ := slices.BinarySearchFunc(f.Nodes, offset, func(n *Node, at int) int { return n.Whole.End.Byte - 1 - at })
 	if i < len(f.Nodes) && f.Nodes[i].Whole.Start.Byte <= offset {
 		return f.Nodes[i]
 	}
@@ -121,7 +117,7 @@ func unreadable(err error) error {
 }
 
 // list names a folder's configuration files, with overrides last. As in OpenTofu, x.tofu hides x.tf.
-func (r *Reader) list(dir string) (names []string, anyHidden bool, err error) {
+func (r *Reader) list(dir string) (names []string, mixesTofuFiles bool, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, false, unreadable(err)
@@ -131,19 +127,21 @@ func (r *Reader) list(dir string) (names []string, anyHidden bool, err error) {
 		present[entry.Name()] = !entry.IsDir()
 	}
 	var overrides []string
+	extensions := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(present)) {
 		plain := strings.TrimSuffix(name, ".json")
 		extension := filepath.Ext(plain)
 		hidden := extension == ".tf" && present[strings.TrimSuffix(plain, extension)+".tofu"+name[len(plain):]]
-		switch anyHidden = anyHidden || hidden; {
-		case !present[name], hidden, strings.HasPrefix(name, "."), extension != ".tf" && extension != ".tofu":
+		isVisibleFile := present[name] && !strings.HasPrefix(name, ".")
+		switch extensions[extension] = extensions[extension] || isVisibleFile; {
+		case !isVisibleFile, hidden, extension != ".tf" && extension != ".tofu":
 		case isOverride(name):
 			overrides = append(overrides, name)
 		default:
 			names = append(names, name)
 		}
 	}
-	return append(names, overrides...), anyHidden, nil
+	return append(names, overrides...), extensions[".tf"] && extensions[".tofu"], nil
 }
 
 func isOverride(name string) bool {

@@ -52,7 +52,7 @@ func wellKnownModule(source string) string {
 	return ""
 }
 
-// Source is the kubetoken command for what the resource holds, or empty.
+// Source names the kubetoken source that fits the resource, such as eks. It is empty if none does.
 func (t Term) Source() string {
 	switch t.Type() {
 	case EKSCluster, EKSToken:

@@ -25,6 +25,15 @@ func (t Term) TraceUnchanged(match func(Origin) bool) Origin {
 	return s.from(t)
 }
 
+// OnlyOrigin returns the attribute that the value comes from in every run that sets it, whatever the variables are.
+// It is absent if runs can differ, or if unchanged is set and a function does more than decode the attribute.
+// A well-known module counts as one resource, even if it is installed.
+func (t Term) OnlyOrigin(match func(Origin) bool, unchanged bool) Origin {
+	s := newSearch(match)
+	s.unchanged, s.everyRun = unchanged, true
+	return s.among(t.Choices(), s.from)
+}
+
 // TraceTo is Trace for resources of these types.
 func (t Term) TraceTo(types ...string) Origin {
 	return t.Trace(func(o Origin) bool { return slices.Contains(types, o.Type()) })
@@ -36,8 +45,8 @@ const mostSteps = 100_000
 type search struct {
 	match     func(Origin) bool
 	unchanged bool
-	// skipWellKnown treats a well-known module as one resource, even if it is installed.
-	skipWellKnown bool
+	// everyRun ignores the values that variables have now, and requires all alternatives to have the same origin.
+	everyRun bool
 
 	followed     map[reference]Origin
 	steps, depth int
@@ -83,71 +92,103 @@ func (s *search) find(t Term, path []string) Origin {
 	case *hclsyntax.ScopeTraversalExpr:
 		return s.follow(t.In, append(Steps(expr.Traversal), path...))
 	case *hclsyntax.RelativeTraversalExpr:
-		return s.first(t, append(Steps(expr.Traversal), path...), expr.Source)
+		return s.findIn(t, append(Steps(expr.Traversal), path...), expr.Source)
 	case *hclsyntax.IndexExpr:
-		return s.first(t, append([]string{t.Sub(expr.Key).key()}, path...), expr.Collection)
+		return s.findIn(t, append([]string{s.key(t.Sub(expr.Key))}, path...), expr.Collection)
 	case *hclsyntax.SplatExpr:
 		if each, ok := expr.Each.(*hclsyntax.RelativeTraversalExpr); ok {
 			path = slices.Concat([]string{AnyKey}, Steps(each.Traversal), path[min(1, len(path)):])
 		}
-		return s.first(t, path, expr.Source)
+		return s.findIn(t, path, expr.Source)
 	case *hclsyntax.ParenthesesExpr:
-		return s.first(t, path, expr.Expression)
+		return s.findIn(t, path, expr.Expression)
 	case *hclsyntax.TemplateWrapExpr:
-		return s.first(t, path, expr.Wrapped)
+		return s.findIn(t, path, expr.Wrapped)
 	case *hclsyntax.TemplateExpr:
-		return s.firstChanged(t, expr.Parts...)
+		return s.findInChanged(t, expr.Parts...)
 	case *hclsyntax.TemplateJoinExpr:
-		return s.firstChanged(t, expr.Tuple)
+		return s.findInChanged(t, expr.Tuple)
 	case *hclsyntax.ConditionalExpr:
 		return s.findInChoice(t, expr, path)
 	case *hclsyntax.ForExpr:
-		return s.firstChanged(t, expr.ValExpr, expr.CollExpr)
+		return s.findInChanged(t, expr.ValExpr, expr.CollExpr)
 	case *hclsyntax.FunctionCallExpr:
 		return s.findInCall(t, expr, path)
 	}
 	return Origin{}
 }
 
-func (s *search) first(t Term, path []string, exprs ...hclsyntax.Expression) Origin {
-	for _, expr := range exprs {
-		if found := s.find(t.Sub(expr), path); !found.Absent() {
+// among returns the first origin that one of the alternatives has or, with everyRun, the origin that all of them have.
+func (s *search) among(alternatives []Term, originOf func(Term) Origin) (only Origin) {
+	for _, alternative := range alternatives {
+		if s.everyRun && alternative.IsEmptyLiteral() {
+			continue
+		}
+		switch found := originOf(alternative); {
+		case !s.everyRun && found.Absent():
+		case !s.everyRun:
 			return found
+		case found.Absent(), !only.Absent() && (found.Term != only.Term || !slices.Equal(found.Path, only.Path)):
+			return Origin{}
+		default:
+			only = found
 		}
 	}
-	return Origin{}
+	return only
 }
 
-func (s *search) firstChanged(t Term, exprs ...hclsyntax.Expression) Origin {
+// findIn looks for path in pieces of t's expression.
+func (s *search) findIn(t Term, path []string, exprs ...hclsyntax.Expression) Origin {
+	var pieces []Term
+	for _, expr := range exprs {
+		pieces = append(pieces, t.Sub(expr))
+	}
+	return s.among(pieces, func(piece Term) Origin { return s.find(piece, path) })
+}
+
+// findInChanged is for the inputs of a template or a function that makes a new value of them.
+func (s *search) findInChanged(t Term, exprs ...hclsyntax.Expression) Origin {
 	if s.unchanged {
 		return Origin{}
 	}
-	return s.first(t, nil, exprs...)
+	isConstant := func(expr hclsyntax.Expression) bool { return s.everyRun && len(expr.Variables()) == 0 }
+	return s.findIn(t, nil, slices.DeleteFunc(slices.Clone(exprs), isConstant)...)
 }
 
 func (s *search) findInCall(t Term, call *hclsyntax.FunctionCallExpr, path []string) Origin {
-	switch call.Name {
-	case "lookup":
-		if len(call.Args) > 1 {
-			return s.first(t, append([]string{t.Sub(call.Args[1]).key()}, path...), call.Args[0])
-		}
+	switch args := call.Args; call.Name {
 	case "one", "element":
-		return s.first(t, append([]string{AnyKey}, path...), call.Args...)
+		return s.findIn(t, append([]string{AnyKey}, path...), args[:min(1, len(args))]...)
+	case "lookup":
+		if len(args) < 2 {
+			break
+		}
+		// lookup(map, key, default) is try(map[key], default).
+		item := &hclsyntax.IndexExpr{Collection: args[0], Key: args[1], SrcRange: call.Range()}
+		args = append([]hclsyntax.Expression{item}, args[2:]...)
+		fallthrough
 	case "try", "coalesce":
 		// What follows an argument that is known to be set is never used.
-		used := slices.IndexFunc(call.Args, func(arg hclsyntax.Expression) bool { return t.Sub(arg).Beginning() != "" })
-		if used >= 0 {
-			return s.first(t, path, call.Args[:used+1]...)
+		isSet := func(arg hclsyntax.Expression) bool { return t.Sub(arg).Beginning() != "" }
+		if used := slices.IndexFunc(args, isSet); used >= 0 && !s.everyRun {
+			args = args[:used+1]
 		}
-		return s.first(t, path, call.Args...)
+		return s.findIn(t, path, args...)
 	case "merge", "concat", "coalescelist", "tolist", "tomap", "tostring", "values", "sensitive", "nonsensitive",
 		"trimspace", "chomp":
-		return s.first(t, path, call.Args...)
+		return s.findIn(t, path, args...)
+	case "base64decode", "jsondecode", "yamldecode":
+		if s.everyRun {
+			return s.findIn(t, nil, args...)
+		}
 	}
-	return s.firstChanged(t, call.Args...)
+	return s.findInChanged(t, call.Args...)
 }
 
-func (t Term) key() string {
+func (s *search) key(t Term) string {
+	if s.everyRun {
+		t.In = emptyModule()
+	}
 	if key, ok := t.KnownText(); ok {
 		return key
 	}
@@ -155,21 +196,21 @@ func (t Term) key() string {
 }
 
 func (s *search) findInside(t Term, path []string) Origin {
+	var selected []Term
 	for _, child := range slices.Concat(t.Fields, t.Items) {
-		if len(path) > 0 && path[0] != AnyKey && child.Name != "" && child.Name != path[0] {
-			continue
-		}
-		if found := s.find(t.Beside(child), path[min(1, len(path)):]); !found.Absent() {
-			return found
+		if len(path) == 0 || path[0] == AnyKey || child.Name == "" || child.Name == path[0] {
+			selected = append(selected, t.Beside(child))
 		}
 	}
-	return Origin{}
+	return s.among(selected, func(child Term) Origin { return s.find(child, path[min(1, len(path)):]) })
 }
 
 // findInChoice follows a conditional. If the condition is unknown, every branch that has a value must match.
 func (s *search) findInChoice(t Term, choice *hclsyntax.ConditionalExpr, path []string) Origin {
 	yes, no := t.Sub(choice.TrueResult), t.Sub(choice.FalseResult)
 	switch condition, known := t.Sub(choice.Condition).Truth(); {
+	case s.everyRun:
+		return s.findIn(t, path, choice.TrueResult, choice.FalseResult)
 	case known && condition, !known && no.Empty():
 		return s.find(yes, path)
 	case known, yes.Empty():
@@ -193,23 +234,22 @@ func (s *search) follow(m *Module, path []string) Origin {
 }
 
 func (s *search) followUncached(m *Module, path []string) Origin {
-	if path[0] == "var" || path[0] == Local {
+	if s.everyRun && path[0] == "var" && m.Parent == nil {
+		return Origin{}
+	} else if path[0] == "var" || path[0] == Local {
 		return s.find(m.Definition(path[0], path[1]), path[2:])
 	}
 	block, rest := m.Instance(path)
 	if block.Absent() {
 		return Origin{}
 	}
-	if child := block.Child(); child != nil && (!s.skipWellKnown || block.Type() == "") {
+	if child := block.Child(); child != nil && (!s.everyRun || block.Type() == "") {
 		if len(rest) > 0 && rest[0] != AnyKey {
 			return s.find(child.Find("output", rest[0]).Get("value"), rest[1:])
 		}
-		for _, output := range child.Blocks("output") {
-			if found := s.find(output.Get("value"), rest[min(1, len(rest)):]); !found.Absent() {
-				return found
-			}
-		}
-		return Origin{}
+		return s.among(child.Blocks("output"), func(output Term) Origin {
+			return s.find(output.Get("value"), rest[min(1, len(rest)):])
+		})
 	}
 	found := Origin{block, rest}
 	if block.Type() != "" && s.match(found) {

@@ -45,7 +45,7 @@ func (o Origin) Cause() Term {
 	return o.Term
 }
 
-// Deferral is for a data source or an ephemeral resource.
+// Deferral says why some plans cannot read this data source, or open this ephemeral resource.
 func (t Term) Deferral() Deferral {
 	c := t.In.config
 	found, seen := c.deferrals[t]

@@ -35,6 +35,13 @@ func withSettings(rest, settings string) string {
 	return rest + "\nprovider \"kubernetes\" {\n" + settings + "\n}\nresource \"kubernetes_namespace_v1\" \"app\" {}\n"
 }
 
+func withToken(token string) string { return "host = \"https://example.test\"\ntoken = " + token }
+
+// withAnyCloud is a configuration that creates a cluster for which kubetoken has no source.
+func withAnyCloud(token string) string {
+	return withSettings(`resource "other_cluster" "this" {}`, "host = other_cluster.this.host\ntoken = "+token)
+}
+
 func withKubectl(settings string) string {
 	return "provider \"kubectl\" {\n" + settings + "\n}\nresource \"kubectl_manifest\" \"app\" {}\n"
 }
@@ -63,6 +70,7 @@ provisioner "local-exec" { command = "aws eks update-kubeconfig --name `+cluster
 
 func TestFixLeavesToAPersonWhatCouldBreakARunOrChangeItsIdentity(t *testing.T) {
 	const otherRuns, otherIdentity = "do not carry over", "same cluster and identity"
+	const notInState = "is not in the state now"
 	for name, c := range map[string]struct{ content, step string }{
 		"own token beside exec": {withSettings(`variable "token" {}`, byPlugin+"token = var.token"), otherIdentity},
 		"certificate beside exec": {
@@ -187,6 +195,43 @@ locals { aks = azurerm_kubernetes_cluster.this.name }
 data "azurerm_kubernetes_cluster" "this" { name = local.aks }`, `host = data.azurerm_kubernetes_cluster.this.fqdn
 client_key = base64decode(data.azurerm_kubernetes_cluster.this.kube_config[0].client_key)`), "until the cluster exists",
 		},
+		"token that a variable selects from a map": {
+			withSettings(eksToken+`variable "stage" { default = "a" }
+data "aws_eks_cluster_auth" "b" { name = "b" }
+locals { tokens = { a = data.aws_eks_cluster_auth.this.token, b = data.aws_eks_cluster_auth.b.token } }`,
+				withToken("local.tokens[var.stage]")), otherRuns,
+		},
+		"token inside a conditional object": {
+			withSettings(eksToken+`variable "own" { default = "" }
+locals { login = var.own != "" ? { token = var.own } : { token = data.aws_eks_cluster_auth.this.token } }`,
+				withToken("local.login.token")), otherRuns,
+		},
+		"token that a merge overrides": {
+			withSettings(eksToken+`variable "own" { default = {} }`,
+				withToken("merge({ token = data.aws_eks_cluster_auth.this.token }, var.own).token")), otherRuns,
+		},
+		"token as the default of a lookup": {
+			withSettings(eksToken+`variable "own" { default = {} }`,
+				withToken(`lookup(var.own, "token", data.aws_eks_cluster_auth.this.token)`)), otherRuns,
+		},
+		"token with a secret part":    {withAnyCloud(`"${other_cluster.this.id}.hunter2"`), notInState},
+		"token with a secret default": {withAnyCloud(`lookup(other_cluster.this.tokens, "ci", "hunter2")`), notInState},
+		"token that is decrypted":     {withAnyCloud("provider::vault::decrypt(other_cluster.this.sealed)"), notInState},
+		"name from a variable that is null without an instance": {
+			withSettings(`variable "cluster" { default = { name = "prod" } }
+data "aws_eks_cluster_auth" "this" {
+count = var.cluster == null ? 0 : 1
+name = var.cluster.name
+}`, withToken("one(data.aws_eks_cluster_auth.this[*].token)")), "FILL_IN_",
+		},
+		"second connection on the default block": {
+			withConnection("depends_on = [aws_eks_cluster.this]") + `ephemeral "kubetoken_connection" "other" {}`,
+			"uses the same provider block",
+		},
+		"role that the plugin lacks": {
+			withSettings("provider \"aws\" {\nassume_role { role_arn = \"arn:aws:iam::111122223333:role/a\" }\n}",
+				byPlugin), "the cloud provider's identity",
+		},
 		"login from the home kubeconfig": {withKubectl(`host = "https://example.test"`), "no credential of its own"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -268,6 +313,14 @@ postcondition { condition = self.status == "ACTIVE" }
 				"base64decode(azurerm_kubernetes_cluster.this.kube_config[0].client_key)\nusername = "+
 				"azurerm_kubernetes_cluster.this.kube_config[0].username"), "kubetoken_cluster.this",
 		},
+		"a token that is decoded from the state": {
+			withAnyCloud("yamldecode(other_cluster.this.kubeconfig).users[0].user.token"), "kubetoken_cluster.this",
+		},
+		"a local in the connection's depends_on": {
+			withConnection("depends_on = [aws_eks_cluster.this, local.ready]") +
+				"resource \"time_sleep\" \"ready\" {}\nlocals { ready = time_sleep.ready.id }\n",
+			"depends_on = [aws_eks_cluster.this, local.ready] }",
+		},
 		"a context of the home kubeconfig": {
 			withKubectl("host = \"https://example.test\"\nconfig_context = \"prod\""), `config_context = "prod" }`,
 		},
@@ -318,4 +371,44 @@ func TestFixConsidersAKubeconfigFromTheEnvironmentOnlyBesideAnOptionalToken(t *t
 	s.Kubetoken("doctor", folder, "--fix").Exit(1, "KUBE_CONFIG_PATH may supply")
 	s.Write(folder+"/main.tf", withSettings(eksToken, byToken))
 	s.Kubetoken("doctor", folder, "--fix").Exit(0, "exec {")
+}
+
+func TestFixConsidersTheOtherFiles(t *testing.T) {
+	const ephemeralOutput = `resource "other_token" "this" {}
+output "token" {
+value = other_token.this.value
+ephemeral = true
+}`
+	unknownHost := withAnyCloud("other_cluster.this.token")
+	for name, c := range map[string]struct{ main, path, content, step string }{
+		"required_providers that only OpenTofu reads": {
+			unknownHost, "versions.tofu", "terraform {\nrequired_providers {}\n}", "both .tf and .tofu files",
+		},
+		"OpenTofu without ephemeral resources": {
+			unknownHost + `terraform { required_version = "~> 1.10.0" }`,
+			".terraform.lock.hcl", `provider "registry.opentofu.org/hashicorp/kubernetes" {}`, "OpenTofu 1.11",
+		},
+		"ephemeral output": {
+			withAnyCloud("module.login.token") + `module "login" { source = "./login" }`,
+			"login/main.tf", ephemeralOutput, "is not in the state now",
+		},
+		"module that is called twice": {
+			"module \"a\" { source = \"./apps\" }\nmodule \"b\" { source = \"./apps\" }",
+			"apps/main.tf", unknownHost, "called more than once",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSandbox(t)
+			s.Write(folder+"/main.tf", c.main)
+			s.Write(folder+"/"+c.path, c.content)
+			report := decode(t, s.Kubetoken("doctor", folder, "--fix", "-o", "json").Exit(1))
+			if steps := strings.Join(report.Findings[0].Fix.Steps, " "); !strings.Contains(steps, c.step) {
+				t.Errorf("no step says %q: %s", c.step, steps)
+			}
+			if len(report.Fixed.Files) > 0 {
+				t.Errorf("--fix made this change:\n%s", report.Fixed.Diff)
+			}
+		})
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/kubetoken/kubetoken/internal/host"
@@ -184,13 +185,13 @@ func (r *run) describe(report *Report) error {
 		report.files, report.unreadable = report.files+e.cfg.Files, cmp.Or(report.unreadable, e.cfg.Unreadable)
 		switch isEmpty := len(e.cfg.Root.Files) == 0 && !e.cfg.Incomplete; {
 		case isEmpty && e.cfg.Unit != nil:
-			e.cfg.Skip("the Terragrunt unit "+dir, "it has no working copy in .terragrunt-cache. Run "+
-				"`terragrunt init` in it first, or use --recursive if the units lie beneath it")
-		case isEmpty:
-			e.cfg.Note(
-				"%s has no .tf, .tofu or .tf.json file. If the root modules lie beneath it, use --recursive.",
-				dir,
+			e.cfg.Skip(
+				"the Terragrunt unit ("+filepath.Join(dir, "terragrunt.hcl")+")",
+				"it has no working copy in .terragrunt-cache. Run "+
+					"`terragrunt init` in it first, or use --recursive if the units lie beneath it",
 			)
+		case isEmpty:
+			e.cfg.Note("%s has no .tf, .tofu or .tf.json file. For root modules beneath it, use --recursive.", dir)
 		}
 		for _, what := range e.cfg.Skipped {
 			if what = redact.String(what); !noted[what] {

@@ -160,11 +160,11 @@ func TestAFileThatCannotBeReadIsNamedAndTheOtherChecksRun(t *testing.T) {
 	}
 }
 
-func TestFixOfAModuleThatIsCalledTwiceSuitsBothCallers(t *testing.T) {
+func TestPrintedFixOfAModuleThatIsCalledTwiceSuitsBothCallers(t *testing.T) {
 	s := newSandbox(t)
 	s.Write("main.tf", "module \"a\" { source = \"./app\" }\nmodule \"b\" { source = \"./app\" }\n")
 	s.Write("app/main.tf", staleToken)
 	s.Kubetoken("doctor", "--fix").Exit(1, "from its callers", "nothing was changed")
 	s.Write("app/aws.tf", "variable \"profile\" { default = null }\nprovider \"aws\" { profile = var.profile }\n")
-	s.Kubetoken("doctor", "--fix").Exit(0, `"--profile", try(coalesce(var.profile), "")`)
+	s.Kubetoken("doctor", "--fix").Exit(1, `"--profile", try(coalesce(var.profile), "")`, "nothing was changed")
 }

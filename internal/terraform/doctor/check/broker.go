@@ -63,7 +63,7 @@ func (k *checker) checkBroker(c *Connection) {
 	for i := first; i < len(c.Faults); i++ {
 		if fault := &c.Faults[i]; fault.Kind == MissingDependency {
 			fault.Step = "Give each resource that uses this provider a depends_on for the cluster."
-		} else if fault.Kind != BrokerCA || fault.Right == "" {
+		} else if fault.Kind != BrokerCA || fault.Wanted.Value.Absent() {
 			fault.Step = "Correct the block. `kubetoken kubeconfig SOURCE --broker -o terraform` prints a correct one."
 		}
 	}
@@ -123,7 +123,7 @@ func (k *checker) checkBrokerCA(c *Connection) {
 	case !known || ownHome || k.RunsRemotely():
 	case config.RealPath(path) == config.RealPath(k.BrokerCA):
 		if !k.HasBrokerCA {
-			c.add(BrokerCA, ca, "The broker's CA file does not exist, so the plan stops at file().").Right = path
+			c.add(BrokerCA, ca, "The broker's CA file does not exist, so the plan stops at file().").Wanted.Value = ca
 		}
 	case !sameContent(path, k.BrokerCA):
 		c.add(BrokerCA, ca, "This is not the CA of the broker that the call starts, which is %s. "+

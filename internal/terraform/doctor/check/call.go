@@ -232,8 +232,8 @@ func (c *Call) Name() config.Term {
 	return c.term(c.Value("cluster"))
 }
 
-// means reports whether an argument certainly has the value.
-func (c *Call) means(text string, value config.Term) bool { return isSame(c.term(text), value) }
+// equals reports whether an argument certainly has the value.
+func (c *Call) equals(text string, value config.Term) bool { return isSame(c.term(text), value) }
 
 func isSame(a, b config.Term) bool {
 	first, known := a.KnownText()

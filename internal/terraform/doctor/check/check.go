@@ -93,11 +93,11 @@ type Fault struct {
 	// Key is the same before and after an edit that leaves the fault in place.
 	Key string
 
-	// Value is the setting, argument or block at fault, and Origin where it comes from, if that matters.
-	Value  config.Term
-	Origin config.Origin
-	// Right is the text that was probably meant, if the check can tell.
-	Right string
+	// Value is the setting, argument or block at fault.
+	Value config.Term
+	// Wanted is what is missing: a source's option, the cloud provider's block whose identity a call lacks, or the
+	// broker's CA file.
+	Wanted Setting
 	// Step is set for a fault that only a person can fix, and says how.
 	Step string
 }

@@ -37,8 +37,8 @@ func (c *Connection) at() config.Term {
 	return c.Block
 }
 
-// NeedsCluster reports whether a provider of this type cannot work without being told its cluster.
-func NeedsCluster(providerType string) bool {
+// needsCluster reports whether a provider of this type cannot work without being told its cluster.
+func needsCluster(providerType string) bool {
 	return slices.Contains([]string{"kubernetes", "helm", "kubectl", "flux"}, providerType)
 }
 
@@ -56,8 +56,8 @@ func (k *checker) readConnections() {
 				c.Settings, c.Opaque = settings, !readable
 			}
 			looksAlike := c.Type == "kustomization" || c.Settings.Field("cluster_ca_certificate") != nil ||
-				(c.Settings.Node != block.Node && c.NamesCluster() && !c.Opaque)
-			if !NeedsCluster(c.Type) && !looksAlike {
+				(c.Settings.Node != block.Node && c.namesCluster() && !c.Opaque)
+			if !needsCluster(c.Type) && !looksAlike {
 				continue
 			}
 			if exec, readable := c.Settings.Section("exec"); !exec.Absent() {
@@ -73,11 +73,11 @@ func (k *checker) readConnections() {
 	}
 }
 
-// NamesCluster reports whether the block says where its cluster is, or may.
-func (c *Connection) NamesCluster() bool {
+// namesCluster reports whether the block says where its cluster is, or may.
+func (c *Connection) namesCluster() bool {
 	return c != nil && ((c.Opaque && c.Settings.Absent()) ||
 		slices.ContainsFunc([]string{"host", "config_path", "config_paths", "kubeconfig_path", "kubeconfig_raw"},
-			func(name string) bool { return c.Settings.Field(name) != nil }))
+			func(name string) bool { return !c.Settings.Get(name).IsAlwaysEmpty() }))
 }
 
 // Cluster is the EKS, AKS or GKE cluster from which the host or the kubeconfig comes, if there is one.

@@ -13,7 +13,7 @@ func (k *checker) checkCredentials(c *Connection) {
 		for _, name := range []string{"token", "client_certificate", "username"} {
 			if value := c.Settings.Get(name); isCertainlySet(value) {
 				c.add(ExecDisabled, value, "%s takes precedence over exec, so the plugin never runs "+
-					"and nothing renews the credential.", name).Origin = value.Trace(IsToken)
+					"and nothing renews the credential.", name)
 			}
 		}
 		if k.Getenv("KUBE_TOKEN") != "" {
@@ -31,7 +31,7 @@ func (k *checker) checkToken(c *Connection) {
 	token := config.FirstSet(c.Settings.Get("token"), c.Block.Get("kubeconfig_raw"))
 	if found := token.Trace(isStoredToken); !found.Absent() {
 		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. %s, "+
-			"and then every request is Unauthorized.", found.Title(), tokenLife(found)).Origin = found
+			"and then every request is Unauthorized.", found.Title(), tokenLife(found))
 	} else if found := token.TraceTo("terraform_remote_state", "tfe_outputs"); !found.Absent() && len(c.Users) > 0 {
 		k.Note("The token (%s) is as old as the state that %s reads. If a cloud issued it, it has expired; "+
 			"use an exec block instead.", config.Place(token.Whole), found.Title())
@@ -80,30 +80,31 @@ func (c *Connection) AKSCredential() (cluster config.Origin, admin bool) {
 	})
 }
 
+// Creator returns the resource or well-known module that creates a cluster, also for a block that looks the cluster up.
+func Creator(cluster config.Term) config.Term {
+	if cluster.Absent() || !cluster.IsRead() {
+		return cluster
+	}
+	return cluster.ClusterName().OnlyOrigin(config.Origin.MakesCluster, true).Term
+}
+
 // UsesEntra reports whether a managed AKS cluster is known to log its users in through Entra ID.
 func UsesEntra(cluster config.Term) bool {
-	if !cluster.Absent() && cluster.IsRead() {
-		cluster = cluster.Get("name").TraceTo(config.AKSCluster).Term
-	}
-	entra, _ := cluster.Section("azure_active_directory_role_based_access_control")
+	entra, _ := Creator(cluster).Section("azure_active_directory_role_based_access_control")
 	return !entra.Absent()
 }
 
 func (c *Connection) checkEmptyCredential() {
 	cluster, admin := c.AKSCredential()
 	at := config.FirstSet(c.Settings.Get("client_certificate"), c.Settings.Get("token"), c.Settings.Get("password"))
-	made := cluster.Term
-	if !made.Absent() && made.IsRead() {
-		made = made.Get("name").TraceTo(config.AKSCluster).Term
-	}
-	switch {
+	switch made := Creator(cluster.Term); {
 	case !made.MakesCluster() || at.Absent():
 	case admin && made.Get("local_account_disabled").IsTrue():
 		c.add(EmptyCredential, at, "%s has local accounts disabled, so the admin credential does not exist "+
-			"and kube_admin_config is empty.", made.Title()).Origin = cluster
+			"and kube_admin_config is empty.", made.Title())
 	case !admin && UsesEntra(made):
 		c.add(EmptyCredential, at, "%s uses Entra ID, so its kube_config holds no certificate, key or password, "+
-			"and every request is Unauthorized.", made.Title()).Origin = cluster
+			"and every request is Unauthorized.", made.Title())
 	}
 }
 

@@ -24,7 +24,7 @@ func (k *checker) checkExec(c *Connection) {
 		c.add(RemovedAPIVersion, version,
 			"Kubernetes 1.24 removed v1alpha1 of the exec plugin API, and current providers refuse it.")
 	}
-	if instead := c.Call.printsInstead(k.Machine); instead != "" {
+	if instead := c.Call.nonPluginOutput(k.Machine); instead != "" {
 		c.add(NotAPlugin, c.Call.At, "This command is not an exec plugin. It %s, but the provider needs an "+
 			"ExecCredential on stdout.", instead).Step = "Set command and args to an exec plugin, such as kubetoken " +
 			"with one of its sources. Keep the old command's profile, role or account."
@@ -89,8 +89,8 @@ func isShell(command string) bool {
 	}, compat.Program(command))
 }
 
-// printsInstead says what a well-known program does with these arguments, if it prints no ExecCredential.
-func (c *Call) printsInstead(machine Machine) string {
+// nonPluginOutput says what a well-known program does with these arguments, if it prints no ExecCredential.
+func (c *Call) nonPluginOutput(machine Machine) string {
 	// Look inside a shell that runs one plain command.
 	if isShell(c.Program) && len(c.Args) == 2 && c.Args[0] == "-c" &&
 		!strings.ContainsAny(c.Args[1], "\"'|;&$\\`<>(\n") {
@@ -158,13 +158,12 @@ func (k *checker) checkArguments(s *Subject, call *Call) {
 	}
 }
 
-func (s *Subject) addMisspelling(at config.Term, message, right, prefix string) *Fault {
+func (s *Subject) addMisspelling(at config.Term, message, right, prefix string) {
 	if right != "" {
 		message += " Did you mean " + prefix + right + "?"
 	}
-	fault := s.add(BadArgument, at, "%s", message)
-	fault.Step = "Correct the name at " + config.Place(at.Whole) + ". `kubetoken SOURCE --help` lists the flags."
-	return fault
+	s.add(BadArgument, at, "%s", message).Step =
+		"Correct the name at " + config.Place(at.Whole) + ". `kubetoken SOURCE --help` lists the flags."
 }
 
 // spell writes a flag's name as the call needs it: with dashes in args, and as an attribute in the provider.

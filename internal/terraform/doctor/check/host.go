@@ -28,7 +28,7 @@ func (c *Connection) checkUnknowns() {
 			outcome = "Without it, the provider uses the current context, and removes from the state what " +
 				"that cluster lacks"
 		}
-		c.add(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, whyUnknown(found), outcome).Origin = found
+		c.add(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, whyUnknown(found), outcome)
 		return
 	}
 }

@@ -63,7 +63,7 @@ func (k *checker) checkIdentity(s *Subject, call *Call, cluster config.Term) {
 		!call.Has("impersonate-service-account") && !call.Has("login") && !call.Has("account") &&
 		k.Getenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT") == "":
 		s.add(RoleNotAssumed, call.At, "The google provider impersonates a service account (%s), which kubetoken "+
-			"cannot see. kubetoken logs in as the caller instead.", config.Place(account.Whole)).Origin.Term = provider
+			"cannot see. kubetoken logs in as the caller instead.", config.Place(account.Whole)).Wanted.Value = provider
 	}
 }
 
@@ -79,7 +79,7 @@ func (k *checker) checkAWSIdentity(s *Subject, call *Call, provider config.Term)
 		k.Note("The profile at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
 			config.Place(call.At.Whole), config.Place(profile.Whole))
 	}
-	if hasOwn && !native.means(ownProfile, profile) {
+	if hasOwn && !native.equals(ownProfile, profile) {
 		return
 	}
 	if web, _ := provider.Section("assume_role_with_web_identity"); !web.Get("role_arn").Empty() && !hasOwn &&
@@ -90,18 +90,18 @@ func (k *checker) checkAWSIdentity(s *Subject, call *Call, provider config.Term)
 	case len(roles) > 0 && !native.Has("role-arn") && (inShell == nil || !inShell.Has("role-arn")):
 		s.add(RoleNotAssumed, call.At, "The aws provider assumes a role (%s), which is not repeated here. The token "+
 			"is signed as the caller instead, and a cluster that knows only the role answers Unauthorized.",
-			config.Place(roles[0].Whole)).Origin.Term = provider
+			config.Place(roles[0].Whole)).Wanted.Value = provider
 	case !profile.Empty() && !hasOwn && !k.inheritsProfile(profile):
 		s.add(ProfileNotPassed, call.At, "The aws provider uses a profile (%s), which is not repeated here. The token "+
 			"is signed with the default credentials instead, which may be another identity or none.",
-			config.Place(profile.Whole)).Origin.Term = provider
+			config.Place(profile.Whole)).Wanted.Value = provider
 	case len(roles) > 0 && native.differs(native.Value("role-arn"), roles[len(roles)-1].Get("role_arn")):
 		k.Note("The role at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
 			config.Place(call.At.Whole), config.Place(roles[len(roles)-1].Whole))
 	case call.Source() != "":
 		for _, role := range roles {
 			if slices.ContainsFunc(call.Values("role-arn"), func(arn string) bool {
-				return call.means(arn, role.Get("role_arn"))
+				return call.equals(arn, role.Get("role_arn"))
 			}) && !role.Get("external_id").Empty() {
 				s.compare(call, Setting{"external-id", role.Get("external_id")}, "STS refuses to assume the role")
 				return
@@ -145,7 +145,7 @@ func (s *Subject) compare(call *Call, want Setting, outcome string) {
 	}
 	fault := s.add(SourceMismatch, call.At, "%s %s at %s, so %s.", call.spell(want.Flag), problem,
 		config.Place(want.Value.Whole), outcome)
-	fault.Right, fault.Origin.Term, fault.Key = want.Flag, want.Value, fault.Key+" "+want.Flag
+	fault.Wanted, fault.Key = want, fault.Key+" "+want.Flag
 }
 
 // IsFullName reports whether the cluster is named by an ARN, a resource ID or a full GKE name.
@@ -168,7 +168,7 @@ func (c *Connection) checkClusterName() {
 		name = call.Name()
 	}
 	switch {
-	case !signed.Absent() && namesAnother(name, signed.Term):
+	case !signed.Absent() && isOtherCluster(name, signed.Term):
 		c.add(WrongCluster, at, "The token and the plugin are for different clusters.").Step = sameClusterStep
 		return
 	case !signed.Absent():
@@ -176,7 +176,7 @@ func (c *Connection) checkClusterName() {
 	case c.Call != nil:
 		at = c.Call.At
 	}
-	if cluster.Source() == "eks" && !cluster.MayBeMany() && namesAnother(name, cluster.Term) &&
+	if cluster.Source() == "eks" && !cluster.MayBeMany() && isOtherCluster(name, cluster.Term) &&
 		!c.Settings.Get("host").OnlyOrigin(config.Origin.IsCluster, false).Absent() {
 		c.add(WrongCluster, at, "The token is signed for a different cluster than %s, which host comes from. "+
 			"EKS answers Unauthorized to every such request.", cluster.Title()).Step = sameClusterStep
@@ -185,8 +185,8 @@ func (c *Connection) checkClusterName() {
 
 const sameClusterStep = "Use the name and the address of the same cluster."
 
-// namesAnother reports whether name is certainly not the cluster's name.
-func namesAnother(name, cluster config.Term) bool {
+// isOtherCluster reports whether name is certainly not the cluster's name.
+func isOtherCluster(name, cluster config.Term) bool {
 	own, _ := name.KnownText()
 	other, _ := cluster.ClusterName().KnownText()
 	from := name.Trace(config.Origin.MakesCluster)

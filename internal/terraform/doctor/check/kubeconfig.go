@@ -77,6 +77,9 @@ func (k *checker) writerOf(path config.Term) writer {
 
 func (k *checker) checkKubeconfig(c *Connection) {
 	paths := k.kubeconfigPaths(c)
+	if len(paths) == 0 {
+		k.checkAddressHasValue(c)
+	}
 	for i, path := range paths {
 		if file := path.ArgumentOf("file"); !file.Absent() || holdsKubeconfig(path) {
 			fault := c.add(PathHoldsContent, path, "This is a kubeconfig's text, but the provider needs its path. "+
@@ -95,12 +98,28 @@ func (k *checker) checkKubeconfig(c *Connection) {
 		}
 		c.add(KubeconfigFromState, path, "This kubeconfig is written by %s, in the same state. Wherever the file "+
 			"is missing, as in a fresh checkout, the plan has none, and the provider %s.", w.Title(),
-			outcomeWithoutHost(c.Type)).Origin.Term = w.Term
+			outcomeWithoutHost(c.Type))
 		c.Kubeconfig = w.content
 		return
 	}
 	if len(paths) > 0 && !slices.ContainsFunc(paths, func(path config.Term) bool { return !path.Unknown().Absent() }) {
 		k.loadKubeconfig(c, paths)
+	}
+}
+
+// checkAddressHasValue is for a block that loads no kubeconfig. Its address may come from a variable that has no value
+// here. The provider then has no cluster, unless a run sets the variable.
+func (k *checker) checkAddressHasValue(c *Connection) {
+	host := k.setting(c, "host", "KUBE_HOST")
+	if len(c.Users) == 0 || host.Beginning() != "" || !host.Trace(func(config.Origin) bool { return true }).Absent() {
+		return
+	}
+	isInput := func(in *config.Module, path []string) bool { return path[0] == "var" && in == k.Root }
+	for _, name := range []string{"host", "config_path", "config_paths"} {
+		if setting := c.Settings.Get(name); setting.RefersTo(isInput) {
+			k.Skip("the "+name+" of "+c.name+" ("+config.Place(setting.Whole)+")",
+				"it comes from a variable that has no value here. Set the variable with TF_VAR_NAME")
+		}
 	}
 }
 

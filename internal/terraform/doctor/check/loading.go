@@ -51,13 +51,11 @@ func (k *checker) kubeconfigPaths(c *Connection) []config.Term {
 		return nil
 	case c.Type == "kubectl":
 		variables = []string{"KUBE_CONFIG", "KUBECONFIG", "KUBE_CONFIG_PATH"}
-	case !NeedsCluster(c.Type):
+	case !needsCluster(c.Type):
 		variables = nil
 	}
-	if path := config.FirstSet(
-		c.Block.Get("kubeconfig_path"),
-		k.setting(c, "config_path", variables...),
-	); !path.Absent() {
+	path := config.FirstSet(c.Block.Get("kubeconfig_path"), k.setting(c, "config_path", variables...))
+	if !path.Absent() {
 		return []config.Term{path}
 	}
 	list := k.setting(c, "config_paths", "KUBE_CONFIG_PATHS")
@@ -133,11 +131,9 @@ func (k *checker) checkContext(c *Connection, loaded *clientcmdapi.Config, path 
 	case context != nil,
 		want == "" && (hasHost || !k.setting(c, "config_context_cluster", "KUBE_CTX_CLUSTER").Absent()):
 	default:
-		var listed, alike []string
+		var listed []string
 		for _, name := range slices.Sorted(maps.Keys(loaded.Contexts)) {
-			if listed = append(listed, redact.Quote(name)); strings.EqualFold(name, strings.TrimSpace(want)) {
-				alike = append(alike, name)
-			}
+			listed = append(listed, redact.Quote(name))
 		}
 		if len(listed) > mostListed {
 			listed = append(listed[:mostListed], "and more")
@@ -146,8 +142,6 @@ func (k *checker) checkContext(c *Connection, loaded *clientcmdapi.Config, path 
 			cmp.Or(strings.Join(listed, ", "), "none"))
 		if at.Name == "KUBE_CTX" {
 			fault.Step = "Set KUBE_CTX to one of those names."
-		} else if len(alike) == 1 && at != path {
-			fault.Right = alike[0]
 		}
 	}
 	return context
@@ -162,10 +156,13 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 	cluster := cmp.Or(loaded.Clusters[cmp.Or(clusterName, context.Cluster)], &clientcmdapi.Cluster{})
 	user := cmp.Or(loaded.AuthInfos[cmp.Or(userName, context.AuthInfo)], &clientcmdapi.AuthInfo{})
 	const convert = "Correct the user in the kubeconfig. `kubetoken convert` replaces a cloud's plugin with kubetoken."
-	switch expiry := kubeconfig.TokenExpiry(user.Token); {
+	switch expiry, problem := kubeconfig.TokenExpiry(user.Token), c.contextProblem(cluster, user); {
 	case cluster.Server == "" && k.setting(c, "host", "KUBE_HOST").Absent():
 		c.add(KubeconfigUnusable, at, "The kubeconfig's context has no cluster with a server, so the provider %s.",
 			outcomeWithoutHost(c.Type)).Step = "Correct the kubeconfig."
+	case problem != "":
+		c.add(KubeconfigUnusable, at, "The provider cannot use the kubeconfig's context, because %s.", problem).Step =
+			"Correct the kubeconfig."
 	case c.Call != nil || c.Opaque || !c.Settings.Get("token").Empty():
 	case !expiry.IsZero() && expiry.Before(time.Now()):
 		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
@@ -194,6 +191,29 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 			c.add(fault.Kind, at, "In the kubeconfig's user: %s", fault.Message).Step = cmp.Or(fault.Step, convert)
 		}
 	}
+}
+
+// contextProblem says why client-go refuses a context, or returns "". A setting of the block replaces the kubeconfig's.
+func (c *Connection) contextProblem(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) string {
+	keepsCA := config.FirstSet(c.Settings.Get("cluster_ca_certificate"), c.Settings.Get("insecure")).Absent()
+	hasCA := cluster.CertificateAuthority != "" || len(cluster.CertificateAuthorityData) > 0
+	isMissing := func(path, setting string) bool {
+		return path != "" && !exists(path) && c.Settings.Get(setting).Empty()
+	}
+	switch {
+	case keepsCA && isMissing(cluster.CertificateAuthority, "cluster_ca_certificate"):
+		return "its certificate-authority file does not exist"
+	case keepsCA && cluster.InsecureSkipTLSVerify && hasCA:
+		return "it has both insecure-skip-tls-verify and a CA"
+	case isMissing(user.ClientCertificate, "client_certificate"), isMissing(user.ClientKey, "client_key"):
+		return "its client-certificate or client-key file does not exist"
+	case user.Token == "" && isMissing(user.TokenFile, "token"):
+		return "its tokenFile does not exist"
+	case c.Call == nil && user.Exec != nil && user.Exec.InteractiveMode == "" &&
+		strings.HasSuffix(user.Exec.APIVersion, "/v1"):
+		return "its exec plugin has no interactiveMode, which v1 requires"
+	}
+	return ""
 }
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.

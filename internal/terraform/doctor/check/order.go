@@ -83,7 +83,7 @@ func NeedsClusterAPI(cfg *config.Config, block config.Term) bool {
 		for _, t := range m.Blocks(config.Managed, config.Data, config.Ephemeral, config.ModuleCall) {
 			switch {
 			case t.Name != config.ModuleCall:
-				if needed.Has(t) && NeedsCluster(m.ProviderType(t.ProviderRef().Name)) {
+				if needed.Has(t) && needsCluster(m.ProviderType(t.ProviderRef().Name)) {
 					return true
 				}
 			case t.Child() != nil:

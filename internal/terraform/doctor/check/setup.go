@@ -82,7 +82,7 @@ func (k *checker) checkSetup(s *Setup) {
 	s.Cluster = ClusterOf(k.Config, s.Call.Source(), s.Call.Name(), config.FirstSet(endpoint, s.Owner.Get("host")))
 	if s.Call != nil {
 		if at := endpoint.Trace(config.Origin.IsCluster); at.Source() == s.Call.Source() && !IsFullName(s.Call) &&
-			!endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && namesAnother(s.Call.Name(), at.Term) {
+			!endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && isOtherCluster(s.Call.Name(), at.Term) {
 			s.add(WrongCluster, s.Input, "The source names a different cluster than %s, which cluster_endpoint comes "+
 				"from. The provider refuses all requests.", at.Title()).Step = sameClusterStep
 		}
@@ -131,7 +131,6 @@ func (k *checker) checkUnusedAlias(s *Setup) {
 }
 
 // checkAttributes reports the names and types that the provider refuses.
-// It corrects misspelt names in s.Call, so that the other checks see what was meant.
 func (s *Setup) checkAttributes() {
 	definition, _ := source.Lookup(s.Input.Name)
 	types, object := map[string]source.Type{}, s.Input.Resolve()
@@ -146,14 +145,8 @@ func (s *Setup) checkAttributes() {
 		_, isBool := object.Beside(field).Truth()
 		switch kind, exists := types[field.Name]; {
 		case !exists:
-			right := nearest(strings.TrimSuffix(field.Name, "_name"), names)
-			fault := s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.",
-				right, "")
-			if i := slices.Index(s.Call.Written, object.Beside(field)); i >= 0 && right != "" {
-				fault.Right, fault.Step = right, ""
-				_, value, _ := strings.Cut(s.Call.Args[i], "=")
-				s.Call.Args[i] = "--" + strings.ReplaceAll(right, "_", "-") + "=" + value
-			}
+			s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.",
+				nearest(strings.TrimSuffix(field.Name, "_name"), names), "")
 		case !value.IsKnown() || value.IsNull():
 		case kind == source.Bool && !isBool, value.Type().IsObjectType(),
 			kind != source.List && !value.Type().IsPrimitiveType():
@@ -169,7 +162,7 @@ func (k *checker) checkPin(s *Setup, endpoint config.Term) {
 	remembers := s.Owner != s.Block
 	if found := s.Input.Unknown(); !found.Absent() && !remembers && s.Input.Name != "cluster" {
 		s.add(UnknownDuringPlan, s.Input, "%s comes from %s. Such a plan cannot reach the old cluster, and fails.",
-			s.Input.Name, whyUnknown(found)).Origin = found
+			s.Input.Name, whyUnknown(found))
 		return
 	}
 	switch found, missing := endpoint.Unknown(), k.missingPlace(s.Call); {

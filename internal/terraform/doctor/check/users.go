@@ -38,9 +38,9 @@ func (k *checker) assignUsers() {
 			block, ref := m.FollowProvider(user.ProviderRef())
 			c := k.connections[block]
 			switch {
-			case (c == nil && !NeedsCluster(providerType)) || user.Disabled() || !usesCluster(user):
+			case (c == nil && !needsCluster(providerType)) || user.Disabled() || !usesCluster(user):
 			// An alias that is not defined is left for Terraform to report.
-			case c.NamesCluster(), !NeedsCluster(providerType), c == nil && ref.Alias != "":
+			case c.namesCluster(), !needsCluster(providerType), c == nil && ref.Alias != "":
 				c.addUser(user)
 			case k.environmentNamesCluster(providerType, block):
 				k.connectionFor(block, providerType).addUser(user)
@@ -148,7 +148,7 @@ func (k *checker) environmentNamesCluster(providerType string, block config.Term
 func (k *checker) offerAlias(known map[config.Term]*Unselected, user config.Term, providerType string) bool {
 	for site := user; !site.Absent(); site = site.In.Caller() {
 		choices := slices.DeleteFunc(site.In.Aliases(providerType), func(ref config.ProviderRef) bool {
-			return !k.connections[site.In.Provider(ref)].NamesCluster()
+			return !k.connections[site.In.Provider(ref)].namesCluster()
 		})
 		if len(choices) == 0 || site.In.Downloaded {
 			continue
@@ -195,7 +195,7 @@ func (k *checker) checkUnconfigured(u *Unconfigured) bool {
 		return false
 	}
 	for _, block := range u.In.Blocks("provider") {
-		if step == "" && block.ProviderRef().Alias == u.Ref.Alias && k.connections[block].NamesCluster() {
+		if step == "" && block.ProviderRef().Alias == u.Ref.Alias && k.connections[block].namesCluster() {
 			step = "Give the " + u.Type + " provider the same connection settings as the block at " +
 				config.Place(block.Whole) + "."
 		}

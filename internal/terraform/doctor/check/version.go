@@ -50,5 +50,9 @@ func (k *checker) versions(providerType string) config.Versions {
 
 // AllowsEphemeral is false if required_version allows only versions without ephemeral resources.
 func AllowsEphemeral(cfg *config.Config) bool {
-	return !cfg.TerraformVersions().AllBefore(config.Version{1, 10})
+	first := config.Version{1, 10}
+	if cfg.UsesOpenTofu() {
+		first = config.Version{1, 11}
+	}
+	return !cfg.TerraformVersions().AllBefore(first)
 }

@@ -45,12 +45,8 @@ func (r *rewiring) readLogin(cluster config.Origin, canStore bool) *login {
 		}
 		return r.loginFor(found)
 	case r.Call != nil:
-		l := r.loginOf(r.Call)
-		if fault, lacks := r.Faults.Find(check.RoleNotAssumed, check.ProfileNotPassed); lacks && l != nil {
-			l.copyIdentity(fault.Origin.Term)
-			r.step("Requests now have the cloud provider's identity. Check that the cluster grants it access.")
-		}
-		if l != nil {
+		if l := r.loginOf(r.Call); l != nil {
+			l.suggestIdentity(r.Faults)
 			r.carried = append(r.carried, "exec")
 			return l
 		}
@@ -75,7 +71,7 @@ func (r *rewiring) readLogin(cluster config.Origin, canStore bool) *login {
 	return r.loginFor(cluster)
 }
 
-// checkShellCredential is for a block that, in some runs, takes its credential from the environment.
+// checkShellCredential makes the fix manual if the block may lack a credential, and a KUBE_* variable supplies one.
 func (r *rewiring) checkShellCredential(mayLack bool) {
 	for name := range strings.FieldsSeq("KUBE_TOKEN KUBE_CLIENT_CERT_DATA KUBE_CONFIG_PATH KUBE_CONFIG_PATHS") {
 		if mayLack && r.Getenv(name) != "" {

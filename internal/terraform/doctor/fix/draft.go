@@ -78,28 +78,26 @@ func (d *draft) add(text string) { d.additions = append(d.additions, addition{d.
 
 // canCopy reports whether an expression means the same anywhere in the draft's module, and in every run.
 func (d *draft) canCopy(t config.Term) bool {
+	isHeredoc := func(token hclsyntax.Token) bool { return token.Type == hclsyntax.TokenOHeredoc }
 	if t.Absent() || t.Expr == nil || t.In != d.in || t.Calls("uuid", "timestamp", "plantimestamp", "bcrypt") ||
-		slices.ContainsFunc(
-			tokensOf(t.Text()),
-			func(t hclsyntax.Token) bool { return t.Type == hclsyntax.TokenOHeredoc },
-		) {
+		slices.ContainsFunc(tokensOf(t.Text()), isHeredoc) {
 		return false
 	}
 	owner := config.Term{Node: t.File.BlockAt(t.Whole.Start.Byte)}
 	for _, traversal := range t.Expr.Variables() {
 		path := config.Steps(traversal)
 		referent, rest := d.in.Referent(path)
-		switch {
-		case slices.Contains([]string{"var", config.Local, "path", "terraform"}, path[0]):
-		// An iterator such as each.key, or an instance that exists only if the owner has one.
-		case referent.Absent(), owner.Repeats() && referent.Repeats() && len(rest) > 0:
+		isNamedValue := slices.Contains([]string{"var", config.Local, "path", "terraform"}, path[0])
+		// With count or for_each, an instance or a variable's attribute may exist only in runs where the owner does.
+		mayNotExist := owner.Repeats() && len(rest) > 0 && (isNamedValue || referent.Repeats())
+		if isIterator := referent.Absent() && !isNamedValue; isIterator || mayNotExist {
 			return false
 		}
 	}
 	return true
 }
 
-// copy returns the expression without its comments or, if it cannot be copied, a blank that is named after what.
+// copy returns the expression without its comments or, if it cannot be copied, the blank FILL_IN_<what>.
 func (d *draft) copy(t config.Term, what string) block.Expr {
 	if !d.canCopy(t) {
 		return blank(what)
@@ -112,6 +110,7 @@ func (d *draft) mayBeSet(t config.Term) bool {
 	return !t.IsAlwaysEmpty() || (t.In == d.in && !t.IsEmptyLiteral() && d.isShared())
 }
 
+// isShared reports whether the module has, or may have, other callers.
 func (d *draft) isShared() bool {
 	if d.Shared != nil {
 		return d.in.CalledTwice() || d.Shared(d.in.Dir)
@@ -136,8 +135,10 @@ func (d *draft) whyNotEditable(t config.Term) string {
 		return "it is JSON. The change is shown as HCL"
 	case t.File.IsOverride(), t.Overridden, d.at.Overridden:
 		return "the block is defined more than once, as with an override file"
-	case t.In.HasHiddenFiles:
-		return "the module has a .tf and a .tofu file of the same name. Make the change in both"
+	case t.In.MixesTofuFiles:
+		return "the module has both .tf and .tofu files, so Terraform and OpenTofu read different configurations"
+	case t.In.CalledTwice():
+		return "the module is called more than once, and the calls may need different changes"
 	case err != nil || info.Mode()&os.ModeSymlink != 0:
 		return "it is a symbolic link, which other folders may share"
 	case t.In != d.in, top == nil, top.Name == "locals", top.Name == "variable":
@@ -146,56 +147,36 @@ func (d *draft) whyNotEditable(t config.Term) string {
 	return ""
 }
 
-// review makes every draft manual that breaks the rule in the package's comment.
-func review(drafts []*draft) {
-	previews := map[*config.Node]string{}
-	for _, d := range drafts {
-		edited := []config.Term{}
-		for _, c := range d.changes {
-			edited = append(edited, c.parent)
-		}
-		if len(d.additions) > 0 || (!d.at.Absent() && d.cfg.GeneratedBy(d.at.File) != "") {
-			edited = append(edited, d.at)
-		}
-		for _, t := range edited {
-			if why := d.whyNotEditable(t); why != "" {
-				d.leave("--fix does not edit %s, because %s.", t.File.Path, why)
-			}
-		}
-		text := d.newText()
-		if hasBlank(text) {
-			d.leave("Replace each %s… with the value. doctor copies only expressions of the same module that give "+
-				"the same result in every run.", blankPrefix)
-		}
-		// A module that is called twice has two drafts for one block, and they must agree.
-		if other, seen := previews[d.at.Node]; d.manual || (seen && other != text) {
-			text = ""
-		}
-		previews[d.at.Node] = text
-	}
-	for _, d := range drafts {
-		if d.ready() && d.in.CalledTwice() && previews[d.at.Node] != d.newText() {
-			d.leave("The callers of %s need different fixes.", d.in.Dir)
-		}
-	}
-}
-
-func (d *draft) newText() (text string) {
+// review makes the draft manual if it breaks the rule in the package's comment.
+func (d *draft) review() {
+	var edited []config.Term
+	var text string
 	for _, c := range d.changes {
-		text += block.Body{c.item}.String()
+		edited, text = append(edited, c.parent), text+block.Body{c.item}.String()
 	}
 	for _, a := range d.additions {
 		text += a.text
 	}
-	return text
+	if len(d.additions) > 0 || (!d.at.Absent() && d.cfg.GeneratedBy(d.at.File) != "") {
+		edited = append(edited, d.at)
+	}
+	for _, t := range edited {
+		if why := d.whyNotEditable(t); why != "" {
+			d.leave("--fix does not edit %s, because %s.", t.File.Path, why)
+		}
+	}
+	if hasBlank(text) {
+		d.leave("Replace each %s… with the value. doctor copies only expressions of the same module that give "+
+			"the same result in every run.", blankPrefix)
+	}
 }
 
 func (d *draft) ready() bool {
 	return !d.manual && (len(d.changes)+len(d.additions) > 0 || d.needsBrokerCA)
 }
 
-// merge joins the ready drafts of each module, and the manual drafts that add the same connection, which is their
-// longest addition.
+// merge joins all ready drafts of a module into one. It also joins manual drafts that add the same connection, so
+// that the connection is printed once. A draft's connection is its longest addition.
 func merge(drafts []*draft) (merged []*draft) {
 	groups := map[[2]string]*draft{}
 	for i, d := range drafts {

@@ -86,10 +86,8 @@ func rewrite(n *config.Node, changes []change) string {
 	for _, field := range slices.Backward(n.Fields) {
 		isInside := func(c change) bool { return field.Value.ContainsOffset(c.parent.Value.Start.Byte) }
 		if field.HasFields() && slices.ContainsFunc(changes, isInside) {
-			inner = inner[:field.Value.Start.Byte-offset] + rewrite(
-				field,
-				changes,
-			) + inner[field.Value.End.Byte-offset:]
+			start, end := field.Value.Start.Byte-offset, field.Value.End.Byte-offset
+			inner = inner[:start] + rewrite(field, changes) + inner[end:]
 		}
 	}
 	// A comment after the opening brace belongs to no field.

@@ -86,7 +86,9 @@ func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
 	for _, s := range found.Setups {
 		drafts = append(drafts, p.fixSetup(s))
 	}
-	review(drafts)
+	for _, d := range drafts {
+		d.review()
+	}
 	drafts = merge(drafts)
 	p.removeUnused(drafts, p.try(drafts, found.Faults()))
 	fixes := make([]*Fix, len(drafts))

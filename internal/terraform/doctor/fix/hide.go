@@ -50,7 +50,7 @@ func parseFragment(text string) *fragment {
 	return f
 }
 
-// shown is for text without comments, which often hold old tokens.
+// shown replaces each hidden value with keepMarker. Callers remove comments first, because those often hold old tokens.
 func (f *fragment) shown() string {
 	text := string(f.Data)
 	for _, at := range slices.Backward(f.hidden) {

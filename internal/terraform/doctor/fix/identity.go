@@ -24,6 +24,15 @@ func (d *draft) loginFor(o config.Origin) *login {
 	return l
 }
 
+// suggestIdentity adds the cloud provider's role or profile, if a fault says that it is missing. That changes who
+// sends the requests, so the fix is manual.
+func (l *login) suggestIdentity(faults check.Faults) {
+	if fault, lacks := faults.Find(check.RoleNotAssumed, check.ProfileNotPassed); lacks {
+		l.copyIdentity(fault.Wanted.Value)
+		l.leave("The new settings have the cloud provider's identity. Check that the cluster grants it access.")
+	}
+}
+
 // copyIdentity repeats what a cloud provider's block says about its identity, because kubetoken cannot see that block.
 func (l *login) copyIdentity(provider config.Term) {
 	l.checkProviderIsOwn(provider)
@@ -44,10 +53,11 @@ func (l *login) copyIdentity(provider config.Term) {
 		l.copyImpersonation(provider.Get("impersonate_service_account"),
 			provider.Get("impersonate_service_account_delegates"))
 	case "aks":
-		for flag, name := range pairs("tenant-id tenant_id client-id client_id environment environment " +
-			"client-certificate client_certificate_path federated-token-file oidc_token_file_path") {
-			l.copyFlag(flag, provider.Get(name))
+		for _, flag := range []string{"tenant-id", "client-id", "environment"} {
+			l.copyFlag(flag, provider.Get(block.Attribute(flag)))
 		}
+		l.copyFlag("client-certificate", provider.Get("client_certificate_path"))
+		l.copyFlag("federated-token-file", provider.Get("oidc_token_file_path"))
 		for name := range strings.FieldsSeq("use_msi use_oidc use_cli use_aks_workload_identity client_id_file_path " +
 			"client_secret client_secret_file_path client_certificate client_certificate_password oidc_token " +
 			"oidc_request_token oidc_request_url msi_endpoint ado_pipeline_service_connection_id") {
@@ -60,18 +70,7 @@ func (l *login) copyIdentity(provider config.Term) {
 	}
 }
 
-// pairs yields the words of text two at a time.
-func pairs(text string) func(yield func(string, string) bool) {
-	return func(yield func(string, string) bool) {
-		for pair := range slices.Chunk(strings.Fields(text), 2) {
-			if !yield(pair[0], pair[1]) {
-				return
-			}
-		}
-	}
-}
-
-// checkProviderIsOwn is for a module that gets its cloud provider from callers which doctor may not all see.
+// checkProviderIsOwn makes the fix manual if the cloud provider comes from callers that doctor may not see.
 func (d *draft) checkProviderIsOwn(provider config.Term) {
 	mayBeGenerated := (d.cfg.Unit == nil && d.UsesTerragrunt) || (d.cfg.Unit != nil && !d.cfg.Unit.IsCopy)
 	if (provider.Absent() || provider.In != d.in) && (d.isShared() || mayBeGenerated) {
@@ -112,7 +111,8 @@ func (l *login) copyRoles(provider config.Term) {
 				config.Place(role.Whole))
 		}
 	}
-	for flag, name := range pairs("external-id external_id session-name session_name source-identity source_identity") {
+	for _, flag := range []string{"external-id", "session-name", "source-identity"} {
+		name := block.Attribute(flag)
 		for _, role := range slices.Backward(roles) {
 			value := role.Get(name)
 			l.copyFlag(flag, value)
@@ -145,8 +145,7 @@ func (l *login) copySecret(o config.Origin) {
 	if key := append(slices.Clone(o.Path), "", "")[1]; strings.Contains(key, "conf") ||
 		strings.HasPrefix(key, "value") {
 		l.setFlag("key", block.String(key))
-	} else if key != "token" &&
-		key != "ca.crt" {
+	} else if key != "token" && key != "ca.crt" {
 		l.leave("kubetoken reads a kubeconfig, or a bare token under the key token. Check the keys of %s.", o.Title())
 	}
 	l.setFlag("kubeconfig", "pathexpand("+l.copy(provider.Get("config_path"), "kubeconfig")+")")

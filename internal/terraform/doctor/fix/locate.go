@@ -12,14 +12,6 @@ import (
 
 func describesCluster(o config.Origin) bool { return o.IsCluster() || o.Type() == config.GKEAuth }
 
-// creator returns the resource or well-known module that creates the cluster, which may only be looked up.
-func creator(cluster config.Term) config.Term {
-	if cluster.Absent() || !cluster.IsRead() {
-		return cluster
-	}
-	return cluster.ClusterName().OnlyOrigin(config.Origin.MakesCluster, true).Term
-}
-
 // locate adds the flags with which kubetoken finds the cluster by name. cluster may be absent.
 // If early is set, the name must be known before the cluster exists.
 func (l *login) locate(cluster config.Origin, early bool) {
@@ -37,15 +29,12 @@ func (l *login) locate(cluster config.Origin, early bool) {
 	l.checkProviderIsOwn(provider)
 	l.checkMayLookUp(provider)
 	if l.value("cluster-id") == "" && l.needsOwnName(cluster, early) {
-		named := config.FirstSet(creator(cluster.Term), cluster.Term)
-		if l.setFlag(
-			"cluster",
-			l.attributeOf(named, "name"),
-		); early || named.Absent() ||
-			named.Name != config.Managed ||
-			l.value("cluster") == "" {
-			l.setFlag("cluster", l.copy(named.ClusterName(), "cluster"))
+		named := config.FirstSet(check.Creator(cluster.Term), cluster.Term)
+		name := l.attributeOf(named, "name")
+		if early || name == "" || named.Name != config.Managed {
+			name = l.copy(named.ClusterName(), "cluster")
 		}
+		l.setFlag("cluster", name)
 	}
 	for _, s := range settings {
 		switch has := l.value(s.Flag) != ""; {
@@ -72,8 +61,8 @@ func (l *login) locate(cluster config.Origin, early bool) {
 	}
 }
 
-// checkMayLookUp is for an AWS identity other than the aws provider's. Signing a token needs no permission, so that
-// identity may well lack the one for a lookup.
+// checkMayLookUp makes the fix manual for an AWS identity other than the aws provider's. Signing a token needs no
+// permission, so that identity may lack eks:DescribeCluster.
 func (l *login) checkMayLookUp(provider config.Term) {
 	if l.source != "eks" {
 		return
@@ -117,7 +106,7 @@ func (l *login) endpointKind(cluster config.Origin) block.Expr {
 			if chosen := cluster.Get(name); chosen.Text() == "true" {
 				return block.String(kind)
 			} else if l.mayBeSet(chosen) {
-				return l.copy(chosen, "endpoint") + " ? " + block.String(kind) + ` : "auto"`
+				return blank("endpoint")
 			}
 		}
 		if cluster.Source() == "gke" && slices.ContainsFunc(cluster.Path, func(name string) bool {

@@ -39,20 +39,22 @@ func (r *rewiring) keepOrder(settings block.Body, wanted []config.Term) []config
 	return wanted
 }
 
-// dependsOn returns a block's depends_on with the targets added. owner may be absent.
-func dependsOn(owner config.Term, targets []config.Term) block.Item {
+// dependsOn returns a depends_on with the written items and the targets. It is empty if there are neither.
+func dependsOn(written, targets []config.Term) block.Expr {
 	var items []block.Expr
-	old, _ := owner.Get("depends_on").Elements()
-	for _, item := range old {
-		items = append(items, block.Expr(withoutComments(item.Text())))
-	}
-	for _, target := range targets {
-		if item := block.Expr(target.Reference()); !slices.Contains(items, item) {
+	add := func(text string) {
+		if item := block.Expr(text); !slices.Contains(items, item) {
 			items = append(items, item)
 		}
 	}
-	if len(items) == 0 {
-		return block.Item{Name: "depends_on"}
+	for _, item := range written {
+		add(withoutComments(item.Text()))
 	}
-	return block.Item{Name: "depends_on", Value: block.List(items...)}
+	for _, target := range targets {
+		add(target.Reference())
+	}
+	if len(items) == 0 {
+		return ""
+	}
+	return block.List(items...)
 }

@@ -54,12 +54,12 @@ func (r *rewiring) addConnection(cluster config.Origin) block.Expr {
 	unknown := config.FirstSet(r.Kubeconfig, r.Settings.Get("host")).Unknown()
 	made := check.ClusterOf(r.cfg, l.source, name, r.in.Expression(string(c.Endpoint)))
 	inputs := slices.Concat(c.Cluster, c.Settings, block.Body{{Name: "endpoint", Value: c.Endpoint}, block.Env(c.Env)})
-	c.DependsOn = dependsOn(config.Term{}, r.keepOrder(inputs, check.Prerequisites(r.cfg, made, r.in))).Value
+	c.DependsOn = dependsOn(nil, r.keepOrder(inputs, check.Prerequisites(r.cfg, made, r.in)))
 	if advice := check.ManifestAdvice(r.Users, config.FirstSet(made, unknown.Cause())); advice != "" {
 		r.leave("%s", advice)
 	}
 	r.checkResource(c)
-	c.Name = r.label(c, config.FirstSet(creator(cluster.Term), unknown.Term))
+	c.Name = r.label(c, config.FirstSet(check.Creator(cluster.Term), unknown.Term))
 	r.requireProvider()
 	r.add(c.String())
 	return c.Reference()
@@ -91,8 +91,8 @@ func (l *login) connection() block.Connection {
 			return l.env[name] == "" && (name == "AWS_ACCESS_KEY_ID" || l.Getenv(name) != "" && redact.SecretName(name))
 		})
 		if set >= 0 && hidden >= 0 && l.value("profile") == "" {
-			l.leave("So far, %s in the shell wins over %s. In the kubetoken provider's env it does not. Check that no "+
-				"run relies on the shell's credentials.", override.Hides[hidden], override.Set[set])
+			l.leave("With the exec block, %s in the shell wins over %s. With the kubetoken provider, env wins. "+
+				"Check that no run relies on the shell's credentials.", override.Hides[hidden], override.Set[set])
 		}
 	}
 	return c
@@ -107,7 +107,7 @@ func (r *rewiring) endpoint(cluster config.Origin, source string) block.Expr {
 		r.leave("cluster_endpoint must be one of the cluster's own addresses, in every run. Check that the old host "+
 			"(%s) is. If it is a tunnel or a proxy, set cluster_proxy instead.", config.Place(host.Whole))
 	}
-	switch own := r.addressOf(creator(cluster.Term)); {
+	switch own := r.addressOf(check.Creator(cluster.Term)); {
 	case own != "" && (!isUsable || cluster.IsRead()):
 		return own
 	case isUsable:
@@ -173,8 +173,9 @@ func (d *draft) checkResource(c block.Connection) {
 		}
 		isSecret := slices.Contains(secrets, name) || (name == "kubeconfig" && c.Cluster[0].Name == name)
 		if value.RefersTo(isSensitive) || value.Calls("sensitive") || (isSecret && !isInState(value)) {
-			d.leave("A kubetoken_cluster keeps %s in the state, and that value is a secret which is not in the state "+
-				"now. Use a source that needs no secret, put the secret in the provider's env, or accept this.", name)
+			d.leave("A kubetoken_cluster keeps %s in the state, and the value may be a secret that is not in the "+
+				"state now. Use a source that needs no secret, or put the secret in the provider's env. Use the "+
+				"block as it is only if the state may hold that secret.", name)
 		}
 		if found := value.Unknown(); !found.Absent() && found.IsRead() && found.Deferral().Fails {
 			d.leave("%s comes from %s, which fails until the cluster exists. Take the value from an output of the "+
@@ -183,19 +184,23 @@ func (d *draft) checkResource(c block.Connection) {
 	}
 }
 
+// isSensitive is true for a reference to a sensitive variable, or to anything ephemeral.
 func isSensitive(in *config.Module, path []string) bool {
+	if call, rest := in.PossibleInstance(path); !call.Absent() && call.Child() != nil {
+		return slices.ContainsFunc(call.Child().Blocks("output"), func(output config.Term) bool {
+			return output.Get("ephemeral").IsTrue() && (len(rest) == 0 || rest[0] == output.Labels[0])
+		})
+	}
 	variable := in.Find("variable", path[1])
 	return path[0] == config.Ephemeral ||
 		(path[0] == "var" && (variable.Get("sensitive").IsTrue() || variable.Get("ephemeral").IsTrue()))
 }
 
-// isInState reports whether a value is only ever an attribute of a resource or a data source.
+// isInState reports whether a value is only ever an attribute of a resource or a data source, decoded or not.
 func isInState(value config.Term) bool {
-	isInput := func(in *config.Module, path []string) bool { return path[0] == "var" && in.Parent == nil }
+	isStored := func(o config.Origin) bool { return o.Name != config.Ephemeral }
 	return !slices.ContainsFunc(value.Choices(), func(choice config.Term) bool {
-		return !choice.IsEmptyLiteral() && (choice.Trace(func(config.Origin) bool { return true }).Absent() ||
-			choice.Calls("file", "filebase64", "templatefile", "yamlencode", "jsonencode") ||
-			choice.RefersTo(isInput))
+		return !choice.IsEmptyLiteral() && choice.OnlyOrigin(isStored, true).Absent()
 	})
 }
 

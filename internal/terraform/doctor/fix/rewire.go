@@ -139,8 +139,8 @@ func (r *rewiring) useExec(l *login) {
 	exec := r.execItem(l)
 	kept := block.Body{{Name: "host", Value: r.value("host")}, {Name: "ca", Value: r.value("cluster_ca_certificate")}}
 	kept = append(kept, block.Item{Name: "exec", Body: exec.Body, Object: true})
-	if lost := dependsOn(config.Term{}, r.keepOrder(kept, nil)); !lost.IsEmpty() {
-		r.leave("The old token made the provider's resources wait. Give each of them depends_on = %s.", lost.Value)
+	if lost := dependsOn(nil, r.keepOrder(kept, nil)); lost != "" {
+		r.leave("The old token made the provider's resources wait. Give each of them depends_on = %s.", lost)
 	}
 	r.replace(credentialSettings(), block.Body{exec})
 }

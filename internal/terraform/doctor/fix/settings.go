@@ -17,11 +17,7 @@ func (r *rewiring) fixSetting(fault check.Fault) {
 			r.leave("%s differs between runs. Decode only the alternative that needs it.", name)
 		}
 	case check.ContextNotFound:
-		if fault.Right != "" && old.Literal() != "" {
-			r.change("config_context", block.String(fault.Right))
-		} else {
-			r.change("config_context", blank("context"))
-		}
+		r.change("config_context", blank("context"))
 	case check.LoadsHomeKubeconfig:
 		if r.change("load_config_file", "false"); !r.hasCredential() {
 			r.leave("The block has no credential of its own. If it needs the one in that file, set config_path.")

@@ -2,7 +2,9 @@ package fix
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
@@ -34,66 +36,48 @@ func (p *planner) fixSetup(s *check.Setup) *draft {
 	return d
 }
 
-// fixSource corrects the attributes of the source's object.
+// fixSource gives the source the values that the cluster's and the cloud provider's blocks have.
 func (d *draft) fixSource(s *check.Setup) {
-	l, object := d.newLogin(s.Call.Source()), s.Input.Resolve()
+	l := d.newLogin(s.Call.Source())
+	l.suggestIdentity(s.Faults)
 	for _, fault := range s.Faults {
-		switch {
-		case fault.Kind == check.BadArgument && fault.Step == "":
-			d.set(object, block.Item{Name: fault.Value.Name},
-				block.Item{Name: fault.Right, Value: d.copy(fault.Value, fault.Right)})
-			if object.Field(fault.Right) != nil {
-				d.leave("%s is set already. Keep the value that you mean.", fault.Right)
+		if flag := fault.Wanted.Flag; fault.Kind == check.SourceMismatch {
+			if s.Call.Has(flag) || (s.Cluster.Absent() && flag == "region") {
+				d.leave("Check which %s is right.", block.Attribute(flag))
 			}
-		case fault.Kind == check.RoleNotAssumed, fault.Kind == check.ProfileNotPassed:
-			l.copyIdentity(fault.Origin.Term)
-		case fault.Kind == check.SourceMismatch:
-			if s.Call.Has(fault.Right) || (s.Cluster.Absent() && fault.Right == "region") {
-				d.leave("Check which %s is right.", block.Attribute(fault.Right))
-			}
-			l.setFlag(fault.Right, d.copy(fault.Origin.Term, fault.Right))
+			l.setFlag(flag, d.copy(fault.Wanted.Value, flag))
 		}
 	}
 	attributes, _ := l.attributes()
-	if d.set(object, attributes...); s.Owner != s.Block {
+	if d.set(s.Input.Resolve(), attributes...); s.Owner != s.Block {
 		d.checkResource(block.Connection{Cluster: block.Source(l.source, attributes)})
 	}
-	switch env := s.Block.Get("env"); {
-	case len(l.env) == 0:
-	case env.Absent():
-		d.set(s.Block, block.Env(l.env))
-	case env.Resolve().HasFields():
-		d.set(env.Resolve(), block.Env(l.env).Body...)
-	default:
-		d.leave("Add the cloud provider's credentials to env (%s).", config.Place(env.Whole))
+	if len(l.env) > 0 {
+		d.leave("Repeat the cloud provider's credentials in the kubetoken provider's env, as %s.",
+			strings.Join(slices.Sorted(maps.Keys(l.env)), ", "))
 	}
 }
 
 // fixResource gives the cluster its cluster_endpoint and depends_on. If the cluster is created here, both belong in a
 // kubetoken_cluster, which is added if there is none.
 func (d *draft) fixResource(s *check.Setup, awaited []config.Term) {
-	written := config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
 	c := block.Connection{Endpoint: d.addressOf(s.Cluster)}
-	if !written.Absent() {
-		c.Endpoint = d.copy(written, "cluster-endpoint")
+	if old := config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint")); !old.Absent() {
+		c.Endpoint = d.copy(old, "cluster-endpoint")
 	} else if s.Faults.Has(check.NotPinned) {
 		c.Endpoint = cmp.Or(c.Endpoint, blank("cluster-endpoint"))
 	}
-	targets := check.Prerequisites(d.cfg, s.Cluster, d.in)
-	for _, item := range awaited {
-		if target, _ := d.in.Referent(item.Address()); !target.Absent() {
-			targets = append(targets, target)
-		}
-	}
+	written, _ := s.Owner.Get("depends_on").Elements()
+	c.DependsOn = dependsOn(append(written, awaited...), check.Prerequisites(d.cfg, s.Cluster, d.in))
 	endpoint := block.Item{Name: "cluster_endpoint", Value: c.Endpoint}
 	d.set(s.Ephemeral, block.Item{Name: "depends_on"})
 	switch {
 	case s.Owner != s.Block:
 		d.checkResource(c)
-		d.set(s.Owner, endpoint, dependsOn(s.Owner, targets))
+		d.set(s.Owner, endpoint, block.Item{Name: "depends_on", Value: c.DependsOn})
 		d.set(s.Block, block.Item{Name: "cluster_endpoint"})
 		return
-	case len(targets) == 0 && d.in.Expression(string(c.Endpoint)).Unknown().Absent() && s.Input.Unknown().Absent():
+	case c.DependsOn == "" && d.in.Expression(string(c.Endpoint)).Unknown().Absent() && s.Input.Unknown().Absent():
 		d.set(s.Block, endpoint)
 		return
 	}
@@ -107,7 +91,7 @@ func (d *draft) fixResource(s *check.Setup, awaited []config.Term) {
 	if !d.canCopy(s.Input) || s.Block.Field("for_each") != nil || (s.Call != nil && !s.Input.HasFields()) {
 		d.leave("Check that %s means the same in the kubetoken_cluster, and holds no secret.", s.Input.Name)
 	}
-	c.Cluster, c.DependsOn = block.Body{input}, dependsOn(config.Term{}, targets).Value
+	c.Cluster = block.Body{input}
 	d.checkResource(c)
 	// Each connection gets a resource of its own, even if two have the same inputs.
 	c.Name = s.Ephemeral.Labels[1]
@@ -116,8 +100,20 @@ func (d *draft) fixResource(s *check.Setup, awaited []config.Term) {
 	d.set(s.Block, block.Item{Name: input.Name}, block.Item{Name: "cluster_endpoint"})
 	// The resource belongs to the default provider block, so the block that refers to the resource needs an alias.
 	if s.Block.Field("alias") == nil {
+		d.checkOtherConnections(s)
 		d.set(s.Block, block.Item{Name: "alias", Value: block.String(c.Name)})
 		d.set(s.Ephemeral, block.Item{Name: "provider", Value: block.Expr(s.Block.Labels[0] + "." + c.Name)})
 	}
 	d.set(s.Block, block.Item{Name: "cluster", Value: block.Expr(config.Cluster + "." + c.Name)})
+}
+
+// checkOtherConnections makes the fix manual if more than one connection uses the block that is to get an alias.
+func (d *draft) checkOtherConnections(s *check.Setup) {
+	for _, m := range d.cfg.Modules {
+		for _, other := range m.Blocks(config.Ephemeral) {
+			if other != s.Ephemeral && other.Provider() == s.Block {
+				d.leave("%s uses the same provider block. Select the new alias there too.", other.Title())
+			}
+		}
+	}
 }
