@@ -152,6 +152,11 @@ func (m *Module) endsAtName(path []string) bool {
 	return len(path) == 2 || (path[0] == ModuleCall && len(rest) == 1)
 }
 
+// HasAlternatives reports whether runs that set the value can take it from different expressions.
+func (t Term) HasAlternatives() bool {
+	return len(slices.DeleteFunc(t.Choices(), Term.IsEmptyLiteral)) > 1
+}
+
 // IsAlwaysEmpty is true for a value that no run's variables can set.
 func (t Term) IsAlwaysEmpty() bool {
 	return !slices.ContainsFunc(t.Choices(), func(choice Term) bool { return !choice.IsEmptyLiteral() })

@@ -232,6 +232,28 @@ name = var.cluster.name
 			withSettings("provider \"aws\" {\nassume_role { role_arn = \"arn:aws:iam::111122223333:role/a\" }\n}",
 				byPlugin), "the cloud provider's identity",
 		},
+		"command from a variable": {
+			withSettings(eksCluster+`variable "plugin" { default = "aws" }`, strings.NewReplacer(
+				`"https://example.test"`, "aws_eks_cluster.this.endpoint", `"aws"`, "var.plugin").Replace(byPlugin)),
+			"command is computed",
+		},
+		"kubeconfig that impersonates a user": {
+			withSettings(eksCluster+eksToken+`resource "local_file" "admin" {
+filename = "admin.yaml"
+content = yamlencode({
+clusters = [{ cluster = { server = aws_eks_cluster.this.endpoint } }]
+users = [{ user = { token = data.aws_eks_cluster_auth.this.token, as = "viewer" } }]
+})
+}`, "config_path = local_file.admin.filename"), "a kubeconfig that the configuration builds",
+		},
+		"another kubeconfig in other runs": {
+			withSettings(`variable "path" { default = "" }
+resource "other_cluster" "this" {}
+resource "local_file" "admin" {
+filename = "admin.yaml"
+content = other_cluster.this.kubeconfig
+}`, `config_path = var.path != "" ? var.path : local_file.admin.filename`), "do not carry over config_path",
+		},
 		"login from the home kubeconfig": {withKubectl(`host = "https://example.test"`), "no credential of its own"},
 	} {
 		t.Run(name, func(t *testing.T) {

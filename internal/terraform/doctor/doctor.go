@@ -65,6 +65,8 @@ type Root struct {
 	Fixed  int    `json:"fixed,omitempty"`
 	// Error says why it could not be examined.
 	Error string `json:"error,omitempty"`
+
+	checkedInPart bool
 }
 
 // Err is the failure to end with after the report is shown, if a root module or a file could not be read.
@@ -192,6 +194,9 @@ func (r *run) describe(report *Report) error {
 			)
 		case isEmpty:
 			e.cfg.Note("%s has no .tf, .tofu or .tf.json file. For root modules beneath it, use --recursive.", dir)
+		}
+		if r.Recursive {
+			report.Roots[len(report.Roots)-1].checkedInPart = len(e.cfg.Skipped) > 0
 		}
 		for _, what := range e.cfg.Skipped {
 			if what = redact.String(what); !noted[what] {

@@ -136,7 +136,8 @@ func TestRecursiveExaminesTerragruntUnitsAndNotTheirModules(t *testing.T) {
 	s.Write("repo/.git", "")
 	before := snapshot(t, s.Path("repo"))
 	s.Kubetoken("doctor", "repo", "--recursive", "--fix").Hides("no-provider", "~/.kube/config").
-		Exit(1, "static-token", "repo/live/terragrunt.hcl:1", "unit repo/live/dev", "1 fault in 3 root modules")
+		Exit(1, "static-token", "repo/live/terragrunt.hcl:1",
+			"unit (repo/live/dev/terragrunt.hcl)", "no fault (not everything was checked)", "1 fault in 3 root modules")
 	s.Kubetoken("doctor", "repo/live/prod/.terragrunt-cache/a/b/apps", "--fix").Exit(1, "live/terragrunt.hcl:1")
 	s.Kubetoken("doctor", "repo/live/dev").Exit(0, "terragrunt init", "Not checked").Hides("No fault found")
 	if !maps.Equal(before, snapshot(t, s.Path("repo"))) {

@@ -82,6 +82,9 @@ func (r Report) writeRoots(b *strings.Builder) {
 		if root.Fixed > 0 {
 			outcome = fmt.Sprintf("%d fixed, %s left", root.Fixed, outcome)
 		}
+		if root.checkedInPart {
+			outcome += " (not everything was checked)"
+		}
 		fmt.Fprintf(table, "%s\t%s\n", redact.String(root.Dir), outcome)
 	}
 	_ = table.Flush()

@@ -19,7 +19,7 @@ import (
 // useProvider replaces all the block's settings with a connection of the kubetoken provider.
 func (r *rewiring) useProvider() {
 	r.carried = append(r.carried, "host", "cluster_ca_certificate", "proxy_url")
-	if !r.Kubeconfig.Absent() {
+	if !r.Kubeconfig.Absent() && !r.Settings.Get("config_path").HasAlternatives() {
 		r.carried = append(r.carried, "config_path")
 	}
 	via := r.addConnection(r.cluster())
@@ -42,6 +42,10 @@ func (r *rewiring) addConnection(cluster config.Origin) block.Expr {
 	var name config.Term
 	l := r.readLogin(cluster, true)
 	if l != nil {
+		if !isStoredAttribute(r.Kubeconfig) {
+			r.leave("The source replaces a kubeconfig that the configuration builds (%s). Check that the source "+
+				"gives the same cluster and identity in every run.", config.Place(r.Kubeconfig.Whole))
+		}
 		l.locate(cluster, false)
 		c, name = l.connection(), r.in.Expression(string(l.value("cluster")))
 		c.Endpoint = r.endpoint(cluster, l.source)
@@ -121,7 +125,7 @@ func (r *rewiring) endpoint(cluster config.Origin, source string) block.Expr {
 // hostAsEndpoint turns an empty host, as in a run without a cluster, into null.
 func (r *rewiring) hostAsEndpoint() block.Expr {
 	host := r.Settings.Get("host")
-	if slices.ContainsFunc(host.Choices(), isEmptyString) {
+	if slices.ContainsFunc(host.Choices(), func(choice config.Term) bool { return choice.Text() == `""` }) {
 		return "try(coalesce(" + r.copy(host, "cluster-endpoint") + "), null)"
 	}
 	return r.copy(host, "cluster-endpoint")
@@ -172,7 +176,7 @@ func (d *draft) checkResource(c block.Connection) {
 			continue
 		}
 		isSecret := slices.Contains(secrets, name) || (name == "kubeconfig" && c.Cluster[0].Name == name)
-		if value.RefersTo(isSensitive) || value.Calls("sensitive") || (isSecret && !isInState(value)) {
+		if value.RefersTo(isSensitive) || value.Calls("sensitive") || (isSecret && !isStoredAttribute(value)) {
 			d.leave("A kubetoken_cluster keeps %s in the state, and the value may be a secret that is not in the "+
 				"state now. Use a source that needs no secret, or put the secret in the provider's env. Use the "+
 				"block as it is only if the state may hold that secret.", name)
@@ -196,8 +200,8 @@ func isSensitive(in *config.Module, path []string) bool {
 		(path[0] == "var" && (variable.Get("sensitive").IsTrue() || variable.Get("ephemeral").IsTrue()))
 }
 
-// isInState reports whether a value is only ever an attribute of a resource or a data source, decoded or not.
-func isInState(value config.Term) bool {
+// isStoredAttribute reports whether a value, if set, is an attribute that the state holds, decoded or not.
+func isStoredAttribute(value config.Term) bool {
 	isStored := func(o config.Origin) bool { return o.Name != config.Ephemeral }
 	return !slices.ContainsFunc(value.Choices(), func(choice config.Term) bool {
 		return !choice.IsEmptyLiteral() && choice.OnlyOrigin(isStored, true).Absent()

@@ -79,7 +79,11 @@ func (r *rewiring) plan() {
 	isOnlyMissing := len(faults) > 0 && !slices.ContainsFunc(faults, func(f check.Fault) bool {
 		return f.Kind != check.CommandNotFound && f.Kind != check.RemovedAPIVersion
 	})
-	switch isUnknown := !r.Kubeconfig.Absent() || faults.Has(check.UnknownDuringPlan, check.KubeconfigFromState); {
+	isUnknown := !r.Kubeconfig.Absent() || faults.Has(check.UnknownDuringPlan, check.KubeconfigFromState)
+	if (isUnknown || needsLogin) && r.Call != nil && r.Call.At.Get("command").Resolve().Literal() == "" {
+		r.leave("The plugin's command is computed. Check that the new settings give the same identity in every run.")
+	}
+	switch {
 	case isUnknown && r.usesBroker:
 		r.showBroker()
 	// A hosted runner cannot run kubetoken as a plugin.

@@ -1,10 +1,7 @@
 package fix
 
 import (
-	"slices"
-
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
-	"github.com/kubetoken/kubetoken/internal/terraform/config"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
@@ -13,7 +10,7 @@ func (r *rewiring) fixSetting(fault check.Fault) {
 	switch name, old := fault.Value.Name, fault.Value; fault.Kind {
 	case check.NotDecoded:
 		r.change(name, "base64decode("+r.copy(old, name)+")")
-		if len(slices.DeleteFunc(old.Choices(), isEmptyString)) > 1 {
+		if old.HasAlternatives() {
 			r.leave("%s differs between runs. Decode only the alternative that needs it.", name)
 		}
 	case check.ContextNotFound:
@@ -34,5 +31,3 @@ func (r *rewiring) fixSetting(fault check.Fault) {
 		r.needsBrokerCA = true
 	}
 }
-
-func isEmptyString(t config.Term) bool { return t.Text() == `""` }
