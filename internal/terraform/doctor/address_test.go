@@ -37,9 +37,13 @@ func TestAContextThatClientGoRefusesIsAFault(t *testing.T) {
 		"insecure and a CA": {
 			cluster: "certificate-authority: main.tf, insecure-skip-tls-verify: true", says: "insecure-skip-tls-verify",
 		},
-		"v1 plugin":                   {user: "exec: {apiVersion: client.authentication.k8s.io/v1, command: aws}", says: "interactiveMode"},
+		"v1 plugin": {
+			user: "exec: {apiVersion: client.authentication.k8s.io/v1, command: aws}", says: "interactiveMode",
+		},
 		"files beside the kubeconfig": {cluster: "certificate-authority: main.tf", user: "tokenFile: main.tf"},
-		"CA that the block replaces":  {cluster: "certificate-authority: gone", settings: `cluster_ca_certificate = "a"`},
+		"CA that the block replaces": {
+			cluster: "certificate-authority: gone", settings: `cluster_ca_certificate = "a"`,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -216,7 +216,7 @@ locals { login = var.own != "" ? { token = var.own } : { token = data.aws_eks_cl
 		},
 		"token with a secret part":    {withAnyCloud(`"${other_cluster.this.id}.hunter2"`), notInState},
 		"token with a secret default": {withAnyCloud(`lookup(other_cluster.this.tokens, "ci", "hunter2")`), notInState},
-		"token that is decrypted":     {withAnyCloud("provider::vault::decrypt(other_cluster.this.sealed)"), notInState},
+		"token that is decrypted":     {withAnyCloud("provider::kms::decrypt(other_cluster.this.sealed)"), notInState},
 		"name from a variable that is null without an instance": {
 			withSettings(`variable "cluster" { default = { name = "prod" } }
 data "aws_eks_cluster_auth" "this" {
