@@ -80,17 +80,17 @@ ships() {
 	! holds_test_code "$1/$2" || fail "$1/$2 holds test code"
 }
 
-# plans HOME: each engine finds the provider there with no settings, and has a proxy that leads nowhere for a network.
+# plans HOME: Terraform and OpenTofu find the provider there with no settings. They have a proxy that leads nowhere for a network.
 plans() {
-	local engine folder
-	for engine in tofu terraform; do
+	local program folder
+	for program in tofu terraform; do
 		folder=$(mktemp -d -p "$scratch")
 		cp scripts/check-dist.tf "$folder/main.tf"
 		local run=(env -i -C "$folder" HOME="$1" CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true
-			HTTPS_PROXY=http://127.0.0.1:1 HTTP_PROXY=http://127.0.0.1:1 "$(command -v $engine)")
+			HTTPS_PROXY=http://127.0.0.1:1 HTTP_PROXY=http://127.0.0.1:1 "$(command -v $program)")
 		{ "${run[@]}" init -no-color && "${run[@]}" plan -no-color; } >"$scratch/log" 2>&1 &&
 			grep -q 'ephemeral.kubetoken_connection.demo: Clos' "$scratch/log" && grep -q '1 to add' "$scratch/log" ||
-			fail "$engine made no plan with the provider: $(cat "$scratch/log")"
+			fail "$program made no plan with the provider: $(cat "$scratch/log")"
 	done
 }
 

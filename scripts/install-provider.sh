@@ -3,7 +3,7 @@
 #
 # usage: install-provider.sh [DIR]
 #
-# DIR is where the engine starts. It gets a terraform.d/plugins to commit, for this machine and for
+# DIR is where Terraform starts. It gets a terraform.d/plugins to commit, for this machine and for
 # linux/amd64, which hosted runners are. PROVIDER_PLATFORMS names others in place of the latter.
 set -eu
 unset CDPATH
@@ -22,7 +22,7 @@ if [ -n "$dir" ]; then
 elif [ "${own%/*}" = windows ]; then
 	plugins=$APPDATA/terraform.d/plugins
 elif [ -n "${XDG_CONFIG_HOME:-}" ] && [ -d "$XDG_CONFIG_HOME/opentofu" ] && [ ! -e "$HOME/.terraform.d" ]; then
-	# Once ~/.terraform.d exists, OpenTofu no longer reads its logins from there. Both engines look here too.
+	# Once ~/.terraform.d exists, OpenTofu no longer reads its logins from there. Terraform and OpenTofu both look here too.
 	plugins=${XDG_DATA_HOME:-$HOME/.local/share}/terraform/plugins
 	[ "${own%/*}" != darwin ] || plugins="$HOME/Library/Application Support/io.terraform/plugins"
 else

@@ -43,7 +43,7 @@ type connectionFailure struct {
 const tunnelIdle = 15 * time.Minute
 
 // tunnelWorkers serves requests that have no pool of their own.
-var tunnelWorkers worker.Pool
+var tunnelWorkers = worker.Pool{Limit: 32}
 
 // CloseTunnels returns once the tunnels of requests without a Worker.Pool have ended their sessions.
 func CloseTunnels() { tunnelWorkers.Close() }

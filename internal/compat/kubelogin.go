@@ -49,7 +49,7 @@ func checkTokenKind(login string, settings values) error {
 	return nil
 }
 
-// kubeloginSettings applies kubelogin's rule: a variable beats a flag, and a later variable an earlier one.
+// kubeloginSettings applies kubelogin's rule: a variable wins over a flag, and a later one over an earlier one.
 func kubeloginSettings(flags values, getenv func(string) string) values {
 	settings := maps.Clone(flags)
 	if flags.on("disable-environment-override") {

@@ -22,7 +22,7 @@ var ErrDeleted = errors.New("KUBETOKEN_IF_MISSING is empty, so the cluster is tr
 
 const (
 	deletedHint = "If the cluster was deleted, set KUBETOKEN_IF_MISSING=empty to remove its contents from the state"
-	stateRmHint = "if a resource such as a kubernetes_manifest still fails, run `terraform state rm ADDRESS` " +
+	stateRmHint = "if a resource such as a kubernetes_manifest still fails, run `terraform state rm RESOURCE` " +
 		"and comment out its block"
 	// A known address gets this long to contradict the cloud API.
 	answerLimit = 10 * time.Second
@@ -66,7 +66,7 @@ func (p *Proxy) judgeMissing(notFound error) error {
 		if err := p.requireSilent(*known, answerLimit, false); err != nil {
 			return credential.Errorf(credential.NotFound, "%w; but the cluster is not treated as deleted: %s", notFound,
 				err.Error()).WithHint("correct the settings that say where to look, and any proxy or tunnel; " +
-				"if the cluster was deleted, remove its contents with `terraform state rm ADDRESS`")
+				"if the cluster was deleted, remove its contents with `terraform state rm RESOURCE`")
 		}
 	}
 	return deleted(notFound)

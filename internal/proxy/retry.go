@@ -96,7 +96,7 @@ func (x *exchange) attempt() (resp *http.Response, again bool, err error) {
 		return nil, read, credential.Errorf(credential.Unavailable,
 			"%s: what answers %s %s with HTTP %d is not the API server", x.config.Label, x.req.Method,
 			x.req.URL.Path, resp.StatusCode).WithHint("%s; if the cluster was deleted, remove its contents with "+
-			"`terraform state rm ADDRESS`", gatewayHint)
+			"`terraform state rm RESOURCE`", gatewayHint)
 	}
 	status := resp.StatusCode
 	if forbidden := status == http.StatusForbidden; !x.path.isForService() {

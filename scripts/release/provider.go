@@ -24,7 +24,7 @@ func (r release) writeRegistryFiles() error {
 	return writeChecksums(r.providerFile("SHA256SUMS"), r.providerFile("*.zip"), r.providerFile("manifest.json"))
 }
 
-// writeMirror packs the zips as a filesystem mirror. Each engine looks under its own
+// writeMirror packs the zips as a filesystem mirror. Terraform and OpenTofu each look under their own
 // registry's name, so each zip is there twice, the second time as a hard link.
 func (r release) writeMirror() error {
 	var packed bytes.Buffer
