@@ -28,11 +28,11 @@ func (c faultCase) ownName() string { return c.fault.name + "/" + c.span.name + 
 
 // casesOf returns every case of a scenario that makes these requests.
 func casesOf(s scenario, requests []string) (all []faultCase) {
-	for _, f := range faults {
+	for _, f := range s.route.faults {
 		if !f.appliesTo(s) {
 			continue
 		}
-		if f.begin != nil {
+		if f.begin != nil && !f.notAtStart {
 			all = append(all, faultCase{s, f, toTheEnd, beforeTheRun})
 		}
 		spans := f.spans

@@ -8,53 +8,66 @@ import (
 	"testing"
 )
 
-// plainFailure is a way in which `apply` fails after an interrupted change, with or without kubetoken.
+// plainFailure is a way in which `apply` does not converge after a fault, with or without kubetoken.
 type plainFailure struct {
-	// says is a part of the error.
+	// says is a part of the recovery's problem.
 	says string
+	// after is what the run with the fault must have done to explain it.
+	after func(outcome) bool
 	// control is a case that shows the failure without kubetoken.
 	control string
-	// lostAnswer is set if only a fault in the answer to a write leads to it.
-	lostAnswer bool
 }
 
 var plainFailures = []plainFailure{
 	{
-		says: `configmaps "app" already exists`, lostAnswer: true,
-		control: "terraform/without-kubetoken/direct/kubernetes/create/504-after-acting/once/POST-configmaps@1",
+		`configmaps "app" already exists`, outcome.lostAnswerToWrite,
+		"terraform/without-kubetoken/direct/kubernetes/create/504-after-acting/once/POST-configmaps@1",
 	},
 	{
-		says:    "Unexpected Identity Change",
-		control: "terraform/without-kubetoken/direct/kubernetes/create/503/once/GET-configmaps-app@1",
+		"Unexpected Identity Change", outcome.interruptedChange,
+		"terraform/without-kubetoken/direct/kubernetes/create/503/once/GET-configmaps-app@1",
 	},
 	{
-		says:    "cannot re-use a name that is still in use",
-		control: "terraform/without-kubetoken/direct/helm3/create/503/to-the-end/POST-configmaps@1",
+		"cannot re-use a name that is still in use", outcome.interruptedChange,
+		"terraform/without-kubetoken/direct/helm3/create/503/to-the-end/POST-configmaps@1",
 	},
 	{
-		says:    "another operation (install/upgrade/rollback) is in progress",
-		control: "terraform/without-kubetoken/direct/helm3/create/503/once/PUT-release-app.v1@1",
+		"another operation (install/upgrade/rollback) is in progress", outcome.interruptedChange,
+		"terraform/without-kubetoken/direct/helm3/create/503/once/PUT-release-app.v1@1",
 	},
 	{
-		says:    `"app" has no deployed releases`,
-		control: "terraform/without-kubetoken/direct/helm3/saved-destroy/503/once/DELETE-configmaps-app@1",
+		`"app" has no deployed releases`, outcome.interruptedChange,
+		"terraform/without-kubetoken/direct/helm3/saved-destroy/503/once/DELETE-configmaps-app@1",
+	},
+	{
+		"apply succeeds, but the cluster has [ConfigMap app (old)]", outcome.failedKubectlUpdate,
+		"terraform/without-kubetoken/direct/kubectl/upgrade/403/to-the-end/PATCH-configmaps-app@1",
 	},
 }
 
-// isUnavoidable reports whether `apply` fails only as it would without kubetoken. The fault must have interrupted a
-// change that the API server had begun to carry out, and the error must be one of plainFailures.
+// isUnavoidable reports whether `apply` fails only as it would without kubetoken.
 func isUnavoidable(o outcome, recovered recovery) bool {
-	firstChange := slices.IndexFunc(o.exchanges, exchange.changedCluster)
-	if firstChange < 0 || strings.Contains(recovered.problem, "kubetoken:") {
-		return false
-	}
-	interrupted := slices.ContainsFunc(o.exchanges[firstChange:], func(e exchange) bool {
+	return !strings.Contains(recovered.problem, "kubetoken:") &&
+		slices.ContainsFunc(plainFailures, func(f plainFailure) bool {
+			return strings.Contains(recovered.problem, f.says) && f.after(o)
+		})
+}
+
+// interruptedChange reports whether a request failed once the API server had carried out the run's first write.
+func (o outcome) interruptedChange() bool {
+	first := slices.IndexFunc(o.exchanges, exchange.changedCluster)
+	return first >= 0 && slices.ContainsFunc(o.exchanges[first:], func(e exchange) bool {
 		return e.faulted || e.status == http.StatusUnauthorized
 	})
-	lostAnswer := slices.ContainsFunc(o.exchanges, func(e exchange) bool { return e.faulted && e.changedCluster() })
-	return interrupted && slices.ContainsFunc(plainFailures, func(f plainFailure) bool {
-		return strings.Contains(recovered.problem, f.says) && (lostAnswer || !f.lostAnswer)
-	})
+}
+
+func (o outcome) lostAnswerToWrite() bool {
+	return slices.ContainsFunc(o.exchanges, func(e exchange) bool { return e.faulted && e.changedCluster() })
+}
+
+// The kubectl provider saves the new manifest in the state even if its update fails, and then plans no change.
+func (o outcome) failedKubectlUpdate() bool {
+	return o.result.Code != 0 && strings.Contains(o.after.state, "kubectl_manifest")
 }
 
 // Invariant 3 accepts these failures, so each must be shown to happen without kubetoken.

@@ -44,8 +44,8 @@ type fault struct {
 
 	// begin breaks something until the run ends. It is called before the run, and may return NAME, VALUE pairs for it.
 	begin func(*rig) (variables []string)
-	// midRun also calls begin at each request in turn.
-	midRun bool
+	// midRun also calls begin at each request in turn. notAtStart is for a fault that needs an open connection.
+	midRun, notAtStart bool
 
 	// only limits the fault to some front ends.
 	only []*frontEnd
@@ -68,15 +68,17 @@ const (
 	longSilence = 35 * time.Second
 )
 
-var faults = []*fault{
+var notFoundStatus = gatewayAnswer(http.StatusNotFound, "application/json",
+	testkit.JSON(status(http.StatusNotFound, metav1.StatusReasonNotFound)))
+
+var gatewayFaults = []*fault{
 	{name: "401", answer: apiServerError(http.StatusUnauthorized, metav1.StatusReasonUnauthorized)},
 	{name: "403", answer: apiServerError(http.StatusForbidden, metav1.StatusReasonForbidden)},
 	{name: "500", answer: apiServerError(http.StatusInternalServerError, metav1.StatusReasonInternalError)},
 	{name: "503", answer: gatewayAnswer(http.StatusServiceUnavailable, "text/html", gatewayPage)},
 	{name: "504-after-acting", answer: afterActing(gatewayAnswer(http.StatusGatewayTimeout, "text/html", gatewayPage))},
 	{name: "404-page", answer: gatewayAnswer(http.StatusNotFound, "text/html", gatewayPage)},
-	{name: "404-status", answer: gatewayAnswer(http.StatusNotFound, "application/json",
-		testkit.JSON(status(http.StatusNotFound, metav1.StatusReasonNotFound)))},
+	{name: "404-status", answer: notFoundStatus},
 	{name: "200-page", answer: gatewayAnswer(http.StatusOK, "text/html", gatewayPage)},
 	{name: "200-json", answer: gatewayAnswer(http.StatusOK, "application/json", gatewayJSON)},
 	{name: "reset", answer: silence(0)},
@@ -84,7 +86,9 @@ var faults = []*fault{
 	{name: "cut-body", answer: cutBody},
 	{name: "silence", answer: silence(3 * time.Second), spans: []*span{once, thrice, toTheEnd}},
 	{name: "long-silence", answer: silence(longSilence), spans: []*span{once}, slow: true},
+}
 
+var cloudFaults = []*fault{
 	{name: "login-expired", midRun: true, begin: func(r *rig) []string {
 		r.expireLogin()
 		return nil
@@ -112,8 +116,10 @@ var faults = []*fault{
 	{name: "other-account-empty-opt-in", begin: withOptIn(keysOf(accountWithNoCluster)), only: []*frontEnd{
 		providerKnown, providerRemembered, run, broker,
 	}},
+}
 
-	// Under the broker a client reads these before it runs kubetoken, so kubetoken cannot act on them.
+// Under the broker a client reads these variables before it runs kubetoken, so kubetoken cannot act on them.
+var shellFaults = []*fault{
 	{name: "kube-insecure", only: notBroker, begin: func(*rig) []string { return []string{"KUBE_INSECURE", "true"} }},
 	{name: "kube-proxy-url", only: notBroker, begin: func(r *rig) []string {
 		return []string{"KUBE_PROXY_URL", r.wrongProxy.URL}

@@ -66,7 +66,7 @@ ephemeral "kubetoken_connection" "prod" { provider = kubetoken.prod }`}
 
 // sourceArguments are for `run` and the broker. They have no endpoint to check, so the ARN identifies the cluster.
 func (r *rig) sourceArguments() []string {
-	return slices.Concat([]string{"eks", "--cluster", aws.ClusterARN(clusterName)}, r.tunnel.flags())
+	return slices.Concat([]string{"eks", "--cluster", aws.ClusterARN(clusterName)}, r.tunnel.flags)
 }
 
 // connection returns the client's settings for reaching the cluster.

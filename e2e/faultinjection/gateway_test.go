@@ -23,6 +23,9 @@ import (
 type gateway struct {
 	url string
 	ca  *testkit.CA
+	// A route may set these before the first request.
+	stripsAuditID bool
+	rewrite       func(*http.Request)
 
 	namespace string
 	apiServer http.Handler
@@ -88,11 +91,19 @@ func newGateway(t testing.TB, cluster *testkit.Cluster, namespace string, accept
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(target)
+			// The record must show a write that the API server carried out, even if the client has gone by then.
+			r.Out = r.Out.WithContext(context.WithoutCancel(r.Out.Context()))
+			if g.rewrite != nil {
+				g.rewrite(r.Out)
+			}
 			if accepts(strings.TrimPrefix(r.In.Header.Get("Authorization"), "Bearer ")) {
 				r.Out.Header.Set("Authorization", "Bearer "+cluster.AdminToken)
 			}
 		},
 		ModifyResponse: func(resp *http.Response) error {
+			if g.stripsAuditID {
+				resp.Header.Del("Audit-Id")
+			}
 			g.mu.Lock()
 			defer g.mu.Unlock()
 			resp.Request.Context().Value(exchangeKey).(*exchange).status = resp.StatusCode
@@ -103,7 +114,7 @@ func newGateway(t testing.TB, cluster *testkit.Cluster, namespace string, accept
 	server := httptest.NewUnstartedServer(g)
 	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
 	server.TLS = &tls.Config{
-		Certificates: []tls.Certificate{g.ca.Server().TLS()},
+		Certificates: []tls.Certificate{g.ca.Server(testkit.PrivateHost).TLS()},
 		NextProtos:   []string{"h2", "http/1.1"},
 	}
 	server.Config.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {

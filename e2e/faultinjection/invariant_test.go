@@ -32,6 +32,14 @@ func (o outcome) existedBefore(now object) bool {
 	)
 }
 
+// isKnownLimit matches the one loss that no proxy can prevent, which docs/state-safety.md describes: under `run` or
+// the broker, helm provider 3 begins to delete a release just after an install of the same name got the placeholder.
+func (r *rig) isKnownLimit(o outcome) bool {
+	return r.operation.renames && r.client.name == "helm3" && (r.frontEnd == run || r.frontEnd == broker) &&
+		strings.Contains(oneLine(o.result.Stderr), "cannot re-use a name") &&
+		!slices.ContainsFunc(o.exchanges, exchange.changedCluster) && len(r.lostObjects(o)) > 0
+}
+
 // lostObjects checks invariant 1: every object that still exists is still in the state.
 func (r *rig) lostObjects(o outcome) (found []string) {
 	if r.isInState(o.after) {
@@ -55,6 +63,11 @@ func (r *rig) wrongTargets(o outcome) (found []string) {
 	}
 	if strings.Contains(strings.ToLower(o.after.state), "placeholder") {
 		report("the state holds a placeholder")
+	}
+	for _, e := range o.exchanges {
+		if strings.HasSuffix(e.kind, "-release-app.v0") {
+			report("%s is for the placeholder's revision", e.name)
+		}
 	}
 	hasRecord := false
 	stillLive := slices.ContainsFunc(

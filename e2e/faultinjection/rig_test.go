@@ -33,7 +33,7 @@ type rig struct {
 	cloud     *aws.Cloud
 	loginFile string
 	gateway   *gateway
-	tunnel    *tunnel
+	tunnel    tunnel
 	// endpoint is the cluster's address, as the cloud gives it.
 	endpoint    string
 	staticToken string
@@ -56,7 +56,10 @@ func newRig(t testing.TB, cluster *testkit.Cluster, s scenario) *rig {
 		recoveries: map[string]recovery{},
 	}
 	r.admin(http.MethodPost, "/api/v1/namespaces", `{"metadata":{"name":"`+r.namespace+`"}}`)
-	t.Cleanup(r.deleteObjects)
+	t.Cleanup(func() {
+		r.deleteObjects()
+		r.remove(".kube")
+	})
 	r.startServers()
 	r.prepareHome()
 	r.liftFaults()
@@ -84,7 +87,10 @@ func newRig(t testing.TB, cluster *testkit.Cluster, s scenario) *rig {
 		result.OK()
 	}
 	for _, e := range r.gateway.stop() {
-		r.requests = append(r.requests, e.name)
+		// The ConfigMap is in the core group, so a fault in the discovery of one other group stands for them all.
+		if !strings.HasPrefix(e.kind, "GET-apis-") || e.kind == "GET-apis-apps-v1" {
+			r.requests = append(r.requests, e.name)
+		}
 	}
 	return r
 }
@@ -98,7 +104,9 @@ func (r *rig) startServers() {
 		return err == nil
 	})
 	r.endpoint = r.gateway.url
-	r.tunnel = r.route.open(r)
+	if r.route.open != nil {
+		r.route.open(r)
+	}
 
 	ca := testkit.NewCA()
 	r.wrongCluster = testkit.NewServerTLS(r.t, http.NotFoundHandler(),
@@ -130,6 +138,9 @@ func (r *rig) prepareHome() {
 
 // liftFaults undoes whatever a fault's begin has done.
 func (r *rig) liftFaults() {
+	if r.tunnel.bastion != nil {
+		r.tunnel.bastion.SetDown(false)
+	}
 	r.cloud.EKS.Intercept(nil)
 	r.cloud.Publish(clusterName, r.endpoint, r.gateway.ca)
 	r.loginFile = r.cloud.SSOLogin(r.sandbox, "alice", "corp", time.Hour, true)
@@ -146,9 +157,13 @@ func (r *rig) clearCaches() {
 	if r.frontEnd == broker {
 		r.sandbox.For(r.t).Kubetoken("broker", "stop", "--now").OK()
 	}
-	for _, dir := range []string{".kube/cache", ".kube/kubetoken/cache"} {
-		testkit.Must(r.t, os.RemoveAll(r.sandbox.Path(dir)))
-	}
+	r.remove(".kube/cache")
+	r.remove(".kube/kubetoken/cache")
+}
+
+// remove may need several tries, because a worker that is ending its tunnel can still write to the cache.
+func (r *rig) remove(dir string) {
+	testkit.Eventually(r.t, "the removal of "+dir, func() bool { return os.RemoveAll(r.sandbox.Path(dir)) == nil })
 }
 
 // outcome is what a run with a fault did.

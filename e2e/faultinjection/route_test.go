@@ -1,40 +1,63 @@
 package faultinjection
 
 import (
-	"fmt"
-	"maps"
+	"net/http"
 	"slices"
-	"strings"
 )
 
-// route is the way from kubetoken to the gateway. A route through a tunnel is tested with the tunnel's faults only.
+// route is the way from kubetoken to the API server. Each route has its own faults.
 type route struct {
-	name string
-	// open starts the tunnel's servers.
-	open func(*rig) *tunnel
+	name   string
+	faults []*fault
+	// open, if set, changes the gateway or puts a tunnel in front of it.
+	open func(*rig)
+	// clients are those that the route is tested with. Only the direct route is tested in every scenario.
+	clients []string
 }
 
 var (
-	noTunnel = &route{name: "direct", open: func(*rig) *tunnel { return &tunnel{} }}
-	routes   = []*route{noTunnel}
+	direct = &route{name: "direct", faults: slices.Concat(gatewayFaults, cloudFaults, shellFaults)}
+
+	routes = []*route{
+		direct,
+		{
+			// kubetoken must tell the gateway's answers from the API server's by their content. A gateway that sends
+			// one Status of its own cannot be told from the API server in that way.
+			name: "no-audit-id", clients: []string{"kubernetes", "helm3", "kubectl"},
+			faults: append(faultsNamed("404-page", "200-page", "200-json", "cut-body"),
+				&fault{name: "404-status", answer: notFoundStatus, spans: []*span{toTheEnd}}),
+			open: func(r *rig) { r.gateway.stripsAuditID = true },
+		},
+		{
+			// Before Kubernetes 1.27, a client discovers each API group with a request of its own.
+			name: "group-discovery", clients: []string{"kubectl"}, faults: gatewayFaults,
+			open: func(r *rig) { r.gateway.rewrite = withoutAggregatedDiscovery },
+		},
+		{
+			name:    "ssm",
+			clients: []string{"helm3", "kubectl"},
+			open:    openSSM,
+			faults:  slices.Concat(tunnelFaults, cloudFaults),
+		},
+		{name: "ssh", clients: []string{"helm3", "kubectl"}, open: openSSH, faults: tunnelFaults},
+	}
 )
 
-// tunnel is an open route.
-type tunnel struct {
-	// settings are kubetoken's flags, without the dashes.
-	settings map[string]string
+func (r *route) covers(s scenario) bool {
+	return r == direct || s.program == "tofu" && slices.Contains(r.clients, s.client.name) &&
+		slices.Contains([]*frontEnd{providerKnown, run, broker}, s.frontEnd) &&
+		slices.Contains([]string{"refresh", "saved-upgrade", "saved-destroy"}, s.operation.name)
 }
 
-func (t *tunnel) flags() (flags []string) {
-	for _, name := range slices.Sorted(maps.Keys(t.settings)) {
-		flags = append(flags, "--"+name, t.settings[name])
-	}
-	return flags
+func faultsNamed(names ...string) []*fault {
+	return slices.DeleteFunc(
+		slices.Clone(gatewayFaults),
+		func(f *fault) bool { return !slices.Contains(names, f.name) },
+	)
 }
 
-func (t *tunnel) attributes() (lines string) {
-	for _, name := range slices.Sorted(maps.Keys(t.settings)) {
-		lines += fmt.Sprintf("%s = %q\n", strings.ReplaceAll(name, "-", "_"), t.settings[name])
+func withoutAggregatedDiscovery(r *http.Request) {
+	if r.URL.Path == "/api" || r.URL.Path == "/apis" {
+		r.Header.Set("Accept", "application/json")
 	}
-	return lines
 }

@@ -18,8 +18,9 @@ import (
 
 // The results of a case, as the journal has them.
 const (
-	passed   = "ok"
-	violated = "violation"
+	passed     = "ok"
+	violated   = "violation"
+	knownLimit = "known-limit"
 	// The run did not make the request at which the fault was to begin. Concurrent requests vary from run to run.
 	notInjected = "not-injected"
 )
@@ -160,6 +161,10 @@ func (x *runner) check(t *testing.T, r *rig, c faultCase) {
 		violations = r.violations(c, o)
 	}
 	switch {
+	case r.isKnownLimit(o):
+		t.Logf("a known limit of helm provider 3\n%s", o)
+		x.note(t, c, knownLimit)
+		return
 	case len(violations) > 0:
 		t.Errorf("%s\n%s\nrerun: make faults CASES=%s", strings.Join(violations, "\n"), o, c)
 		x.note(t, c, violated)
@@ -186,9 +191,9 @@ func (o outcome) String() string {
 
 // report prints the counts. A test in which no fault was injected has shown nothing.
 func (x *runner) report(t *testing.T) {
-	runs := x.counts[passed] + x.counts[violated]
-	fmt.Printf("%d runs with a fault, %d with a violation; %d more ended before their fault began\n", runs,
-		x.counts[violated], x.counts[notInjected])
+	runs := x.counts[passed] + x.counts[violated] + x.counts[knownLimit]
+	fmt.Printf("%d runs with a fault: %d violations, %d known limits. %d more ended before their fault began.\n",
+		runs, x.counts[violated], x.counts[knownLimit], x.counts[notInjected])
 	if x.journal != nil {
 		fmt.Printf("%s has the results of %d cases\n", x.journal.Name(), len(x.results))
 	} else if x.counts[notInjected] > runs {

@@ -50,10 +50,8 @@ func (s scenario) isUseful() bool {
 	case s.frontEnd.endpointUnknown && !s.operation.plans():
 		// Only a plan has unknown values.
 		return false
-	case s.frontEnd == withoutKubetoken || s.frontEnd.endpointUnknown:
-		return s.route == noTunnel
 	}
-	return true
+	return s.route.covers(s)
 }
 
 // client is the Terraform provider under test. Each manages a ConfigMap named app, directly or through a release.
@@ -116,7 +114,7 @@ type operation struct {
 	// renames gives the resource another label with no moved block, so Terraform deletes and creates the same release
 	// at once. Which of them comes first is chance, so the run can fail with no fault.
 	renames bool
-	// delaysDelete lets a rename's create begin first.
+	// delaysDelete lets a rename's create fail before its delete begins.
 	delaysDelete bool
 	// adopts starts with a release that is not in the state, which upgradeInstall lets the create take over.
 	adopts         bool
@@ -164,7 +162,7 @@ resource "terraform_data" "delay" {
   input = %s
   provisioner "local-exec" {
     when    = destroy
-    command = "sleep 1"
+    command = "sleep 5"
   }
 }`
 
@@ -188,7 +186,7 @@ func (r *rig) configuration(changed bool) string {
 	if r.frontEnd.blocks != "" {
 		required = `kubetoken = { source = "kubetoken/kubetoken" }`
 		blocks = strings.NewReplacer("$ENDPOINT", testkit.JSON(r.endpoint), "$TAGS", testkit.JSON(tags),
-			"$TUNNEL", r.tunnel.attributes()).Replace(r.frontEnd.blocks)
+			"$TUNNEL", r.tunnel.attributes).Replace(r.frontEnd.blocks)
 	}
 	switch {
 	case r.operation.delaysDelete && changed:

@@ -46,7 +46,8 @@ func Tool(t testing.TB, name string) string {
 	t.Helper()
 	SkipIfShort(t)
 	others, _ := filepath.Glob(filepath.Join(ToolsPrefixOf("*"), "bin", name))
-	for _, candidate := range slices.Concat([]string{filepath.Join(ToolsPrefix(), "bin", name)}, others, []string{name}) {
+	pinned := append([]string{filepath.Join(ToolsPrefix(), "bin", name)}, others...)
+	for _, candidate := range append(pinned, name) {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
