@@ -146,7 +146,8 @@ func TestPrivateUpgradeCarriesDataBothWays(t *testing.T) {
 			t.Fatal(resp.Status)
 		}
 		sent := strings.Repeat("0123456789", 10_000)
-		go func() { _, _ = io.WriteString(resp.Body.(io.Writer), sent) }()
+		upgraded := resp.Body.(io.Writer)
+		go func() { _, _ = io.WriteString(upgraded, sent) }()
 		if got, _ := io.ReadAll(resp.Body); string(got) != sent {
 			t.Errorf("%d of %d bytes came back", len(got), len(sent))
 		}

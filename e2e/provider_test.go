@@ -22,7 +22,8 @@ const (
 	inAccount  = `account = "` + aws.Account + `", region = "` + aws.Region + `"`
 	byName     = `eks = { cluster = var.cluster_name, region = "` + aws.Region + `" }`
 	inPlace    = `eks = { cluster = "prod", ` + inAccount + ` }`
-	asAdmin    = `eks = { cluster = "prod", ` + inAccount + `, role_arn = "arn:aws:iam::` + aws.Account + `:role/admin" }`
+	asAdmin    = `eks = { cluster = "prod", ` + inAccount + `, role_arn = "` + adminRole + `" }`
+	adminRole  = "arn:aws:iam::" + aws.Account + ":role/admin"
 	byEndpoint = `cluster_endpoint = local.endpoint`
 	byID       = `cluster_id = terraform_data.cluster.id`
 )
