@@ -160,22 +160,26 @@ func TestSignsAsTheAuthenticatorUnderItsArgumentsAndAfterConvert(t *testing.T) {
 }
 
 // The authenticator loses the first section to a byte order mark, and would sign as the keys' owner or the instance.
-func TestTheSDKChainRefusesAFileThatTheSDKWouldMisread(t *testing.T) {
+func TestTheSDKChainReadsEverySavedFormAlike(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.onInstance(standin.Instance{User: "node"})
-	w.Write(".aws/credentials", w.expand(twoUsers))
-	config := w.expand("[default] # mine\nrole_arn = \"<role a>\"\n")
-	w.Write(".aws/config", strings.ReplaceAll(config, "\n", "\r\n"))
-	w.signsAs("default/a", w.Kubetoken("token", "-i", "prod"))
-	for _, saved := range []string{
-		"\ufeff" + config, strings.ReplaceAll(config, "\n", "\r"),
-		"\xff\xfe" + strings.ReplaceAll(config, "", "\x00")[1:],
+	for name, save := range map[string]func(string) string{
+		"a byte order mark": func(text string) string { return "\ufeff" + text },
+		"CRLF":              strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":                strings.NewReplacer("\n", "\r").Replace,
+		"UTF-16":            func(text string) string { return "\xff\xfe" + strings.ReplaceAll(text, "", "\x00")[1:] },
+		"more than a pipe holds": func(text string) string {
+			return "\ufeff" + text + strings.Repeat("# note\n", 100_000)
+		},
 	} {
-		w.Write(".aws/config", saved)
-		w.Kubetoken("token", "-i", "prod").Exit(16, w.Path(".aws/config"), "save the file as UTF-8")
-		// The file cannot change who signs when the environment holds keys.
-		w.signsAs("env", w.With(w.cloud.User("env").Env()...).Kubetoken("token", "-i", "prod"))
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.onInstance(standin.Instance{User: "node"})
+			w.set("TMPDIR", w.Path("missing"))
+			w.Write(".aws/config", save(w.expand("[default] # mine\nrole_arn = \"<role a>\"\n")))
+			w.Write(".aws/credentials", save(w.expand(twoUsers)))
+			w.signsAs("default/a", w.Kubetoken("token", "-i", "prod"))
+		})
 	}
 }
 

@@ -1,11 +1,9 @@
 package aws
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"strconv"
@@ -16,7 +14,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 
-	"github.com/kubetoken/kubetoken/internal/host"
 	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
@@ -42,17 +39,20 @@ func (s *session) loadAsSDK() error {
 		configPath:      cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()),
 		credentialsPath: cmp.Or(env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename()),
 	}
-	if err := cmp.Or(
-		s.files.checkForSDK(s.files.configPath),
-		s.files.checkForSDK(s.files.credentialsPath),
-	); err != nil {
-		return err
+	var paths []string
+	for _, path := range []string{s.files.configPath, s.files.credentialsPath} {
+		readable, release, err := plainCopy(path)
+		if err != nil {
+			return err
+		}
+		defer release()
+		paths = append(paths, readable)
 	}
 	name := cmp.Or(s.Profile, env.SharedConfigProfile, "default")
 	// The SDK only reads values from this context, and never waits on it.
 	s.sdk.shared, err = config.LoadSharedConfigProfile(context.Background(), name,
 		func(o *config.LoadSharedConfigOptions) {
-			o.ConfigFiles, o.CredentialsFiles = []string{s.files.configPath}, []string{s.files.credentialsPath}
+			o.ConfigFiles, o.CredentialsFiles = paths[:1], paths[1:]
 		})
 	s.sdk.shared.Profile = name
 	s.profile = sdkProfile(s.sdk.shared)
@@ -65,33 +65,7 @@ func (s *session) loadAsSDK() error {
 		return nil
 	}
 	if err != nil {
-		return cmp.Or(s.files.unreadable, s.refusedProfile(err))
-	}
-	return nil
-}
-
-// checkForSDK refuses a file that the SDK would read without end, and marks as unreadable a file that the SDK would
-// misread. The SDK takes only paths, and silently skips a section that follows a byte order mark.
-// A pipe passes unread, as in AWS_CONFIG_FILE=<(command).
-func (f *sharedFiles) checkForSDK(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil //nolint:nilerr // The SDK skips a file that it cannot read.
-	}
-	if null, _ := os.Stat(os.DevNull); info.Mode()&fs.ModeDevice != 0 && !os.SameFile(info, null) {
-		return credential.Errorf(credential.Malformed, "%s is a device, not a file", path)
-	}
-	if !info.Mode().IsRegular() {
-		return nil
-	}
-	saved, err := host.ReadFile(path, maxConfigSize)
-	if credential.KindOf(err) == credential.Malformed {
-		return err
-	}
-	if !bytes.Equal(host.CleanText(saved), bytes.ReplaceAll(saved, []byte("\r\n"), []byte("\n"))) {
-		f.unreadable = credential.Errorf(credential.Malformed,
-			"%s has a byte order mark or CR line ends, which the AWS SDK for Go misreads", path).
-			WithHint("save the file as UTF-8 without a byte order mark, with LF or CRLF line ends")
+		return s.refusedProfile(err)
 	}
 	return nil
 }
@@ -168,9 +142,6 @@ func (s *session) chooseAsSDK() (*method, error) {
 		return s.sdkEnvironmentKeys()
 	case env.WebIdentityTokenFilePath != "":
 		return s.webIdentityRole(env.WebIdentityTokenFilePath, env.RoleARN, env.RoleSessionName)
-	}
-	if s.files.unreadable != nil {
-		return nil, s.files.unreadable
 	}
 	return s.sdkProfileMethod(s.sdk.shared)
 }
