@@ -176,3 +176,18 @@ func TestEveryGeneratedFormIsPinned(t *testing.T) {
 			Exit(2, "give --context-server")
 	}
 }
+
+func TestPruneKeepsWhatItCannotShowToBeUnused(t *testing.T) {
+	a := newAccounts(t)
+	name := long(devAccount, "web")
+	a.merge("--all --profile dev").OK()
+	a.aws.DeleteCluster(aws.ARNAt(devAccount, aws.Region, "web"))
+	a.Run("kubectl", "config", "set-credentials", "viewer", "--token", "t").OK()
+	a.Run("kubectl", "config", "set-context", name, "--user", "viewer").OK()
+	a.merge("--all --profile dev --prune").Exit(0, "0 removed", "its context was changed")
+
+	a.Run("kubectl", "config", "set-context", name, "--user", name).OK()
+	a.aws.Deny("dev", "DescribeCluster", aws.Region)
+	a.merge("--all --profile dev --prune").Exit(0, "0 removed", "may only be hidden")
+	a.wantContexts(name)
+}

@@ -144,15 +144,15 @@ func TestTerraformDestroysAfterTheClusterVanished(t *testing.T) {
 	})
 }
 
-// The manual warns of this for the broker. If the helm provider is mended, the warning should go.
-func TestTerraformHelmProviderAloneForgetsAnUnreadableRelease(t *testing.T) {
+func TestTerraformHelmProviderAloneKeepsAnUnreadableRelease(t *testing.T) {
 	t.Parallel()
 	k := newStack(newScene(t, "eks"), "tofu", clusterName)
 	k.run("apply").OK()
 	k.cloud.SetState(clusterName, testkit.Forbidden)
 	// A running broker would still know the address.
 	k.Kubetoken("broker", "stop", "--now").OK()
-	k.run("plan", "-target=module.app.helm_release.app").Exit(0, "helm_release.app will be created")
+	k.run("apply", "-refresh-only", "-target=module.app.helm_release.app").Exit(1, "eks:DescribeCluster")
+	k.requireAppInState()
 }
 
 func TestTerraformKeepsAReleaseThroughARestart(t *testing.T) {

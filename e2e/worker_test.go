@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
 )
 
@@ -105,4 +106,29 @@ func TestBrokerOfAnotherVersionIsNamed(t *testing.T) {
 	other := testkit.NewServerTLS(t, http.NotFoundHandler(), &tls.Config{Certificates: []tls.Certificate{pair}})
 	s.plugin("--broker", "--broker-addr", strings.TrimPrefix(other.URL, "https://")).
 		Exit(17, "another version", "kubetoken broker stop")
+}
+
+// The context's plugin is not installed, so kubetoken logs in for it, in a worker that has the plugin's variables.
+func TestWorkerAsksForAnMFACodeThroughItsParent(t *testing.T) {
+	s := mfaScene(t)
+	s.Kubetoken("kubeconfig", "eks", "--cluster", clusterName, "--region", aws.Region, "--merge", "config").OK()
+	s.Run("kubectl", "--kubeconfig", "config", "config", "set-credentials", "eks-prod", "--exec-env", "AWS_PROFILE=dev",
+		"--exec-command", "missing/aws", "--exec-arg", "eks,get-token,--cluster-name,prod").OK()
+	session := s.StartInTerminal("kubetoken", "whoami", "--kubeconfig", "config")
+	session.Expect("Enter MFA code")
+	session.Type(aws.MFACode)
+	if got := session.Wait(); !strings.Contains(got.Stdout, "assumed-role/guarded") {
+		t.Errorf("got %s%s", got.Stdout, got.Stderr)
+	}
+}
+
+func TestWorkerThatHangsIsReplaced(t *testing.T) {
+	s, _ := lightScene(t)
+	client := s.connect("--timeout", "5s")
+	client.get("/api").arrived()
+	hung := s.onlyWorker()
+	testkit.Must(t, syscall.Kill(hung, syscall.SIGSTOP))
+	s.cloud.Revoke()
+	testkit.Eventually(t, "an answer", func() bool { return client.get("/api").status == http.StatusOK })
+	testkit.Eventually(t, "the hung worker to be killed", func() bool { return !isRunning(hung) })
 }

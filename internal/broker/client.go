@@ -178,6 +178,10 @@ func launch(ctx context.Context, home, addr string) error {
 	cmd := exec.Command(executable, "broker", "serve", "--broker-addr", addr, "--idle-timeout",
 		DefaultIdleTimeout.String(), "--"+ReportFlag)
 	cmd.Env, cmd.Dir = []string{"KUBETOKEN_HOME=" + home}, rootOf(home)
+	// Only a binary that was built to measure test coverage reads this.
+	if dir := os.Getenv("GOCOVERDIR"); dir != "" {
+		cmd.Env = append(cmd.Env, "GOCOVERDIR="+dir)
+	}
 	report, err := cmd.StdoutPipe()
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -215,4 +217,30 @@ func TestNothingElseIsMadeUp(t *testing.T) {
 			t.Errorf("the ConfigMap driver got %s", answer.Body)
 		}
 	})
+}
+
+// The API server compresses a large list, as the records of a release with a long history are.
+func TestHelmLookupIsCheckedAfterDecompression(t *testing.T) {
+	var compressed strings.Builder
+	writer := gzip.NewWriter(&compressed)
+	_, err := writer.Write([]byte(realRecords))
+	testkit.Must(t, errors.Join(err, writer.Close()))
+	for body, whole := range map[string]bool{
+		compressed.String(): true, compressed.String()[:compressed.Len()-4]: false, "not gzip at all": false,
+	} {
+		inWorld(t, Config{}, func(t *testing.T, w *world) {
+			w.set(func(s *state) {
+				s.cluster = func(w http.ResponseWriter, r *http.Request) {
+					w.Header().Set("Content-Encoding", "gzip")
+					reply(200, body)(w, r)
+				}
+			})
+			if helm := w.client(helm3); whole {
+				helm.expect(http.MethodGet, lookupOfApp, 200, realRecords)
+			} else {
+				helm.expectPlaceholder()
+				helm.expectFailure(http.MethodGet, lookupOfApp, "is incomplete")
+			}
+		})
+	}
 }
