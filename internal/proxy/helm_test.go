@@ -228,7 +228,7 @@ func TestHelmLookupIsCheckedAfterDecompression(t *testing.T) {
 	for body, whole := range map[string]bool{
 		compressed.String(): true, compressed.String()[:compressed.Len()-4]: false, "not gzip at all": false,
 	} {
-		inWorld(t, Config{}, func(t *testing.T, w *world) {
+		inWorld(t, Config{}, func(_ *testing.T, w *world) {
 			w.set(func(s *state) {
 				s.cluster = func(w http.ResponseWriter, r *http.Request) {
 					w.Header().Set("Content-Encoding", "gzip")
