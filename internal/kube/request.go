@@ -140,7 +140,7 @@ func (r Request) rule() string {
 
 func (s *Session) explain(r Request, code int, status metav1.Status) error {
 	refused := code == http.StatusUnauthorized || (code == http.StatusForbidden && status.Kind != "")
-	brokerSays, viaBroker := strings.CutPrefix(status.Message, ownPrefix)
+	brokerSays, viaBroker := ProxyError(status)
 	switch {
 	case viaBroker && s.Brokered():
 		// The broker answers 502 after it has already retried, so the caller must not retry again.
@@ -193,6 +193,18 @@ func ParseStatus(body []byte) (status metav1.Status) {
 		return metav1.Status{}
 	}
 	return status
+}
+
+// ProxyStatusGroup is in the details of each Status that kubetoken's proxy writes itself.
+const ProxyStatusGroup = "kubetoken"
+
+// ProxyError returns the message of a Status that comes from kubetoken's proxy, and not from the API server.
+func ProxyError(status metav1.Status) (message string, ok bool) {
+	return strings.TrimPrefix(
+			status.Message,
+			ownPrefix,
+		), status.Details != nil &&
+			status.Details.Group == ProxyStatusGroup
 }
 
 // ForbiddenUser returns the user name in a 403, which is the name that a RoleBinding needs, or "".

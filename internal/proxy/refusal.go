@@ -67,5 +67,5 @@ func (p *Proxy) explainForbidden(resp *http.Response, used *route) {
 	message := cmp.Or(readStatus(resp).Message, "forbidden") + " (" + explained + ")"
 	resp.Header.Set("Content-Type", "application/json")
 	resp.Header.Del("Content-Encoding")
-	setBody(resp, encodeStatus(resp.StatusCode, message))
+	setBody(resp, encodeStatus(resp.StatusCode, message, nil))
 }

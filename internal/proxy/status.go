@@ -10,15 +10,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/kubetoken/kubetoken/internal/kube"
 	"github.com/kubetoken/kubetoken/internal/redact"
 )
 
 func ownMessage(message string) string { return "kubetoken: " + redact.String(message) }
 
-func encodeStatus(code int, message string) []byte {
+func encodeStatus(code int, message string, details *metav1.StatusDetails) []byte {
 	status := metav1.Status{
 		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"},
-		Status:   metav1.StatusFailure, Message: message, Code: int32(code),
+		Status:   metav1.StatusFailure, Message: message, Code: int32(code), Details: details,
 	}
 	// Kubernetes names its reasons after the HTTP statuses, and has none for 502.
 	if code != http.StatusBadGateway {
@@ -28,15 +29,19 @@ func encodeStatus(code int, message string) []byte {
 	return body
 }
 
+func encodeOwnStatus(code int, message string) []byte {
+	return encodeStatus(code, ownMessage(message), &metav1.StatusDetails{Group: kube.ProxyStatusGroup})
+}
+
 // writeStatus answers with a Kubernetes Status, whose message Terraform prints.
 func writeStatus(w http.ResponseWriter, code int, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_, _ = w.Write(encodeStatus(code, ownMessage(message)))
+	_, _ = w.Write(encodeOwnStatus(code, message))
 }
 
 func statusAnswer(code int, message string) *http.Response {
-	return jsonAnswer(code, encodeStatus(code, ownMessage(message)))
+	return jsonAnswer(code, encodeOwnStatus(code, message))
 }
 
 func jsonAnswer(code int, body []byte) *http.Response {

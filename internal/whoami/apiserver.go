@@ -99,7 +99,7 @@ func (a apiServer) send(ctx context.Context, path string, body []byte) (web.Answ
 }
 
 func (a apiServer) unexpected(answer web.Answer) error {
-	if message, own := strings.CutPrefix(kube.ParseStatus(answer.Body).Message, "kubetoken: "); own {
+	if message, own := kube.ProxyError(kube.ParseStatus(answer.Body)); own {
 		return credential.Errorf(credential.Unavailable, "the proxy says: %s", message)
 	}
 	return credential.Errorf(credential.Unavailable, "%s answers HTTP %d", a.url, answer.Status).
