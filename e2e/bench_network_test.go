@@ -42,9 +42,9 @@ resource "kubernetes_manifest" "many" {
 
 // BenchmarkNetwork compares the provider with a pasted token, for a cluster that is 60 ms away.
 func BenchmarkNetwork(b *testing.B) {
-	for _, engine := range engines {
-		b.Run(engine, func(b *testing.B) {
-			d := newDistantStack(b, engine)
+	for _, program := range terraformAndTofu {
+		b.Run(program, func(b *testing.B) {
+			d := newDistantStack(b, program)
 			b.Run("unlimited", func(b *testing.B) {
 				d.compare(b, 3, step{"apply", 1, 0.25}, step{"plan", 1.05, 0}, step{"destroy", 1.05, 0})
 			})
@@ -70,8 +70,8 @@ type distantStack struct {
 	link    *link
 }
 
-func newDistantStack(b *testing.B, engine string) distantStack {
-	f := new(site).newFolder(newScene(b, "eks"), engine)
+func newDistantStack(b *testing.B, program string) distantStack {
+	f := new(site).newFolder(newScene(b, "eks"), program)
 	delete(f.Env, "GOGC")
 	cluster := testkit.StartCluster(b, f.cloud.ClusterOptions(clusterName))
 	address := cluster.URL

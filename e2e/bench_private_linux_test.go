@@ -41,7 +41,7 @@ func BenchmarkTunnelPlan(b *testing.B) {
 		"-L", local+":"+strings.TrimPrefix(cluster.URL, "https://"), "bastion").Expect("Local forwarding listening")
 	s.OfferProvider()
 	fmt.Printf("\n%s\n", b.Name())
-	for _, program := range engines {
+	for _, program := range terraformAndTofu {
 		run := func(endpoint, route string, args ...string) {
 			s.cloud.Publish(clusterName, endpoint, cluster.CA)
 			s.Write(program+"/main.tf", testkit.RequiredProvidersWithKubetoken+fmt.Sprintf(`

@@ -18,7 +18,7 @@ const (
 	mostProvider = 40e6
 )
 
-// planKinds are the bodies of resources. A ConfigMap is the least work for the engine, and so the worst case here.
+// planKinds are the bodies of resources. A ConfigMap is the least work for Terraform, and so the worst case here.
 var planKinds = map[string]string{
 	"config_map": `data = { level = "info" }`,
 	"secret":     `data = { password = "example" }`,
@@ -59,9 +59,9 @@ func BenchmarkProviderSize(b *testing.B) {
 func BenchmarkProvider(b *testing.B) {
 	s := newSite(b, 1)
 	for _, kinds := range [][]string{{"deployment", "service", "secret", "config_map"}, {"config_map"}} {
-		for _, engine := range engines {
-			b.Run(strings.Join(kinds, ",")+"/"+engine, func(b *testing.B) {
-				pasted, provided := timePlans(s.newFolder(newScene(b, "eks"), engine), kinds)
+		for _, program := range terraformAndTofu {
+			b.Run(strings.Join(kinds, ",")+"/"+program, func(b *testing.B) {
+				pasted, provided := timePlans(s.newFolder(newScene(b, "eks"), program), kinds)
 				ratio := median(provided.seconds) / median(pasted.seconds)
 				fmt.Printf("\n%s\n  pasted token %s\n  provider     %s\n  time %.3fx (target %.2f)\n", b.Name(), pasted,
 					provided, ratio, mostPlanCost)
@@ -137,5 +137,5 @@ func (f *folder) measure(command string, into *costs) {
 	if command == "plan" {
 		option = "-detailed-exitcode"
 	}
-	into.add(f.Sandbox, f.TerraformCommand(f.engine, f.namespace, command, option))
+	into.add(f.Sandbox, f.TerraformCommand(f.program, f.namespace, command, option))
 }

@@ -20,7 +20,7 @@ import (
 func TestBrokerRaceStartsOne(t *testing.T) {
 	s, _ := lightScene(t)
 	// A ticket is good at the one broker that signed it, so all must have met the same.
-	for _, result := range herd(64, func() testkit.Result { return s.plugin("--broker", "--timeout", "2m") }) {
+	for _, result := range concurrently(64, func() testkit.Result { return s.plugin("--broker", "--timeout", "2m") }) {
 		s.clientFor(result).get("/api").arrived()
 	}
 	if got := s.onlyBroker().Clusters; len(got) != 1 || got[0] != "gke prod" {

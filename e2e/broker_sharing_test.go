@@ -228,7 +228,7 @@ func TestBrokerPassesOnWhatAServiceAnswers(t *testing.T) {
 			t.Errorf("sent %d times, and got %d %s", sent, got.status, got.body)
 		}
 	}
-	// The API server's own 401 is still cured.
+	// The API server's own 401 is still fixed.
 	cluster.Intercept(nil)
 	client := s.connect()
 	s.cloud.Revoke()

@@ -42,7 +42,7 @@ func TestDemo(t *testing.T) {
 	}
 	f := newSite(t, 1).newFolder(newScene(t, "eks"), "tofu")
 	tofu := func(subcommand string, args ...string) testkit.Result {
-		return f.Terraform(f.engine, f.namespace, subcommand, args...)
+		return f.Terraform(f.program, f.namespace, subcommand, args...)
 	}
 	f.writeCluster("")
 	f.writeConfigMap("")

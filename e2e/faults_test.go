@@ -18,7 +18,7 @@ import (
 )
 
 // Not parallel: 640 processes would starve the tests beside it.
-func TestFaultHerdOf640(t *testing.T) {
+func TestFault640ConcurrentCallers(t *testing.T) {
 	for source := range clouds {
 		t.Run(source, func(t *testing.T) {
 			s := newScene(t, source)
@@ -37,7 +37,7 @@ func TestFaultHerdOf640(t *testing.T) {
 			})
 			var results []testkit.Result
 			got := s.requestsDuring(func() {
-				results = herd(640, func() testkit.Result {
+				results = concurrently(640, func() testkit.Result {
 					// However slowly they start, no waiter comes to take the holder for stuck.
 					process := s.Start("kubetoken", s.argsWith("--timeout", "1h")...)
 					started.Add(1)

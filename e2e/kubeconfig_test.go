@@ -107,7 +107,7 @@ func TestKubeconfigMergeKeepsTheRest(t *testing.T) {
 	for _, alias := range strings.Split("abcdefgh", "") {
 		aliases <- alias
 	}
-	for _, result := range herd(8, func() testkit.Result {
+	for _, result := range concurrently(8, func() testkit.Result {
 		return s.tool("kubeconfig", "--broker", "--merge=~/config", "--alias", <-aliases)
 	}) {
 		result.OK()

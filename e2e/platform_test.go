@@ -85,14 +85,14 @@ func thisProgram(t *testing.T) string {
 	return path
 }
 
-func TestPlatformHerdSharesOneFetch(t *testing.T) {
+func TestPlatformConcurrentCallersShareOneFetch(t *testing.T) {
 	s := newScene(t, "eks")
 	testkit.InterceptAll(s.cloud, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		// Long enough for others to meet the lock.
 		time.Sleep(2 * time.Second)
 		next.ServeHTTP(w, r)
 	})
-	for _, result := range herd(16, func() testkit.Result { return s.plugin("--timeout", "4m") }) {
+	for _, result := range concurrently(16, func() testkit.Result { return s.plugin("--timeout", "4m") }) {
 		s.accepted(result)
 	}
 	if got := testkit.RequestCount(s.cloud); got != 1 {

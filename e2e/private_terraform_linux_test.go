@@ -208,7 +208,7 @@ func (k *privateStack) requireContents(server int, level string) {
 func TestPrivateClusterInTerraform(t *testing.T) {
 	t.Parallel()
 	site := newPrivateSite(t, 2)
-	for _, program := range engines {
+	for _, program := range terraformAndTofu {
 		for _, kind := range []string{"ssh", "ssm"} {
 			t.Run(program+"/"+kind, func(t *testing.T) {
 				t.Parallel()

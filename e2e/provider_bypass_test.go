@@ -60,7 +60,7 @@ provider "helm" { kubernetes = module.inner.connection }`},
 	} {
 		f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+"\n}\n"+form[1])
 		f.run("get").OK()
-		if f.engine == "tofu" {
+		if f.program == "tofu" {
 			f.keeps(func() { f.run("destroy").Exit(1, "is not safe under OpenTofu", form[0]) })
 		} else {
 			f.run("plan").Exit(0, "1 to add, 0 to change")

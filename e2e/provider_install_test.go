@@ -32,16 +32,16 @@ func installProvider(t *testing.T, s *testkit.Sandbox, tags string, args ...stri
 func TestInstallProvider(t *testing.T) {
 	t.Parallel()
 	each := func(s *testkit.Sandbox, dir string, args ...string) {
-		for _, engine := range engines {
+		for _, program := range terraformAndTofu {
 			// Each program has its own lock file. They look for terraform.d where they start, before any -chdir.
-			cmd := s.Command(engine, args...)
-			cmd.Dir = s.Path(filepath.Join(dir, engine))
+			cmd := s.Command(program, args...)
+			cmd.Dir = s.Path(filepath.Join(dir, program))
 			s.Finish(cmd).OK()
 		}
 	}
 	s := testkit.NewSandbox(t)
-	for _, engine := range engines {
-		s.Write("work/"+engine+"/main.tf", providerAlone)
+	for _, program := range terraformAndTofu {
+		s.Write("work/"+program+"/main.tf", providerAlone)
 	}
 	installProvider(t, s, "dialguard").Exit(0, "Installed")
 	each(s, "work", "init")

@@ -119,7 +119,7 @@ func (f *folder) interrupt(args ...string) {
 		<-r.Context().Done()
 	}))
 	f.writeCluster("lifecycle { create_before_destroy = true }")
-	cmd := f.TerraformCommand(f.engine, f.namespace, "apply", append(args, "-auto-approve")...)
+	cmd := f.TerraformCommand(f.program, f.namespace, "apply", append(args, "-auto-approve")...)
 	testkit.Must(f.t, cmd.Start())
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()

@@ -36,7 +36,7 @@ func commandLine(pid string) string {
 }
 
 func TestProviderEndsWithAKilledTerraform(t *testing.T) {
-	(&site{}).eachEngine(t, "killed", "aks", func(t *testing.T, f *folder) {
+	(&site{}).eachProgram(t, "killed", "aks", func(t *testing.T, f *folder) {
 		cloud := f.cloud.(*azure.Cloud)
 		secret := cloud.Secret(f.user)
 		delete(f.Env, "ARM_CLIENT_SECRET")
@@ -47,7 +47,7 @@ func TestProviderEndsWithAKilledTerraform(t *testing.T) {
   }
 }
 ephemeral "kubetoken_connection" "prod" {}`, azure.ResourceID(clusterName), cloud.Entra.URL, cloud.ARM.URL, secret))
-		cmd := f.TerraformCommand(f.engine, f.namespace, "plan")
+		cmd := f.TerraformCommand(f.program, f.namespace, "plan")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		testkit.Must(t, cmd.Start())
 		t.Cleanup(func() {

@@ -47,7 +47,7 @@ func keepInAnotherAccount(t *testing.T, f *folder) {
 		f.Env["KUBETOKEN_IF_MISSING"] = "empty"
 		f.briefly("apply").Exit(1, "kubetoken: eks prod")
 
-		elsewhere := f.site.newFolder(f.with(), f.engine).create(clusterName, "elsewhere")
+		elsewhere := f.site.newFolder(f.with(), f.program).create(clusterName, "elsewhere")
 		cloud.SetClusterAt(aws.ARNAt(other, aws.Region, clusterName), aws.Active(elsewhere.url, elsewhere.ca))
 		f.briefly("apply").Exit(1, "is not the cluster at", "assume_role")
 		if requests := elsewhere.front.Requests(); len(requests) > 0 {

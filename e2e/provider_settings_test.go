@@ -17,11 +17,11 @@ import (
 func TestProviderBlocks(t *testing.T) {
 	t.Parallel()
 	s := &site{}
-	s.eachEngine(t, "misspelt", "eks", misspeltAttributes)
-	s.eachEngine(t, "no-cluster", "eks", noCluster)
-	s.eachEngine(t, "secrets", "aks", secretsAndValidation)
-	s.eachEngine(t, "version-1", "eks", upgradeFromVersion1)
-	s.eachEngine(t, "discovery-cache", "eks", discoveryCacheAfterAFailure)
+	s.eachProgram(t, "misspelt", "eks", misspeltAttributes)
+	s.eachProgram(t, "no-cluster", "eks", noCluster)
+	s.eachProgram(t, "secrets", "aks", secretsAndValidation)
+	s.eachProgram(t, "version-1", "eks", upgradeFromVersion1)
+	s.eachProgram(t, "discovery-cache", "eks", discoveryCacheAfterAFailure)
 }
 
 func misspeltAttributes(_ *testing.T, f *folder) {
@@ -87,7 +87,7 @@ ephemeral "kubetoken_connection" "prod" { provider = kubetoken.prod }`
 // upgradeFromVersion1 has a state file that Terraform wrote with the provider's first release.
 func upgradeFromVersion1(t *testing.T, f *folder) {
 	stored := readFile(t, "testdata", "golden", "provider-state-1.tfstate")
-	if f.engine == "tofu" {
+	if f.program == "tofu" {
 		stored = strings.ReplaceAll(stored, "registry.terraform.io", "registry.opentofu.org")
 	}
 	f.Write(f.file("terraform.tfstate"), stored)

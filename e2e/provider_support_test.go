@@ -24,7 +24,7 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-var engines = []string{"tofu", "terraform"}
+var terraformAndTofu = []string{"tofu", "terraform"}
 
 const requireKubetoken = `terraform {
   required_providers {
@@ -60,12 +60,12 @@ func (s *site) review(token string) (string, error) {
 	return "", errors.New("no such cluster")
 }
 
-// eachEngine runs test under OpenTofu and under Terraform, beside the other tests.
-func (s *site) eachEngine(t *testing.T, name, source string, test func(*testing.T, *folder)) {
-	for _, engine := range engines {
-		t.Run(name+"/"+engine, func(t *testing.T) {
+// eachProgram runs test under OpenTofu and under Terraform, beside the other tests.
+func (s *site) eachProgram(t *testing.T, name, source string, test func(*testing.T, *folder)) {
+	for _, program := range terraformAndTofu {
+		t.Run(name+"/"+program, func(t *testing.T) {
 			t.Parallel()
-			test(t, s.newFolder(newScene(t, source), engine))
+			test(t, s.newFolder(newScene(t, source), program))
 		})
 	}
 }
@@ -73,9 +73,9 @@ func (s *site) eachEngine(t *testing.T, name, source string, test func(*testing.
 // folder is a Terraform root module, on a machine with no kubetoken on PATH.
 type folder struct {
 	*scene
-	site              *site
-	engine, namespace string
-	hooks             *http.ServeMux
+	site               *site
+	program, namespace string
+	hooks              *http.ServeMux
 	// hook is a shell command that, given a path, calls hooks.
 	hook string
 	// direct publishes the API server itself, which a client certificate has to reach.
@@ -105,10 +105,14 @@ type tenant struct {
 	heldAtEnd []string
 }
 
-func (s *site) newFolder(sc *scene, engine string) *folder {
-	testkit.Tool(sc.t, engine)
+func (s *site) newFolder(sc *scene, program string) *folder {
+	testkit.Tool(sc.t, program)
 	f := &folder{
-		scene: sc, site: s, engine: engine, namespace: fmt.Sprint("shop", s.folders.Add(1)), hooks: http.NewServeMux(),
+		scene:     sc,
+		site:      s,
+		program:   program,
+		namespace: fmt.Sprint("shop", s.folders.Add(1)),
+		hooks:     http.NewServeMux(),
 	}
 	f.OfferProvider()
 	// Short-lived programs spend much of their time collecting garbage.
@@ -134,7 +138,7 @@ func (f *folder) run(subcommand string, args ...string) testkit.Result {
 	if subcommand == "apply" || subcommand == "destroy" {
 		args = append([]string{"-auto-approve"}, args...)
 	}
-	result := f.Terraform(f.engine, f.namespace, subcommand, args...)
+	result := f.Terraform(f.program, f.namespace, subcommand, args...)
 	// Terraform breaks its messages into lines.
 	result.Stdout, result.Stderr = oneLine(result.Stdout), oneLine(result.Stderr)
 	return result

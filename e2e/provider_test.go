@@ -34,13 +34,13 @@ func TestProvider(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 2)
 	// It restarts an API server, so it runs alone, before the others.
-	for _, engine := range engines {
-		t.Run("outlive/"+engine, func(t *testing.T) { outlive(t, s.newFolder(newScene(t, "eks"), engine)) })
+	for _, program := range terraformAndTofu {
+		t.Run("outlive/"+program, func(t *testing.T) { outlive(t, s.newFolder(newScene(t, "eks"), program)) })
 	}
 	for example, source := range map[string]string{
 		"eks": "eks", "aks": "aks", "gke": "gke", "gardener": "gardener", "secret": "secret", "kubeconfig": "eks",
 	} {
-		s.eachEngine(t, "create/"+example, source, func(t *testing.T, f *folder) { createExample(t, f, example) })
+		s.eachProgram(t, "create/"+example, source, func(t *testing.T, f *folder) { createExample(t, f, example) })
 	}
 	for name, test := range map[string]func(*testing.T, *folder){
 		"lifecycle": lifecycle, "rename": rename, "vanish": vanish, "vanish-kubeconfig": vanishWithKubeconfig,
@@ -54,7 +54,7 @@ func TestProvider(t *testing.T) {
 		"keep/variables": keepWithKubeVariables, "keep/blocks": keepWithUnsafeBlocks,
 		"keep/account": keepInAnotherAccount, "keep/moved": keepWhenMoved,
 	} {
-		s.eachEngine(t, name, "eks", test)
+		s.eachProgram(t, name, "eks", test)
 	}
 }
 
@@ -311,7 +311,7 @@ func sameName(t *testing.T, f *folder) {
 
 // aliases has two identities in each of two runs at once, under one HOME.
 func aliases(t *testing.T, first *folder) {
-	second := first.site.newFolder(first.with(), first.engine)
+	second := first.site.newFolder(first.with(), first.program)
 	owners := map[*tenant]string{}
 	for f, users := range map[*folder][]string{first: {"ann", "bob"}, second: {"cat", "dan"}} {
 		var text strings.Builder
@@ -409,7 +409,7 @@ resource "helm_release" "STEP" {
 
 func generatedBlocks(_ *testing.T, f *folder) {
 	blocks := f.tool("kubeconfig", "-o", "provider", "--account", aws.Account, "--timeout", "2m").OK().Stdout
-	f.Run(f.engine, "fmt", "-check", "-diff", f.Write(f.file("providers.tf"), blocks)).OK()
+	f.Run(f.program, "fmt", "-check", "-diff", f.Write(f.file("providers.tf"), blocks)).OK()
 	f.write("versions.tf", `variable "contents" {}`)
 	f.create(clusterName, "only").publish()
 	f.writeRelease("")
@@ -446,7 +446,7 @@ module "` + name + `" {
 	f.writeRelease("")
 	f.run("get").OK()
 	shown := strings.Split(strings.TrimSpace(codeBlocks(t, "docs/terraform.md", "text", 1)[0]), "\n…\n")
-	if f.engine != "terraform" {
+	if f.program != "terraform" {
 		// OpenTofu has other words for opening a connection.
 		shown = slices.Delete(shown, 1, 2)
 	}

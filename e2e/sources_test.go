@@ -119,8 +119,8 @@ func (s *scene) startCluster(name string) *testkit.Cluster {
 	return cluster
 }
 
-// herd runs n calls at once.
-func herd(n int, call func() testkit.Result) []testkit.Result {
+// concurrently runs n calls at once.
+func concurrently(n int, call func() testkit.Result) []testkit.Result {
 	results := make([]testkit.Result, n)
 	var group sync.WaitGroup
 	for i := range results {

@@ -17,14 +17,14 @@ func TestStateSafety(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *folder){
 		"deleted": destroyInADeletedCluster, "discovery": keepThroughPartialDiscovery, "proxy": keepWhileTheProxyIsDown,
 	} {
-		s.eachEngine(t, name, "eks", test)
+		s.eachProgram(t, name, "eks", test)
 	}
 }
 
 // A plugin that fails, or a ticket that a restarted broker does not know, must not look like a missing release.
 func TestBrokerKeepsAReleaseWithoutAWorkingTicket(t *testing.T) {
 	t.Parallel()
-	newSite(t, 1).eachEngine(t, "helm3", "eks", func(t *testing.T, f *folder) {
+	newSite(t, 1).eachProgram(t, "helm3", "eks", func(t *testing.T, f *folder) {
 		f.create(clusterName, "only").publish()
 		f.Kubetoken("broker", "init").OK()
 		connect := func(credential string) {

@@ -29,8 +29,8 @@ func (e eksAccess) in(t *testing.T, user, roleARN string) eksAccess {
 	return e
 }
 
-// cures requires that the printed commands, as they stand, let the caller in.
-func (e eksAccess) cures(refused testkit.Result, flags ...string) {
+// grantWorks requires that the printed commands, as they stand, let the caller in.
+func (e eksAccess) grantWorks(refused testkit.Result, flags ...string) {
 	e.t.Helper()
 	paste(e.t, e.admin, grantIn(refused), "aws")
 	e.tool("whoami", flags...).OK()
@@ -49,7 +49,7 @@ func TestWhoamiPrintsEKSGrantsThatTheAWSCLITakes(t *testing.T) {
 	t.Run("only aws-auth", func(t *testing.T) {
 		e := e.in(t, "ada", aws.RoleARN("teams/a+b/deploy"))
 		e.aws.SetAuthenticationMode(clusterName, "CONFIG_MAP")
-		e.cures(e.tool("whoami").Exit(12, "401", "reads only the aws-auth", "cannot be undone",
+		e.grantWorks(e.tool("whoami").Exit(12, "401", "reads only the aws-auth", "cannot be undone",
 			"without its path: "+aws.RoleARN("deploy"), "--principal-arn "+aws.RoleARN("teams/a+b/deploy")))
 	})
 	t.Run("an SSO role that may read nothing of AWS", func(t *testing.T) {
@@ -58,22 +58,22 @@ func TestWhoamiPrintsEKSGrantsThatTheAWSCLITakes(t *testing.T) {
 		e.Env["AWS_CONFIG_FILE"] = e.Write("sso-config", "[default]\nsso_region = eu-central-1\n")
 		e.aws.Deny("bob", "GetRole", "")
 		e.aws.Deny("bob", "ListAccessEntries", "")
-		e.cures(e.tool("whoami").Exit(12, "could not be read", "aws iam get-role", "--principal-arn "+role))
+		e.grantWorks(e.tool("whoami").Exit(12, "could not be read", "aws iam get-role", "--principal-arn "+role))
 	})
 	t.Run("no policy, then one for another namespace", func(t *testing.T) {
 		role := aws.RoleARN("teams/viewer")
 		e := e.in(t, "cleo", role)
 		e.aws.Deny("cleo", "GetRole", "")
 		e.aws.AddAccessEntry(clusterName, role, time.Now())
-		e.cures(e.tool("whoami", "-n", "shop").Exit(12, "403", role+" has no policy"), "-n", "shop")
-		e.cures(e.tool("whoami", "-n", "blog").Exit(12, "AmazonEKSViewPolicy for shop", "namespaces=shop,blog"),
+		e.grantWorks(e.tool("whoami", "-n", "shop").Exit(12, "403", role+" has no policy"), "-n", "shop")
+		e.grantWorks(e.tool("whoami", "-n", "blog").Exit(12, "AmazonEKSViewPolicy for shop", "namespaces=shop,blog"),
 			"-n", "blog")
 		e.tool("whoami", "-n", "shop").OK()
 	})
 	t.Run("a role that was made again", func(t *testing.T) {
 		e := e.in(t, "dan", aws.RoleARN("reborn"))
 		e.aws.AddAccessEntry(clusterName, aws.RoleARN("reborn"), time.Now().Add(-48*time.Hour))
-		e.cures(e.tool("whoami").Exit(12, "deleted and created again", "delete-access-entry"))
+		e.grantWorks(e.tool("whoami").Exit(12, "deleted and created again", "delete-access-entry"))
 	})
 	t.Run("an entry with another path", func(t *testing.T) {
 		e := e.in(t, "eve", aws.RoleARN("new/moved"))

@@ -53,7 +53,7 @@ func TestFullRegistryRemovesTheLeastRecentlyUsed(t *testing.T) {
 	})
 }
 
-func TestRegistrationWithAnOpenRequestIsNeverForgotten(t *testing.T) {
+func TestRegistrationWithAnOpenRequestIsNeverDropped(t *testing.T) {
 	withRegistry(t, func(t *testing.T, r *registry) {
 		for n := range mostRegistrations {
 			r.enter(ticketFor(t, r, n), nil)

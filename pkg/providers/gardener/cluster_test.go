@@ -61,7 +61,7 @@ func TestRealClusters(t *testing.T) {
 		testkit.Eventually(t, "the rule for "+resource, until)
 	}
 
-	// Each refusal names the rule that cures it, and no other is needed.
+	// Each refusal names the rule that fixes it, and no other is needed.
 	s.Kubetoken(inNamespace...).
 		Exit(12, robot, `verb "create" on the resource "shoots/adminkubeconfig" of the API group "core.gardener.cloud"`)
 	grant("Role", "create", "shoots/adminkubeconfig", "prod", func() bool {
