@@ -12,8 +12,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -107,13 +105,7 @@ func (r remote) tunnelKey(q question) string {
 			key = append(key, fmt.Sprintf("%s=%q", option.Name, r.request.Given(option.Name)))
 		}
 	}
-	for _, variable := range slices.Sorted(slices.Values(r.request.Env().List())) {
-		upper := strings.ToUpper(variable)
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(upper, prefix) }) {
-			key = append(key, variable)
-		}
-	}
-	return fmt.Sprintf("%q", key)
+	return fmt.Sprintf("%q", append(key, r.request.Env().StartingWith(prefixes)...))
 }
 
 func (r remote) dial(ctx context.Context, q question) (net.Conn, error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/auth"
@@ -183,13 +182,7 @@ func (p *plugin) settings(description auth.Description) []string {
 	}
 	prefixes := slices.Concat(p.Definition.Variables,
 		[]string{"HOME=", "USERPROFILE=", "HTTPS_PROXY=", "HTTP_PROXY=", "NO_PROXY=", "SSL_CERT_"})
-	for _, variable := range slices.Sorted(slices.Values(p.Env().List())) {
-		upper := strings.ToUpper(variable)
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(upper, prefix) }) {
-			all = append(all, variable)
-		}
-	}
-	return all
+	return append(all, p.Env().StartingWith(prefixes)...)
 }
 
 func (p *plugin) locate(ctx context.Context) error {

@@ -53,6 +53,14 @@ func (e Environment) Without(names ...string) Environment {
 // List returns the variables as NAME=VALUE. It is never nil, which exec.Cmd would take for "inherit".
 func (e Environment) List() []string { return append([]string{}, e.variables...) }
 
+// StartingWith returns, sorted, each NAME=VALUE that starts with one of the upper-case prefixes, in any letter case.
+func (e Environment) StartingWith(prefixes []string) []string {
+	return slices.DeleteFunc(slices.Sorted(slices.Values(e.variables)), func(variable string) bool {
+		upper := strings.ToUpper(variable)
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(upper, prefix) })
+	})
+}
+
 // Equal ignores the order of the variables.
 func (e Environment) Equal(other Environment) bool {
 	return slices.Equal(e.variables, other.variables) ||
