@@ -5,6 +5,13 @@ import (
 	"testing"
 )
 
+const connectionInModule = requireKubetoken + `ephemeral "kubetoken_connection" "prod" {}
+output "connection" {
+  value     = ephemeral.kubetoken_connection.prod
+  ephemeral = true
+  sensitive = true
+}`
+
 // keepWithKubeVariables has settings that the helm provider merges with the connection.
 func keepWithKubeVariables(_ *testing.T, f *folder) {
 	c := f.create(clusterName, "only").publish()
@@ -25,16 +32,38 @@ func keepWithKubeVariables(_ *testing.T, f *folder) {
 		f.keeps(func() { f.run("destroy").Exit(1, "kubetoken: "+variable+" ", "unset "+variable) })
 		f.Env[variable] = before
 	}
-	f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+`
-}
+	// The last two have no connection, unless -var gives them one.
+	for settings, problem := range map[string]string{
+		"{ host = local.c.host, cluster_ca_certificate = local.c.cluster_ca_certificate, token = local.c.token, " +
+			"insecure = var.on }": "insecure can keep the helm provider",
+		"var.on ? null : local.c": "These settings are computed",
+		"merge(ephemeral.kubetoken_connection.optional[0], { insecure = true })": "These settings are computed",
+		"merge(module.optional[0].connection, { insecure = true })":              "These settings are computed",
+	} {
+		f.write("providers.tf", `provider "helm" { kubernetes = `+settings+` }
+provider "kubetoken" { `+inPlace+` }
+variable "on" { default = false }
+locals { c = ephemeral.kubetoken_connection.prod }
 ephemeral "kubetoken_connection" "prod" {}
-variable "insecure" { default = false }
-provider "helm" {
-  kubernetes = merge(ephemeral.kubetoken_connection.prod, { insecure = var.insecure })
+ephemeral "kubetoken_connection" "optional" { count = tobool(var.on) ? 1 : 0 }
+module "optional" {
+  source = "./inner"
+  count  = tobool(var.on) ? 1 : 0
 }`)
-	f.keeps(func() {
-		f.run("destroy", "-var=insecure=true").Exit(1, "providers.tf:7: insecure can keep the helm provider")
-	})
+		f.write("inner/main.tf", connectionInModule)
+		f.run("get").OK()
+		f.keeps(func() { f.run("destroy", "-var=on=true").Exit(1, "providers.tf:1: "+problem) })
+	}
+
+	// Each program is judged by the files that it reads. A file that kubetoken cannot read stops the run.
+	f.connectWith(inPlace)
+	f.write("providers.tofu", f.Read(f.file("providers.tf")))
+	f.write(map[string]string{"terraform": "providers.tf", "tofu": "providers.tofu"}[f.program],
+		strings.Replace(f.Read(f.file("providers.tf")), "= ephemeral.kubetoken_connection.prod",
+			"= merge(ephemeral.kubetoken_connection.prod, { insecure = true })", 1))
+	f.keeps(func() { f.run("destroy").Exit(1, "These settings are computed") })
+	f.write("deep.tf", "locals { deep = "+strings.Repeat("(", 300)+"1"+strings.Repeat(")", 300)+" }")
+	f.keeps(func() { f.run("destroy").Exit(1, "cannot check how the configuration uses", "deep.tf") })
 	c.require("app")
 }
 
@@ -46,12 +75,7 @@ func keepWithUnsafeBlocks(_ *testing.T, f *folder) {
 	f.run("apply").OK()
 
 	f.write("pending.tf", `resource "terraform_data" "pending" {}`)
-	f.write("inner/main.tf", requireKubetoken+`ephemeral "kubetoken_connection" "prod" {}
-output "connection" {
-  value     = ephemeral.kubetoken_connection.prod
-  ephemeral = true
-  sensitive = true
-}`)
+	f.write("inner/main.tf", connectionInModule)
 	for _, form := range [][2]string{
 		{"Move depends_on", `ephemeral "kubetoken_connection" "prod" { depends_on = [terraform_data.pending] }` +
 			throughConnection},

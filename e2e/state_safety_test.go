@@ -98,6 +98,14 @@ provider "helm" {
 }`)
 	f.run("apply").Exit(0, "4 added")
 
+	// kubetoken does not check the blocks of helm provider 2, because that version reports that it cannot connect.
+	providers := f.Read(f.file("providers.tf"))
+	f.write("providers.tf", strings.Replace(providers, "kubernetes {", "kubernetes {\ninsecure = true", 1))
+	for _, refresh := range []string{"-refresh=true", "-refresh=false"} {
+		f.keeps(func() { f.run("destroy", "-target=helm_release.app", refresh).Exit(1, "with the insecure flag") })
+	}
+	f.write("providers.tf", providers)
+
 	f.Env["KUBETOKEN_IF_MISSING"] = "empty"
 	f.cloud.SetState(clusterName, testkit.Absent)
 	f.keeps(func() { f.run("destroy").Exit(1, "still answers") })

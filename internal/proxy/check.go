@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,19 +19,27 @@ import (
 // Check returns once the cluster answers and accepts this identity, or with the
 // reason why it does not. It retries as a client's request does.
 func (p *Proxy) Check(ctx context.Context) error {
+	status, err := p.get(ctx, kube.AccessPath, nil)
+	if err == nil {
+		err = p.judgeAccess(p.currentRoute(), status)
+	}
+	return p.explain(err)
+}
+
+// get sends a request of the proxy's own. accept is as in exchange.
+func (p *Proxy) get(ctx context.Context, path string, accept func(*http.Response) error) (status int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, p.config.Timeout+2*answerGrace)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, kube.AccessPath, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, path, nil)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	req.Header.Set("User-Agent", "kubetoken")
-	resp, err := p.forward(req)
+	resp, err := p.exchange(req, accept)
 	if err != nil {
-		return p.explain(err)
+		return 0, err
 	}
-	defer resp.Body.Close()
-	return p.explain(p.judgeAccess(p.currentRoute(), resp.StatusCode))
+	return resp.StatusCode, resp.Body.Close()
 }
 
 // Probe is Check with one attempt. A lookup that outlasts ctx goes on, for the first request.
@@ -59,11 +68,33 @@ func (p *Proxy) Probe(ctx context.Context, helmNamespaces []string) error {
 	case err != nil:
 		return p.explain(fmt.Errorf("%s: %w", p.config.Label, kube.ExplainCertificate(err)))
 	case status == http.StatusOK && len(helmNamespaces) > 0 && int(refusals.Load()) == len(helmNamespaces):
-		return p.explain(forbiddenError{credential.Errorf(credential.Denied,
-			"%s: this identity%s may not list Secrets in the namespace %s, where Helm keeps its release records",
-			p.config.Label, source.Aside(p.principalOf(via.cred)), helmNamespaces[0]).WithHint(source.WhoamiHint)})
+		return p.explain(p.secretsRefused(helmNamespaces[len(helmNamespaces)-1]))
 	}
 	return p.explain(p.judgeAccess(via, status))
+}
+
+// AwaitHelmAccess looks for release records as Helm does. It retries, and fails, as that request would.
+func (p *Proxy) AwaitHelmAccess(ctx context.Context, namespace string) error {
+	_, err := p.get(ctx, "/api/v1/namespaces/"+url.PathEscape(namespace)+"/secrets?labelSelector=owner%3Dhelm&limit=1",
+		func(resp *http.Response) error {
+			if resp.StatusCode == http.StatusForbidden {
+				_ = resp.Body.Close()
+				return p.secretsRefused(namespace)
+			}
+			return nil
+		})
+	return p.explain(err)
+}
+
+// secretsRefused takes an empty name for all namespaces.
+func (p *Proxy) secretsRefused(namespace string) error {
+	where := "in the namespace " + namespace
+	if namespace == "" {
+		where = "in all namespaces"
+	}
+	return forbiddenError{credential.Errorf(credential.Denied,
+		"%s: this identity%s may not list Secrets %s, and Helm keeps its release records in Secrets",
+		p.config.Label, source.Aside(p.principalOf(p.currentRoute().cred)), where).WithHint(source.WhoamiHint)}
 }
 
 // refusesSecrets is true only if the cluster itself says that this identity may not list a namespace's Secrets.

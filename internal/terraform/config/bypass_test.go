@@ -1,9 +1,11 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 const connected = `ephemeral "kubetoken_connection" "this" {}
@@ -13,16 +15,22 @@ locals {
   input = var.input
   plain = { a = local.c }
   mixed = { a = merge(local.c, { insecure = true }) }
+  gaps  = { a = local.c, b = null }
+  both  = { own = local.c, other = { host = "https://a", insecure = true } }
+  cycle = ({ again = local.cycle.again })
 }
 `
 
-func loadMain(t *testing.T, text string) *Config {
+// loadMain reads a root module as the provider does. child is the module in ./child.
+func loadMain(t *testing.T, text, child string) *Config {
 	t.Helper()
-	t.Chdir(t.TempDir())
-	if err := os.WriteFile("main.tf", []byte(text+"\n"), 0o600); err != nil {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, fstest.MapFS{
+		"main.tf": {Data: []byte(text + "\n")}, "child/main.tf": {Data: []byte(child + "\n")},
+	}); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := new(Reader).Load(".", func(string) string { return "" })
+	cfg, err := (&Reader{AllModules: true}).Load(dir, func(string) string { return "" })
 	if err != nil || len(cfg.Broken) > 0 {
 		t.Fatalf("%s does not load: %v", text, err)
 	}
@@ -34,38 +42,66 @@ func TestHelmBypasses(t *testing.T) {
 		hostAndCA = "{\nhost = local.c.host\ncluster_ca_certificate = local.c.cluster_ca_certificate\n"
 		all       = hostAndCA + "token = local.c.token\n"
 		computed  = "These settings are computed"
+		// These have no instance, unless -var sets input.
+		many   = "ephemeral.kubetoken_connection.many"
+		others = `ephemeral "kubetoken_connection" "many" { count = var.input == null ? 0 : 2 }
+ephemeral "kubetoken_connection" "optional" {
+  lifecycle { enabled = var.input }
+}
+ephemeral "echo" "copy" { input = local.c }
+module "child" {
+  source = "./child"
+  count  = var.input == null ? 0 : 1
+}
+provider "flux" { kubernetes = merge(local.c, { insecure = true }) }
+`
+		child = `ephemeral "kubetoken_connection" "inner" {}
+output "connection" { value = ephemeral.kubetoken_connection.inner }`
 	)
 	for settings, want := range map[string]string{
 		"= ephemeral.kubetoken_connection.this":            "",
-		"= ephemeral.kubetoken_connection.many[each.key]":  "",
-		"= one(ephemeral.kubetoken_connection.many[*])":    "",
+		"= " + many + "[each.key]":                         "",
+		"= module.child[0].connection":                     "",
 		"= local.plain[var.input]":                         "",
+		"= local.both.own":                                 "",
+		"= local.both.other":                               "",
+		"= local.cycle.again":                              "",
 		"= " + all + "insecure = false\nproxy_url = null}": "",
 		"= { host = \"https://a\", insecure = true }":      "",
-		"= merge(local.c, { proxy_url = null }, {})":       "",
-		"= var.input ? local.c : { config_path = \"a\" }":  "",
-		all + "}": "",
+		// Version 2 of the provider reports a failure.
+		all + "insecure = true\n}": "",
 
-		"= " + all + "insecure = true}":                       "insecure can keep",
-		"= " + all + "insecure = var.input}":                  "insecure can keep",
-		"= " + all + "tls_server_name = local.input}":         "tls_server_name can keep",
-		all + "config_paths = [\"absent\"]\n}":                "config_paths can keep",
-		all + "exec {}\n}":                                    "exec can keep",
-		"= merge(local.c, { proxy_url = var.input })":         "proxy_url can keep",
-		"= merge(local.c, var.input ? { username = 1 } : {})": "username can keep",
-		"= var.input ? " + all + "insecure = true} : null":    "insecure can keep",
-		"= merge(var.input, local.c)":                         computed,
-		"= local.mixed[var.input]":                            computed,
-		"= " + all + "(var.input) = true}":                    computed,
-		hostAndCA + "}":                                       "token is missing",
-		hostAndCA + "token = var.input\n}":                    "token does not come from",
+		"= " + all + "insecure = true}":               "insecure can keep",
+		"= " + all + "insecure = var.input}":          "insecure can keep",
+		"= " + all + "tls_server_name = local.input}": "tls_server_name can keep",
+		"= " + all + "config_paths = [\"absent\"]}":   "config_paths can keep",
+		"= " + all + "exec = { command = \"a\" }}":    "exec can keep",
 
-		hostAndCA + "token = ephemeral.kubetoken_connection.many[0].token\n}": "token does not come from",
+		"= " + hostAndCA + "}":                                         "token does not come",
+		"= " + hostAndCA + "token = var.input}":                        "token does not come",
+		"= " + hostAndCA + "token = local.c.host}":                     "token does not come",
+		"= " + hostAndCA + "token = upper(local.c.token)}":             "token does not come",
+		"= " + hostAndCA + "token = var.input ? local.c.token : null}": "token does not come",
+		"= " + hostAndCA + "token = " + many + "[0].token}":            computed,
+
+		"= merge(local.c, { proxy_url = var.input })":                         computed,
+		"= merge(" + many + "[0], { insecure = true })":                       computed,
+		"= merge(module.child[0].connection, { insecure = true })":            computed,
+		"= merge(module.child[var.input].connection, {})":                     computed,
+		"= merge(ephemeral.echo.copy.output, { insecure = true })":            computed,
+		"= [for c in [local.c] : merge(c, { insecure = true })][0]":           computed,
+		"= var.input ? local.c : { config_path = \"a\" }":                     computed,
+		"= var.input ? local.c : null":                                        computed,
+		"= one(" + many + "[*])":                                              computed,
+		"= try(" + many + "[0], null)":                                        computed,
+		"= ephemeral.kubetoken_connection.optional":                           computed,
+		"= local.mixed[var.input]":                                            computed,
+		"= local.gaps[var.input]":                                             computed,
+		"= " + all + "(var.input) = true}":                                    computed,
+		"= " + strings.ReplaceAll(all, "local.c.", many+"[var.input].") + "}": computed,
 	} {
-		found := loadMain(t, connected+`ephemeral "kubetoken_connection" "many" { count = 1 }
-provider "flux" { kubernetes = merge(local.c, { insecure = true }) }
-provider "helm" {
-kubernetes `+settings+"\n}").HelmProviders()[0].HelmBypasses()
+		found := loadMain(t, connected+others+"provider \"helm\" {\nkubernetes "+settings+"\n}", child).
+			HelmProviders()[0].HelmBypasses()
 		if want == "" && len(found) > 0 ||
 			want != "" && (len(found) != 1 || !strings.HasPrefix(found[0].Problem, want)) {
 			t.Errorf("%s: got %v, want %q", settings, found, want)
@@ -73,25 +109,56 @@ kubernetes `+settings+"\n}").HelmProviders()[0].HelmBypasses()
 	}
 }
 
+func TestAVariablesTypeCannotChangeTheHelmSettings(t *testing.T) {
+	const own = "host = string, cluster_ca_certificate = string, token = string"
+	for kind, want := range map[string]int{
+		"any": 0, "map(string)": 0, "object({ " + own + " })": 0,
+		"object({ host = string, token = string })":                1,
+		"object({ " + own + ", insecure = optional(bool, true) })": 1,
+	} {
+		for _, value := range []string{
+			"local.c",
+			"{ host = local.c.host, cluster_ca_certificate = local.c.cluster_ca_certificate, token = local.c.token }",
+		} {
+			found := loadMain(t, connected+"module \"child\" {\nsource = \"./child\"\nconnection = "+value+"\n}",
+				`variable "connection" { type = `+kind+` }
+provider "helm" { kubernetes = var.connection }`).HelmProviders()[0].HelmBypasses()
+			if len(found) != want {
+				t.Errorf("%s as %s: got %v", value, kind, found)
+			}
+		}
+	}
+}
+
 func TestHelmNamespaces(t *testing.T) {
-	const releases = connected + `
-variable "namespace" { default = "overridden" }
+	const (
+		providers = connected + `
+variable "namespace" { default = "input" }
+resource "terraform_data" "grant" {}
 provider "helm" { kubernetes = local.c }
 provider "helm" { alias = "other" }
-resource "helm_release" "a" {}
-resource "helm_release" "b" { namespace = "shop" }
-resource "helm_release" "c" { namespace = "shop" }
-resource "helm_release" "d" { namespace = var.namespace }
-resource "helm_release" "e" {
+resource "helm_release" "other" {
   provider  = helm.other
   namespace = "elsewhere"
 }
+module "off" {
+  source = "./child"
+  count  = 0
+}
 `
+		shop = `resource "helm_release" "shop" { namespace = "shop" }` + "\n"
+	)
 	for text, want := range map[string]string{
-		releases: "default shop", releases + `ephemeral "kubetoken_connection" "second" {}`: "",
+		"":                                      `[] ""`,
+		shop + `resource "helm_release" "a" {}`: `["default" "shop"] "shop"`,
+		shop + `ephemeral "kubetoken_connection" "second" {}`:                 `["shop"] ""`,
+		`resource "helm_release" "a" { namespace = var.namespace }`:           `["input"] ""`,
+		`resource "helm_release" "a" { namespace = terraform_data.grant.id }`: `[""] ""`,
+		`resource "helm_release" "a" { depends_on = [terraform_data.grant] }`: `["default"] ""`,
 	} {
-		if got := strings.Join(loadMain(t, text).HelmNamespaces(), " "); got != want {
-			t.Errorf("got %q, want %q", got, want)
+		namespaces, first := loadMain(t, providers+text, `resource "helm_release" "off" {}`).HelmNamespaces()
+		if got := fmt.Sprintf("%q %q", namespaces, first); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
 }

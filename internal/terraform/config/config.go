@@ -153,7 +153,7 @@ func (c *Config) loadCalls(m *Module) error {
 	m.calls++
 	m.children = map[string]*Module{}
 	for _, call := range m.Blocks(ModuleCall) {
-		if call.Disabled() {
+		if call.Disabled() && !c.reader.AllModules {
 			continue
 		}
 		child := &Module{
@@ -162,7 +162,8 @@ func (c *Config) loadCalls(m *Module) error {
 		}
 		source, _ := call.Get("source").KnownText()
 		dir, local := localSource(m.Dir, source)
-		if !local {
+		// OpenTofu allows variables in a source, and only `init` knows their values.
+		if !local || (call.Get("source").Literal() == "" && c.installed[child.key] != "") {
 			dir, child.Downloaded = c.installed[child.key], true
 		}
 		info, err := os.Stat(dir)

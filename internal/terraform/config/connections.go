@@ -1,6 +1,37 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
+
+// Connections returns each kubetoken_connection whose values may reach a block or a value, whatever the variables are.
+// It follows all the ways that an ephemeral value can take, so it may return too many, but never too few.
+func (t Term) Connections() (found []Term) {
+	seen := map[visit]bool{}
+	for pending := []Term{t}; len(pending) > 0; pending = pending[1:] {
+		next := pending[0]
+		if next.Absent() || !next.isNew(seen) {
+			continue
+		}
+		for _, traversal := range next.references() {
+			path := Steps(traversal)
+			block, _ := next.In.Referent(path)
+			switch definition := next.In.definition(path); {
+			case !definition.Absent():
+				pending = append(pending, definition)
+			case block.Absent() || slices.Contains(found, block):
+			case block.Type() == Connection:
+				found = append(found, block)
+			case block.Child() != nil:
+				pending = append(pending, block.Child().Blocks("output")...)
+			case block.Name == Ephemeral:
+				pending = append(pending, block)
+			}
+		}
+	}
+	return found
+}
 
 // UnsafeConnection is a use of a kubetoken_connection that OpenTofu can leave unopened, or close too early.
 // The providers then have no working host, and the helm provider removes its releases from the state.
@@ -13,19 +44,18 @@ type UnsafeConnection struct {
 	Problem, Fix string
 }
 
-// UnsafeConnections checks each kubetoken_connection that a provider block uses.
+// UnsafeConnections checks each kubetoken_connection that a provider block may use.
 func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 	checked, throughOutput := map[Term]bool{}, map[Term]bool{}
 	for _, m := range c.Modules {
 		for _, provider := range m.Blocks("provider") {
-			connection := provider.TraceTo(Connection).Term
-			if connection.Absent() {
-				continue
-			}
-			if !checked[connection] && connection.Deferral().Reason != "" {
-				found = append(found, deferredConnection(connection))
-			}
-			if checked[connection] = true; !connection.In.Holds(m) && !throughOutput[connection] {
+			for _, connection := range provider.Connections() {
+				if !checked[connection] {
+					found = append(found, connection.checkNotDeferred()...)
+				}
+				if checked[connection] = true; connection.In.Holds(m) || throughOutput[connection] {
+					continue
+				}
 				throughOutput[connection] = true
 				found = append(found, UnsafeConnection{
 					Connection: connection, At: provider, ThroughOutput: true,
@@ -41,21 +71,32 @@ func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 	return found
 }
 
-func deferredConnection(connection Term) UnsafeConnection {
-	fix := "Move the ephemeral resource out of the module that has depends_on, or move that depends_on to the " +
-		"kubetoken_cluster."
-	switch condition := connection.Condition(); {
-	case !connection.waitsFor().Absent():
-		fix = "Move depends_on from the ephemeral resource to the kubetoken_cluster."
-	case !condition.Absent():
-		fix = fmt.Sprintf("Remove the %s (%s), or move it to a resource.", condition.Name, Place(condition.Whole))
-	case connection.Repeats():
-		fix = "Make the ephemeral resource's count or for_each independent of all resources."
+// checkNotDeferred refuses a connection that waits for a managed resource, except through its provider block.
+// A condition makes the connection wait for that block's resources too.
+func (t Term) checkNotDeferred() []UnsafeConnection {
+	condition := t.Condition()
+	repetition := []Term{t.Get("count"), t.Get("for_each"), t.Get("lifecycle").Get("enabled")}
+	for _, cause := range []struct {
+		terms []Term
+		fix   string
+	}{
+		{nil, "Move the ephemeral resource out of the module that waits, or move that module's depends_on to the " +
+			"kubetoken_cluster."},
+		{[]Term{t.Get("depends_on")}, "Move depends_on from the ephemeral resource to the kubetoken_cluster."},
+		{repetition, "Make the ephemeral resource's count or for_each independent of all resources."},
+		{[]Term{t}, "Remove the precondition or postcondition, or move it to a resource."},
+	} {
+		if slices.Contains(cause.terms, t) && condition.Absent() {
+			break
+		}
+		if awaited := t.In.Dependencies(cause.terms...).Without(Dependencies{}); len(awaited) > 0 {
+			return []UnsafeConnection{{
+				Connection: t, At: t, Fix: cause.fix,
+				Problem: fmt.Sprintf("OpenTofu does not open %s in some plans, because it waits for %s. The providers "+
+					"then have no host, and the helm provider removes its releases from the state.",
+					t.Title(), awaited[0].Title()),
+			}}
+		}
 	}
-	return UnsafeConnection{
-		Connection: connection, At: connection, Fix: fix,
-		Problem: fmt.Sprintf("OpenTofu does not open %s in some plans, because %s. The providers then have no host, "+
-			"and the helm provider removes its releases from the state.",
-			connection.Title(), connection.Deferral().Reason),
-	}
+	return nil
 }

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -23,6 +21,26 @@ func TestUnsafeConnections(t *testing.T) {
 		"unused":             {cluster + dependent, "", ""},
 		"depends_on":         {cluster + dependent + helm3, "", "Move depends_on"},
 		"depends_on, helm 2": {cluster + dependent + helm2, "", "Move depends_on"},
+		"depends_on a resource that is switched off": {
+			"resource \"terraform_data\" \"cluster\" { count = 0 }\n" + dependent + helm3, "", "Move depends_on",
+		},
+		"depends_on a local": {
+			cluster + "locals { id = terraform_data.cluster.id }\n" + connection("depends_on = [local.id]") + helm3,
+			"", "Move depends_on",
+		},
+		"depends_on, through an iterator": {
+			cluster + dependent + "provider \"helm\" {\ndynamic \"kubernetes\" {\n" +
+				"for_each = [ephemeral.kubetoken_connection.this]\ncontent { host = kubernetes.value.host }\n}\n}",
+			"", "Move depends_on",
+		},
+		"depends_on, and no instance": {
+			cluster + connection("count = 0\ndepends_on = [terraform_data.cluster]") + helm3, "", "Move depends_on",
+		},
+		"for_each": {cluster + connection("for_each = terraform_data.cluster") + helm3, "", "independent"},
+		"only its provider waits": {
+			cluster + "provider \"kubetoken\" { cluster_endpoint = terraform_data.cluster.id }\n" + connection("") + helm3,
+			"", "",
+		},
 		"precondition": {
 			cluster + helm3 +
 				connection("lifecycle {\nprecondition { condition = terraform_data.cluster.id != \"\" }\n}"),
@@ -41,17 +59,7 @@ func TestUnsafeConnections(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			dir := t.TempDir()
-			for path, content := range map[string]string{"main.tf": c.root, "child/main.tf": c.child} {
-				_ = os.MkdirAll(filepath.Join(dir, "child"), 0o700)
-				if err := os.WriteFile(filepath.Join(dir, path), []byte(content), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			}
-			cfg, err := new(Reader).Load(dir, func(string) string { return "" })
-			if err != nil {
-				t.Fatal(err)
-			}
+			cfg := loadMain(t, c.root, c.child)
 			if found := cfg.UnsafeConnections(); len(found) != min(1, len(c.fix)) ||
 				(c.fix != "" && !strings.Contains(found[0].Fix, c.fix)) {
 				t.Fatalf("got %+v; want a fix that says %q", found, c.fix)

@@ -30,15 +30,32 @@ func (m *Module) definition(path []string) Term {
 	return next
 }
 
+// visit identifies a term. A piece of an expression gets a new Node each time, so its Node does not.
+type visit struct {
+	in    *Module
+	expr  hclsyntax.Expression
+	block *Node
+}
+
+// isNew adds the term to seen, and reports whether it was missing.
+func (t Term) isNew(seen map[visit]bool) bool {
+	key := visit{in: t.In, expr: t.Expr}
+	if t.Expr == nil {
+		key.block = t.Node
+	}
+	isNew := !seen[key]
+	seen[key] = true
+	return isNew
+}
+
 // anyPart reports whether match accepts a part of the expression, or of a definition that it refers to.
 func (t Term) anyPart(match func(owner Term, part hclsyntax.Node) bool) (found bool) {
-	seen := map[Term]bool{}
+	seen := map[visit]bool{}
 	for pending := []Term{t}; len(pending) > 0 && !found; pending = pending[1:] {
 		next := pending[0]
-		if next.Absent() || next.Expr == nil || seen[next] {
+		if next.Absent() || next.Expr == nil || !next.isNew(seen) {
 			continue
 		}
-		seen[next] = true
 		_ = hclsyntax.VisitAll(next.Expr, func(part hclsyntax.Node) hcl.Diagnostics {
 			found = found || match(next, part)
 			return nil
@@ -90,17 +107,12 @@ func (t Term) IsEmptyLiteral() bool {
 // Choices returns the expressions of which a run takes one, whatever its variables are. It looks through
 // definitions, conditionals, fallbacks, decoding, and changes of a URL's scheme.
 func (t Term) Choices() (choices []Term) {
-	type visit struct {
-		in   *Module
-		expr hclsyntax.Expression
-	}
 	seen := map[visit]bool{}
 	for pending := []Term{t}; len(pending) > 0; pending = pending[1:] {
 		next := pending[0]
-		if next.Absent() || seen[visit{next.In, next.Expr}] {
+		if next.Absent() || !next.isNew(seen) {
 			continue
 		}
-		seen[visit{next.In, next.Expr}] = true
 		if inner := next.alternatives(); len(inner) > 0 {
 			pending = append(pending, inner...)
 		} else {

@@ -45,6 +45,11 @@ func (f *File) BlockAt(offset int) *Node {
 
 // Reader reads files from disk, and parses each once. Its zero value is ready for use.
 type Reader struct {
+	// AllModules also reads the modules that have no instance with the variables' values in the files.
+	AllModules bool
+	// IgnoresTofuFiles, if set, is asked whether a folder with .tofu files is to be read as Terraform reads it.
+	IgnoresTofuFiles func() bool
+
 	// changed holds, by RealPath, what to read in place of the disk.
 	changed map[string][]byte
 	parsed  map[string]*File
@@ -124,7 +129,8 @@ func (r *Reader) list(dir string) (names []string, mixesTofuFiles bool, err erro
 	}
 	present := map[string]bool{}
 	for _, entry := range entries {
-		present[entry.Name()] = !entry.IsDir()
+		isTofu := filepath.Ext(strings.TrimSuffix(entry.Name(), ".json")) == ".tofu"
+		present[entry.Name()] = !entry.IsDir() && (!isTofu || r.IgnoresTofuFiles == nil || !r.IgnoresTofuFiles())
 	}
 	var overrides []string
 	extensions := map[string]bool{}

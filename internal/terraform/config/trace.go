@@ -47,6 +47,8 @@ type search struct {
 	unchanged bool
 	// everyRun ignores the values that variables have now, and requires all alternatives to have the same origin.
 	everyRun bool
+	// alwaysSet, with everyRun, allows no empty alternative, and no function, because any could give null.
+	alwaysSet bool
 
 	followed     map[reference]Origin
 	steps, depth int
@@ -113,7 +115,9 @@ func (s *search) find(t Term, path []string) Origin {
 	case *hclsyntax.ForExpr:
 		return s.findInChanged(t, expr.ValExpr, expr.CollExpr)
 	case *hclsyntax.FunctionCallExpr:
-		return s.findInCall(t, expr, path)
+		if !s.alwaysSet {
+			return s.findInCall(t, expr, path)
+		}
 	}
 	return Origin{}
 }
@@ -121,7 +125,7 @@ func (s *search) find(t Term, path []string) Origin {
 // among returns the first origin that one of the alternatives has or, with everyRun, the origin that all of them have.
 func (s *search) among(alternatives []Term, originOf func(Term) Origin) (only Origin) {
 	for _, alternative := range alternatives {
-		if s.everyRun && alternative.IsEmptyLiteral() {
+		if s.everyRun && !s.alwaysSet && alternative.IsEmptyLiteral() {
 			continue
 		}
 		switch found := originOf(alternative); {
@@ -239,8 +243,8 @@ func (s *search) followUncached(m *Module, path []string) Origin {
 	} else if path[0] == "var" || path[0] == Local {
 		return s.find(m.Definition(path[0], path[1]), path[2:])
 	}
-	block, rest := m.Instance(path)
-	if block.Absent() {
+	block, rest := m.PossibleInstance(path)
+	if block.Absent() || (!s.everyRun && block.Disabled()) {
 		return Origin{}
 	}
 	if child := block.Child(); child != nil && (!s.everyRun || block.Type() == "") {

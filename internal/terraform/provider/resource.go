@@ -15,7 +15,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubetoken/kubetoken/internal/host"
-	"github.com/kubetoken/kubetoken/internal/tunnel"
 )
 
 // clusterResource is resource "kubetoken_cluster". It creates nothing. Its `remembered`
@@ -71,9 +70,7 @@ func (r clusterResource) ModifyPlan(
 func (clusterResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	resp.State.Raw = req.Plan.Raw
 	in := storedInputs(resp.State)
-	if tunnel.NamesInstance(in.Proxy) {
-		in.CreatedAt = time.Now().Unix()
-	}
+	in.CreatedAt, in.CreatedIn = time.Now().Unix(), thisRun()
 	remember(ctx, in, &resp.State, &resp.Diagnostics)
 }
 
@@ -109,7 +106,7 @@ func storedInputs(state tfsdk.State) inputs {
 	var old inputs
 	_ = json.Unmarshal([]byte(o.text(rememberedAttribute)), &old)
 	in := o.readInputs()
-	in.CreatedAt = old.CreatedAt
+	in.CreatedAt, in.CreatedIn = old.CreatedAt, old.CreatedIn
 	return in
 }
 

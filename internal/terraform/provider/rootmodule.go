@@ -2,45 +2,59 @@ package provider
 
 import (
 	"debug/buildinfo"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
+	"github.com/kubetoken/kubetoken/internal/redact"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
 // helmUse is what the configuration's files say about the helm provider.
 type helmUse struct {
-	// possible is false only if all files were read, and none has a helm provider block.
-	possible   bool
-	namespaces []string
+	// possible is true if there is a helm provider block.
+	possible bool
+	// namespaces and firstNamespace are the results of config.HelmNamespaces.
+	namespaces     []string
+	firstNamespace string
 }
 
 // checkRootModule refuses the blocks that keep a client from reaching its connection. The connection would see no
 // failed request, and the helm provider would remove its releases from the state. OpenTofu may not even open the
 // connection, but it does configure the provider, whose working directory is the root module.
-func checkRootModule(diags *diag.Diagnostics) helmUse {
-	root, err := new(config.Reader).Load(".", os.Getenv)
-	if err != nil {
-		diags.AddWarning("kubetoken: cannot check how the configuration uses kubetoken_connection", summary(err))
-		return helmUse{possible: true}
+func checkRootModule(diags *diag.Diagnostics) (helm helmUse) {
+	const reason = "A helm provider that cannot connect removes its releases from the state."
+	underTerraform := sync.OnceValue(func() bool { return isTerraform(executableOf(os.Getppid())) })
+	root, err := (&config.Reader{AllModules: true, IgnoresTofuFiles: underTerraform}).Load(".", os.Getenv)
+	if err == nil && root.Incomplete {
+		err = errors.New(strings.Join(root.Notes, " "))
 	}
-	providers := root.HelmProviders()
-	for _, provider := range providers {
+	if err != nil {
+		diags.AddError("kubetoken: cannot check how the configuration uses kubetoken_connection",
+			paragraphs(redact.String(err.Error()), reason+" `kubetoken doctor` shows what is wrong with the files."))
+		return helm
+	}
+	for _, provider := range root.HelmProviders() {
+		helm.possible = true
 		for _, bypass := range provider.HelmBypasses() {
-			diags.AddError("kubetoken: "+config.Place(bypass.At.Whole)+": "+bypass.Problem, paragraphs(
-				"A helm provider that cannot connect removes its releases from the state.", bypass.Fix))
+			diags.AddError(
+				"kubetoken: "+config.Place(bypass.At.Whole)+": "+bypass.Problem,
+				paragraphs(reason, bypass.Fix),
+			)
 		}
 	}
-	if found := root.UnsafeConnections(); len(found) > 0 && !isTerraform(executableOf(os.Getppid())) {
+	if found := root.UnsafeConnections(); len(found) > 0 && !underTerraform() {
 		for _, unsafe := range found {
 			diags.AddError("kubetoken: "+config.Place(unsafe.At.Whole)+" is not safe under OpenTofu",
 				paragraphs(unsafe.Problem, unsafe.Fix))
 		}
 	}
-	return helmUse{len(providers) > 0 || root.Incomplete, root.HelmNamespaces()}
+	helm.namespaces, helm.firstNamespace = root.HelmNamespaces()
+	return helm
 }
 
 // isTerraform is false when in doubt. The plugin protocol does not name its client, and OpenTofu is sometimes

@@ -65,8 +65,7 @@ func (k *checker) readConnections() {
 			} else if !readable {
 				c.Opaque = true
 			}
-			c.Ephemeral = config.FirstSet(c.Settings.Get("host"), block.Get("kubernetes"), block.Get("kubeconfig_raw")).
-				TraceTo(config.Connection).Term
+			c.Ephemeral = config.FirstSet(block.Connections()...)
 			k.connections[block] = c
 			k.ordered = append(k.ordered, c)
 		}

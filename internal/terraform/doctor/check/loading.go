@@ -218,15 +218,17 @@ func (c *Connection) contextProblem(cluster *clientcmdapi.Cluster, user *clientc
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
 func (c *Connection) checkBypass() {
-	if c.Type == "helm" {
+	if !c.Block.Absent() && c.Block.IsHelm3() {
 		for _, bypass := range c.Block.HelmBypasses() {
 			c.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
 		}
 		return
 	}
-	for _, name := range config.BypassingSettings(c.Settings) {
-		c.add(ConnectionBypassed, c.Settings.Get(name), "%s keeps the %s provider from using the kubetoken "+
-			"connection.", name, c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy instead."
+	for _, name := range []string{"insecure", "proxy_url", "tls_server_name", "username", "password"} {
+		if value := c.Settings.Get(name); value.IsTrue() || (name != "insecure" && value.Beginning() != "") {
+			c.add(ConnectionBypassed, value, "%s keeps the %s provider from using the kubetoken connection.", name,
+				c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy instead."
+		}
 	}
 }
 
