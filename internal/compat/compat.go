@@ -99,14 +99,6 @@ func Translate(command string, args []string, getenv func(string) string) (Trans
 	return Translation{}, ErrNotPeer
 }
 
-// IsPeer reports whether kubetoken replaces the program, whatever its arguments. kubectl does not count, because it has
-// other uses.
-func IsPeer(program string) bool {
-	return program != "kubectl" && slices.ContainsFunc(peers(), func(p peer) bool {
-		return slices.Contains(p.programs, program)
-	})
-}
-
 const placeholderPrefix = "placeholder-"
 
 // Placeholder stands for a value that is not known yet. A translation passes it on unchecked, and the option checks the

@@ -91,6 +91,15 @@ func Register(d Definition) { registered = append(registered, d) }
 // All returns the registered sources.
 func All() []Definition { return slices.Clone(registered) }
 
+// Names returns the names of the registered sources, in alphabetical order.
+func Names() (names []string) {
+	for _, definition := range registered {
+		names = append(names, definition.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
 // Lookup finds a source by name.
 func Lookup(name string) (Definition, bool) {
 	i := slices.IndexFunc(registered, func(d Definition) bool { return d.Name == name })

@@ -38,7 +38,8 @@ func TestUnsafeConnections(t *testing.T) {
 		},
 		"for_each": {cluster + connection("for_each = terraform_data.cluster") + helm3, "", "independent"},
 		"only its provider waits": {
-			cluster + "provider \"kubetoken\" { cluster_endpoint = terraform_data.cluster.id }\n" + connection("") + helm3,
+			cluster + "provider \"kubetoken\" { cluster_endpoint = terraform_data.cluster.id }\n" +
+				connection("") + helm3,
 			"", "",
 		},
 		"precondition": {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -210,3 +211,41 @@ func (t Term) LastStep() string {
 	}
 	return strings.Join(steps[max(0, len(steps)-1):], "")
 }
+
+// HasText reports whether a string from which the value is computed contains one of the words.
+func (t Term) HasText(words ...string) bool {
+	return t.anyPart(func(_ Term, part hclsyntax.Node) bool {
+		literal, ok := part.(*hclsyntax.LiteralValueExpr)
+		return ok && slices.ContainsFunc(words, func(word string) bool {
+			text, _ := knownString(literal.Val)
+			return strings.Contains(text, word)
+		})
+	})
+}
+
+// Contains reports whether the value is computed from an expression that is the same as other.
+func (t Term) Contains(other Term) bool {
+	return t.anyPart(func(owner Term, part hclsyntax.Node) bool {
+		expr, ok := part.(*hclsyntax.ScopeTraversalExpr)
+		return ok && owner.Sub(expr).IsSameExpression(other)
+	})
+}
+
+// IsSameExpression reports whether two expressions are in one module, and differ in layout at most.
+func (t Term) IsSameExpression(other Term) bool {
+	tokens := func(t Term) hclsyntax.Tokens {
+		all, _ := hclsyntax.LexExpression([]byte(t.Text()), "", hcl.InitialPos)
+		return all
+	}
+	return t.Text() != "" && t.In == other.In && slices.EqualFunc(tokens(t), tokens(other),
+		func(a, b hclsyntax.Token) bool { return bytes.Equal(a.Bytes, b.Bytes) })
+}
+
+// IsVariable reports whether the expression is a reference to a whole variable.
+func (t Term) IsVariable() bool {
+	reference, ok := t.Expr.(*hclsyntax.ScopeTraversalExpr)
+	return ok && len(reference.Traversal) == 2 && reference.Traversal.RootName() == "var"
+}
+
+// IsAlwaysTrue is true for the literal true.
+func (t Term) IsAlwaysTrue() bool { return Term{t.Node, emptyModule()}.IsTrue() }

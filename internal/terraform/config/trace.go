@@ -14,6 +14,9 @@ type Origin struct {
 	Path []string
 }
 
+// Attribute is the last step of Path, or "".
+func (o Origin) Attribute() string { return strings.Join(o.Path[max(0, len(o.Path)-1):], "") }
+
 // Trace returns the first origin that matches, or an absent term. It follows the value through locals,
 // variables, outputs and functions, and through resources whose attribute the configuration sets.
 func (t Term) Trace(match func(Origin) bool) Origin { return newSearch(match).from(t) }

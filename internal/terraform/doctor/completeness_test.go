@@ -69,7 +69,7 @@ provisioner "local-exec" { command = "aws eks update-kubeconfig --name `+cluster
 }
 
 func TestFixLeavesToAPersonWhatCouldBreakARunOrChangeItsIdentity(t *testing.T) {
-	const otherRuns, otherIdentity = "do not carry over", "same cluster and identity"
+	const otherRuns, otherIdentity = "cannot carry over", "same cluster and identity"
 	const notInState = "is not in the state now"
 	for name, c := range map[string]struct{ content, step string }{
 		"own token beside exec": {withSettings(`variable "token" {}`, byPlugin+"token = var.token"), otherIdentity},
@@ -99,10 +99,26 @@ token = var.kind ? null : data.aws_eks_cluster_auth.this.token`), otherRuns,
 		},
 		"token in some runs, and a kubeconfig in the others": {
 			withSettings(optionalToken, "config_path = var.fleet ? null : \"~/.kube/config\"\n"+byOptionalToken),
-			"the user in the kubeconfig",
+			"carry over config_path",
 		},
 		"token in some runs, and the home kubeconfig in the others": {
-			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken), "(load_config_file)",
+			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken),
+			"carry over load_config_file",
+		},
+		"token in some runs, and the shell's credential in the others": {
+			withSettings(optionalToken, byOptionalToken), "carry over token",
+		},
+		"token with a part from a variable": {
+			`variable "part" {}` + "\n" + withAnyCloud(`"${other_cluster.this.id}${var.part}"`), notInState,
+		},
+		"setting of the cloud provider that doctor does not know": {
+			withSettings(eksToken+`provider "aws" { sts_region = "eu-west-1" }`, byToken), "carry over sts_region",
+		},
+		"settings with commas": {
+			eksToken + `provider "helm" {
+kubernetes = { host = "https://a", token = data.aws_eks_cluster_auth.this.token }
+}
+resource "helm_release" "app" {}`, "have commas",
 		},
 		"session name that no plan knows": {withRoles(`session_name = "ci-${timestamp()}"`), "FILL_IN_"},
 		"host of either cluster": {
@@ -124,9 +140,9 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 			withScript("prod", `config_context = "management"`), otherIdentity,
 		},
 		"kubeconfig written for another cluster": {withScript("management", ""), otherIdentity},
-		"session tags":                           {withRoles(`tags = { team = "shop" }`), "session tags"},
+		"session tags":                           {withRoles(`tags = { team = "shop" }`), "carry over tags"},
 		"two external ids": {
-			withRoles(`external_id = "a"`, `external_id = "b"`), "one external_id for all roles",
+			withRoles(`external_id = "a"`, `external_id = "b"`), "carry over assume_role",
 		},
 		"kubectl proxy": {
 			withSettings("", "host = \"http://localhost:8001\"\ntoken = \"hunter2\""), "`kubectl proxy`",
@@ -141,7 +157,7 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 		},
 		"postcondition on the connection": {
 			withConnection("lifecycle {\npostcondition { condition = self.host != null }\n}"),
-			"Remove the postcondition",
+			"Remove the precondition or postcondition",
 		},
 		"count of the connection": {withConnection("count = length(aws_eks_cluster.this.id)"), "count or for_each"},
 		"web identity": {
@@ -158,7 +174,7 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 		},
 		"profile in the plugin's env": {
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
-				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "in the shell wins",
+				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "carry over env",
 		},
 		"plugin whose role may not look the cluster up": {
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
@@ -172,7 +188,7 @@ name = "prod"
 resource_group_name = "shop"
 }`, strings.NewReplacer(`"https://example.test"`, "azurerm_kubernetes_cluster.this.fqdn", `"aws"`, `"kubelogin"`,
 				`"eks", "get-token", "--cluster-name", "prod"`, `"get-token", "--server-id", "a", "-l", var.login`).
-				Replace(byPlugin)), "Variables or files decide",
+				Replace(byPlugin)), "the cloud provider's identity",
 		},
 		"certificate that is base64 in some runs": {
 			withSettings(`variable "ca" { default = null }
@@ -214,8 +230,8 @@ locals { login = var.own != "" ? { token = var.own } : { token = data.aws_eks_cl
 			withSettings(eksToken+`variable "own" { default = {} }`,
 				withToken(`lookup(var.own, "token", data.aws_eks_cluster_auth.this.token)`)), otherRuns,
 		},
-		"token with a secret part":    {withAnyCloud(`"${other_cluster.this.id}.hunter2"`), notInState},
-		"token with a secret default": {withAnyCloud(`lookup(other_cluster.this.tokens, "ci", "hunter2")`), notInState},
+		"token with a secret part":    {withAnyCloud(`"${other_cluster.this.id}.hunter2"`), "FILL_IN_"},
+		"token with a secret default": {withAnyCloud(`lookup(other_cluster.this.tokens, "ci", "hunter2")`), "FILL_IN_"},
 		"token that is decrypted":     {withAnyCloud("provider::kms::decrypt(other_cluster.this.sealed)"), notInState},
 		"name from a variable that is null without an instance": {
 			withSettings(`variable "cluster" { default = { name = "prod" } }
@@ -235,7 +251,7 @@ name = var.cluster.name
 		"command from a variable": {
 			withSettings(eksCluster+`variable "plugin" { default = "aws" }`, strings.NewReplacer(
 				`"https://example.test"`, "aws_eks_cluster.this.endpoint", `"aws"`, "var.plugin").Replace(byPlugin)),
-			"command is computed",
+			"carry over exec",
 		},
 		"kubeconfig that impersonates a user": {
 			withSettings(eksCluster+eksToken+`resource "local_file" "admin" {
@@ -244,7 +260,14 @@ content = yamlencode({
 clusters = [{ cluster = { server = aws_eks_cluster.this.endpoint } }]
 users = [{ user = { token = data.aws_eks_cluster_auth.this.token, as = "viewer" } }]
 })
-}`, "config_path = local_file.admin.filename"), "a kubeconfig that the configuration builds",
+}`, "config_path = local_file.admin.filename"), "carry over content",
+		},
+		"kubeconfig of a module that may use Entra ID": {
+			withSettings(`module "aks" { source = "Azure/aks/azurerm" }
+resource "local_file" "user" {
+filename = "user.yaml"
+content = module.aks.kube_config_raw
+}`, "config_path = local_file.user.filename"), "runs no plugin",
 		},
 		"another kubeconfig in other runs": {
 			withSettings(`variable "path" { default = "" }
@@ -252,7 +275,7 @@ resource "other_cluster" "this" {}
 resource "local_file" "admin" {
 filename = "admin.yaml"
 content = other_cluster.this.kubeconfig
-}`, `config_path = var.path != "" ? var.path : local_file.admin.filename`), "do not carry over config_path",
+}`, `config_path = var.path != "" ? var.path : local_file.admin.filename`), "carry over config_path",
 		},
 		"login from the home kubeconfig": {withKubectl(`host = "https://example.test"`), "no credential of its own"},
 	} {
@@ -386,15 +409,6 @@ data "aws_eks_cluster_auth" "this" { name = NAME }`
 	}
 }
 
-func TestFixConsidersAKubeconfigFromTheEnvironmentOnlyBesideAnOptionalToken(t *testing.T) {
-	s := newSandbox(t)
-	s = s.With("KUBE_CONFIG_PATH", s.Write("kubeconfig", "kind: Config\n"))
-	s.Write(folder+"/main.tf", withSettings(optionalToken, byOptionalToken))
-	s.Kubetoken("doctor", folder, "--fix").Exit(1, "KUBE_CONFIG_PATH may supply")
-	s.Write(folder+"/main.tf", withSettings(eksToken, byToken))
-	s.Kubetoken("doctor", folder, "--fix").Exit(0, "exec {")
-}
-
 func TestFixConsidersTheOtherFiles(t *testing.T) {
 	const ephemeralOutput = `resource "other_token" "this" {}
 output "token" {
@@ -416,7 +430,7 @@ ephemeral = true
 		},
 		"module that is called twice": {
 			"module \"a\" { source = \"./apps\" }\nmodule \"b\" { source = \"./apps\" }",
-			"apps/main.tf", unknownHost, "called more than once",
+			"apps/main.tf", unknownHost, "several callers",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -81,7 +81,7 @@ func (r Report) Err() error {
 type run struct {
 	Request
 	roots []string
-	// shared is nil unless all the root modules are known.
+	// shared reports whether other root modules may call the module in dir.
 	shared func(dir string) bool
 }
 
@@ -89,6 +89,10 @@ type run struct {
 func Run(ctx context.Context, request Request) (Report, error) {
 	report := Report{Version: reportVersion, Findings: []Finding{}, Notes: []string{}, NotChecked: []string{}}
 	r := &run{Request: request, roots: []string{request.Dir}}
+	r.shared = func(dir string) bool {
+		inside, err := filepath.Rel(config.RealPath(r.Dir), config.RealPath(dir))
+		return err != nil || !filepath.IsLocal(inside)
+	}
 	if err := host.CheckPath(r.Dir); err != nil {
 		return Report{}, err
 	}
@@ -119,7 +123,8 @@ type examination struct {
 	fixes    []*fix.Fix
 }
 
-func (r *run) examine(reader *config.Reader, dir string) (examination, error) {
+func (r *run) examine(dir string) (examination, error) {
+	reader := &config.Reader{}
 	cfg, err := reader.Load(dir, r.Machine.Getenv)
 	if err != nil {
 		return examination{}, err
@@ -163,7 +168,7 @@ func (e *examination) sort() {
 func (r *run) describe(report *Report) error {
 	listed, noted, fixes := map[Finding]bool{}, map[string]bool{}, 0
 	for _, dir := range r.roots {
-		e, err := r.examine(&config.Reader{}, dir)
+		e, err := r.examine(dir)
 		if r.Recursive {
 			report.Roots = append(report.Roots,
 				Root{Dir: dir, Faults: len(e.findings), Fixed: report.Fixed.countIn(dir), Error: describe(err)})

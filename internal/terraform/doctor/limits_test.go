@@ -115,7 +115,9 @@ func plan(t testing.TB, dir, method string) []*fix.Fix {
 	reader := &config.Reader{}
 	cfg, err := reader.Load(dir, machine.Getenv)
 	testkit.Must(t, err)
-	return fix.Plan(cfg, check.Run(cfg, machine), fix.Options{Machine: machine, Method: method, Reader: reader})
+	return fix.Plan(cfg, check.Run(cfg, machine), fix.Options{
+		Machine: machine, Method: method, Reader: reader, Shared: func(string) bool { return false },
+	})
 }
 
 // largeFolders are configurations with this many resources, each kind of which gets its own treatment.

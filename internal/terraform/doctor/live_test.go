@@ -138,6 +138,7 @@ func (c *scene) cloudValues(fresh bool) string {
 //	env NAME=VALUE   a variable, and "then NAME=VALUE" one that a step of the fix asks for
 //	later NAME=VALUE a variable that doctor does not see, and the apply does
 //	fails TEXT       how an apply fails before the fix; not given where that would dial port 80, which no test owns
+//	paste            --fix leaves the fixes to a person, who pastes what doctor prints
 //	works            an apply succeeds before the fix, so the fix is adopted on a live state
 //	replaces ADDRESS a plan that replaces this resource works after the fix
 type liveCase struct {
@@ -277,6 +278,9 @@ func (c *scene) breakFixAndApply(l *liveCase) {
 		fixed.Exit(fixed.Code, name)
 	}
 	l.setVariables("then")
+	if l.says["paste"] != nil {
+		l.pastePrintedFixes()
+	}
 	l.doctor().OK()
 	l.setVariables("later")
 	l.Write(folder+"/main.tf", c.pointAtAzure(l.Read(folder+"/main.tf")))

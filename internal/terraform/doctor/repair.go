@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubetoken/kubetoken/internal/broker"
-	"github.com/kubetoken/kubetoken/internal/terraform/config"
+	"github.com/kubetoken/kubetoken/internal/diff"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/fix"
 )
 
@@ -22,8 +22,7 @@ type Repair struct {
 	// BrokerCA is the broker's CA file, if it had to be written.
 	BrokerCA string `json:"broker_ca,omitempty"`
 
-	byRoot        map[string]int
-	needsBrokerCA bool
+	byRoot map[string]int
 }
 
 func (r *Repair) countIn(root string) int {
@@ -33,28 +32,24 @@ func (r *Repair) countIn(root string) int {
 	return r.byRoot[root]
 }
 
-// One fix can make another complete, and a second run must find nothing more to do.
-const mostRounds = 4
-
-// repair works out every root's fixes in memory, each on top of the last, and only then saves them.
+// repair works out every root's fixes in memory, and only then saves them. No two roots can edit the same file.
 func (r *run) repair(ctx context.Context) (*Repair, error) {
 	repair := &Repair{Files: []string{}, Steps: []string{}, byRoot: map[string]int{}}
-	files := changeSet{}
+	files, hunks := changeSet{}, map[string][]diff.Hunk{}
 	for _, dir := range r.roots {
-		reader := (&config.Reader{}).With(files.contents())
-		for range mostRounds {
-			// Run reports the error of a root that cannot be read, once the others are done.
-			e, _ := r.examine(reader, dir)
-			repair.record(dir, e.fixes)
-			if repair.needsBrokerCA && !r.Machine.HasBrokerCA {
+		// Run reports the error of a root that cannot be read, once the others are done.
+		e, _ := r.examine(dir)
+		for _, f := range slices.DeleteFunc(e.fixes, func(f *fix.Fix) bool { return !f.Ready }) {
+			repair.Faults, repair.byRoot[dir] = repair.Faults+len(f.Faults), repair.byRoot[dir]+len(f.Faults)
+			if maps.Copy(hunks, f.Hunks); f.NeedsBrokerCA && !r.Machine.HasBrokerCA {
 				repair.BrokerCA, r.Machine.HasBrokerCA = r.Machine.BrokerCA, true
 			}
-			contents := fix.Apply(e.fixes)
-			if len(contents) == 0 {
-				break
+			for _, step := range f.Steps {
+				if !slices.Contains(repair.Steps, step) {
+					repair.Steps = append(repair.Steps, step)
+				}
 			}
-			files.add(e.cfg, contents)
-			reader = reader.With(contents)
+			files.add(e.cfg, fix.Apply([]*fix.Fix{f}))
 		}
 	}
 	if repair.BrokerCA != "" {
@@ -62,25 +57,8 @@ func (r *run) repair(ctx context.Context) (*Repair, error) {
 			return nil, err
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(files)) {
-		file := files[key]
-		repair.Files = append(repair.Files, file.path)
-		repair.Diff += fix.Diff(file.path, file.old, file.updated)
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		repair.Files, repair.Diff = append(repair.Files, path), repair.Diff+diff.Format(path, hunks[path])
 	}
 	return repair, files.save(ctx)
-}
-
-func (r *Repair) record(root string, fixes []*fix.Fix) {
-	for _, f := range fixes {
-		if !f.Ready {
-			continue
-		}
-		r.Faults, r.byRoot[root] = r.Faults+len(f.Faults), r.byRoot[root]+len(f.Faults)
-		r.needsBrokerCA = r.needsBrokerCA || f.NeedsBrokerCA
-		for _, step := range f.Steps {
-			if !slices.Contains(r.Steps, step) {
-				r.Steps = append(r.Steps, step)
-			}
-		}
-	}
 }

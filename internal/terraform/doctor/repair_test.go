@@ -62,21 +62,29 @@ func TestFixLeavesInstalledModulesAlone(t *testing.T) {
 	}
 }
 
-func TestFixShowsItsDiffWithoutHiddenValues(t *testing.T) {
-	eachExample(t, "faults/provider-moves-a-secret", asItIs, func(e *example) {
-		if f := decode(e.t, e.doctor("-o", "json")).Findings[0].Fix; f.Complete {
-			e.t.Error("a program could not apply edits that lack the value")
+func TestFixShowsItsDiffAndEditsWithoutHiddenValues(t *testing.T) {
+	s := newSandbox(t)
+	// hclwrite aligns the proxy's line anew once the longer name is gone, so an edit would have to print that line.
+	s.Write("main.tf", strings.Replace(staleToken, "  token =", `  load_config_file = false
+  proxy_url        = "https://me:hunter2@proxy.test"
+  token            =`, 1)+`terraform {
+  required_providers { kubernetes = { version = "~> 2.0" } }
+}`)
+	if f := decode(t, s.Kubetoken("doctor", "-o", "json").Hides(secretMark)).Findings[0].Fix; f.Complete ||
+		f.Edits != nil {
+		t.Errorf("a program cannot apply edits that lack the value: %+v", f)
+	}
+	fixed := decode(t, s.Kubetoken("doctor", "--fix", "-o", "json").Hides(secretMark)).Fixed
+	for _, line := range []string{
+		`@@ provider "kubernetes", line 2 @@`, "-  load_config_file = false", "   proxy_url = [redacted]", "+  exec {",
+	} {
+		if !strings.Contains(fixed.Diff, "\n"+line+"\n") {
+			t.Errorf("no line %q in\n%s", line, fixed.Diff)
 		}
-		fixed := decode(e.t, e.doctor("--fix", "-o", "json")).Fixed
-		for _, line := range []string{
-			`@@ provider "kubernetes", line 2 @@`, "-  host = aws_eks_cluster.this.endpoint",
-			"-      PIN = [redacted]", "+    PIN = [redacted]",
-		} {
-			if !strings.Contains(fixed.Diff, "\n"+line+"\n") {
-				e.t.Errorf("no line %q in\n%s", line, fixed.Diff)
-			}
-		}
-	})
+	}
+	if now := s.Read("main.tf"); !strings.Contains(now, `proxy_url = "https://me:hunter2@proxy.test"`) {
+		t.Errorf("the hidden value was not kept:\n%s", now)
+	}
 }
 
 func TestRecursiveExaminesAndFixesEachRoot(t *testing.T) {
@@ -165,7 +173,7 @@ func TestPrintedFixOfAModuleThatIsCalledTwiceSuitsBothCallers(t *testing.T) {
 	s := newSandbox(t)
 	s.Write("main.tf", "module \"a\" { source = \"./app\" }\nmodule \"b\" { source = \"./app\" }\n")
 	s.Write("app/main.tf", staleToken)
-	s.Kubetoken("doctor", "--fix").Exit(1, "from its callers", "nothing was changed")
+	s.Kubetoken("doctor", "--fix").Exit(1, "several callers", "nothing was changed")
 	s.Write("app/aws.tf", "variable \"profile\" { default = null }\nprovider \"aws\" { profile = var.profile }\n")
 	s.Kubetoken("doctor", "--fix").Exit(1, `"--profile", try(coalesce(var.profile), "")`, "nothing was changed")
 }

@@ -86,5 +86,5 @@ func TestFollowsModulesBeneathALink(t *testing.T) {
 	s.Write("repo/prod/main.tf", `module "app" { source = "../app" }`)
 	s.Write("repo/app/main.tf", `resource "helm_release" "app" {}`)
 	testkit.Must(t, os.Symlink(s.Path("repo/prod"), s.Path("link")))
-	s.Kubetoken("doctor", "link").Exit(1, "module.app.helm_release.app uses")
+	s.Kubetoken("doctor", "link").Exit(1, "used by module.app.helm_release.app")
 }

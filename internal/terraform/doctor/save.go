@@ -15,38 +15,20 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// changeSet holds the files to change, by their real paths.
-type changeSet map[string]*changedFile
+// changeSet holds the files to change, by their paths.
+type changeSet map[string]changedFile
 
-type changedFile struct {
-	// path is as the report has it.
-	path string
-	// old is the content that was examined.
-	old, updated []byte
-}
+// changedFile has the content that was examined, and the new content.
+type changedFile struct{ old, updated []byte }
 
 func (s changeSet) add(cfg *config.Config, contents map[string][]byte) {
-	examined := map[string][]byte{}
 	for _, m := range cfg.Modules {
 		for _, file := range m.Files {
-			examined[file.Path] = file.Data
+			if updated, isChanged := contents[file.Path]; isChanged {
+				s[file.Path] = changedFile{file.Data, updated}
+			}
 		}
 	}
-	for path, content := range contents {
-		key := config.RealPath(path)
-		if s[key] == nil {
-			s[key] = &changedFile{path: path, old: examined[path]}
-		}
-		s[key].updated = content
-	}
-}
-
-func (s changeSet) contents() map[string][]byte {
-	contents := map[string][]byte{}
-	for path, file := range s {
-		contents[path] = file.updated
-	}
-	return contents
 }
 
 // save changes all the files or none. Each keeps its mode and its owner.
@@ -56,18 +38,18 @@ func (s changeSet) save(ctx context.Context) error {
 	paths := slices.Sorted(maps.Keys(s))
 	for _, path := range paths {
 		if err := s[path].check(path); err != nil {
-			return notSaved(s[path].path, err)
+			return notSaved(path, err)
 		}
 	}
 	for i, path := range paths {
 		if err := edit.Replace(path, s[path].updated); err != nil {
 			for _, done := range paths[:i] {
 				if undoErr := edit.Replace(done, s[done].old); undoErr != nil {
-					return fmt.Errorf("cannot write %s (%w), nor restore %s: %w", s[path].path, err,
-						s[done].path, undoErr)
+					return fmt.Errorf("cannot write %s (%w), nor restore %s: %w", path, err,
+						done, undoErr)
 				}
 			}
-			return notSaved(s[path].path, err)
+			return notSaved(path, err)
 		}
 	}
 	return nil
@@ -77,7 +59,7 @@ func notSaved(path string, err error) error {
 	return credential.Errorf(credential.Malformed, "no file was changed, because %s cannot be written: %w", path, err)
 }
 
-func (f *changedFile) check(path string) error {
+func (f changedFile) check(path string) error {
 	now, err := config.ReadRegular(path)
 	switch {
 	case err != nil:

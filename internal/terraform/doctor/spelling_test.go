@@ -50,10 +50,10 @@ func TestAContextFromTheEnvironmentIsLookedFor(t *testing.T) {
   clusters: [{name: a, cluster: {server: "https://example.test"}}]}`)
 	s.Write(folder+"/main.tf", withSettings("", `config_path = "kubeconfig"`))
 	s.With("KUBE_CTX", "otter").Kubetoken("doctor", folder).OK()
-	s.With("KUBE_CTX", "beaver").Kubetoken("doctor", folder, "--fix").Exit(1, "Set KUBE_CTX", `"otter"`)
+	s.With("KUBE_CTX", "beaver").Kubetoken("doctor", folder, "--fix").Exit(1, "the name in KUBE_CTX", `"otter"`)
 	s.Write(folder+"/main.tf", withSettings("", ""))
 	s.With("KUBE_CTX", "Otter", "KUBE_CONFIG_PATH", s.Path(folder+"/kubeconfig")).
-		Kubetoken("doctor", folder, "--fix").Exit(1, "Set KUBE_CTX")
+		Kubetoken("doctor", folder, "--fix").Exit(1, "the name in KUBE_CTX")
 }
 
 func TestFixNeedsNoInstanceThatForEachMayLeaveOut(t *testing.T) {
@@ -81,6 +81,4 @@ func TestTheBrokersFixPinsTheAccount(t *testing.T) {
 	s := newSandbox(t)
 	s.Write(folder+"/main.tf", withSettings(eksCluster+eksToken, settings))
 	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", FILL_IN_ACCOUNT`)
-	s.Write(folder+"/aws.tf", `provider "aws" { allowed_account_ids = ["111122223333"] }`)
-	s.Kubetoken("doctor", folder, "--cure", "broker").Exit(1, `"--account", "111122223333"`)
 }

@@ -84,7 +84,7 @@ func TestBadValueIsReportedAtItsAttribute(t *testing.T) {
 		{`eks = { cluster = "prod", assume_role_arn = unknown }`, "eks.assume_role_arn", `"role_arn"?`},
 		{`eks = { cluster = "prod", Role-ARN = null }`, "eks.Role-ARN", `"role_arn"?`},
 		{`eks = { cluster_name = "prod" }`, "eks.cluster_name", `did you mean "cluster"?`},
-		{`eks = { cluster = "prod", colour = "red" }`, "eks.colour", "its attributes are cluster, "},
+		{`eks = { cluster = "prod", colour = "red" }`, "eks.colour", "use one of cluster, "},
 		{`aks = { cluster = "", resource_group_name = "a" }`, "aks.resource_group_name", `"resource_group"?`},
 		{`aks = { cluster = "a", subscription_id = "a" }`, "aks.subscription_id", `"subscription"?`},
 		{`cluster = { gke = { cluster = "a", projet = "b" } }`, "cluster.gke.projet", `"project"?`},

@@ -134,7 +134,7 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 		// Close, which Terraform skips after a failed install, and Helm's own error does not give the cause.
 		diags.AddWarning(summary(err), paragraphs(detail(err),
 			"Ignore this warning if the run succeeds, as when it creates the cluster or grants the access. Otherwise "+
-				`it is the cause of the errors that follow, such as Helm's "cannot re-use a name that is still in use".`))
+				`it causes the errors that follow, such as Helm's "cannot re-use a name that is still in use".`))
 	}
 	return c, nil
 }

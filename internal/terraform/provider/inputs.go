@@ -70,7 +70,7 @@ func (o object) checkEndpoint() {
 
 // readSource reads the one way in which o names a cluster.
 func (o object) readSource() inputs {
-	ways := append(sourceNames(), inlineName, clusterAttribute)
+	ways := append(source.Names(), inlineName, clusterAttribute)
 	given := slices.DeleteFunc(slices.Clone(ways), func(name string) bool { return !o.given(name) })
 	// The kubernetes provider's own attributes count as one way.
 	direct := attributeNames(optionsOf(inlineSource()))[1:]

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agext/levenshtein"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -15,6 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/msgpack"
 
+	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
@@ -71,33 +71,10 @@ func (o object) child(name string, allowed []string) object {
 	for _, written := range slices.Sorted(maps.Keys(child.values)) {
 		if !slices.Contains(allowed, written) {
 			child.refuse(written, credential.Errorf(credential.Usage, "%s has no attribute %.64q", name, written).
-				WithHint("%s", suggest(written, allowed)))
+				WithHint("%s", source.Suggest(written, allowed)))
 		}
 	}
 	return child
-}
-
-// suggest names the closest attribute, or all of them if none is close.
-func suggest(written string, allowed []string) string {
-	const longest = 64
-	written = strings.ToLower(strings.ReplaceAll(written[:min(len(written), longest)], "-", "_"))
-	// In other providers, `cluster` and `region` are called `cluster_name` and `region_name`.
-	written = strings.TrimSuffix(written, "_name")
-	distance := func(name string) int {
-		return levenshtein.Distance(written, strings.TrimSuffix(name, "_name"), nil)
-	}
-	closest := slices.MinFunc(allowed, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(closest) > 2 {
-		i := slices.IndexFunc(allowed, func(name string) bool {
-			return strings.HasSuffix(written, "_"+name) || strings.HasPrefix(written, name+"_") ||
-				strings.HasPrefix(name, written+"_")
-		})
-		if i < 0 {
-			return "its attributes are " + strings.Join(allowed, ", ")
-		}
-		closest = allowed[i]
-	}
-	return "did you mean " + strconv.Quote(closest) + "?"
 }
 
 // texts converts an attribute to its type. It leaves out values that are null, unknown or empty.

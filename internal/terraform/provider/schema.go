@@ -91,14 +91,6 @@ func sourceAttribute(definition source.Definition) schema.DynamicAttribute {
 	return schema.DynamicAttribute{Optional: true, Sensitive: secret, MarkdownDescription: table.String()}
 }
 
-func sourceNames() (names []string) {
-	for _, definition := range source.All() {
-		names = append(names, block.Attribute(definition.Name))
-	}
-	slices.Sort(names)
-	return names
-}
-
 // sharedAttributes are in both the provider block and kubetoken_cluster.
 func sharedAttributes() map[string]schema.Attribute {
 	all := map[string]schema.Attribute{

@@ -19,7 +19,7 @@ type Call struct {
 	// Command is empty if the files do not determine it, and Program is its base name.
 	Command, Program string
 	Args             []string
-	// Written holds the expression behind each of the original Args.
+	// Written holds the expression behind each of an exec block's Args.
 	Written []config.Term
 	Env     map[string]config.Term
 	// OtherArgs and OtherEnv are set if the whole list or map is computed.
@@ -29,9 +29,8 @@ type Call struct {
 }
 
 func (k *checker) readExec(exec config.Term) *Call {
-	c := &Call{At: exec}
+	c := newCall(exec, exec.Get("env"))
 	c.Command, _ = exec.Get("command").KnownText()
-	c.readEnv(exec.Get("env"))
 	args, listed := exec.Get("args").Elements()
 	if !listed {
 		c.OtherArgs = exec.Get("args")
@@ -51,33 +50,31 @@ func readSource(input, env config.Term) *Call {
 	if _, isSource := source.Lookup(input.Name); !isSource || !object.HasFields() {
 		return nil
 	}
-	c := &Call{At: input, Program: "kubetoken", Args: []string{input.Name}, Written: []config.Term{input}}
-	c.readEnv(env)
+	c := newCall(input, env)
+	c.Program, c.Args = "kubetoken", []string{input.Name}
 	for _, field := range object.Fields {
-		value := object.Beside(field)
-		items, isList := value.Elements()
+		items, isList := object.Beside(field).Elements()
 		if !isList {
-			items = []config.Term{value}
+			items = []config.Term{object.Beside(field)}
 		}
 		for _, item := range items {
 			c.Args = append(c.Args, "--"+strings.ReplaceAll(field.Name, "_", "-")+"="+c.placeholder(item))
-			c.Written = append(c.Written, value)
 		}
 	}
 	return c
 }
 
-func (c *Call) readEnv(env config.Term) {
-	c.Env = map[string]config.Term{}
-	written := env.Resolve()
+func newCall(at, env config.Term) *Call {
+	c, written := &Call{At: at, Env: map[string]config.Term{}}, env.Resolve()
 	if !written.Absent() && !written.HasFields() {
 		c.OtherEnv = env
-		return
+		return c
 	}
 	for _, field := range written.Children() {
 		c.Env[field.Name] = written.Beside(field)
 		c.placeholder(c.Env[field.Name])
 	}
+	return c
 }
 
 // text returns a value as an argument. A flag that is joined to a computed value stays readable.
@@ -117,18 +114,19 @@ func (c *Call) Part(text string) config.Term {
 	return config.Term{}
 }
 
-// Known returns an argument's value, if the files determine it.
-func (c *Call) Known(text string) (string, bool) {
-	for i, part := range c.Parts {
-		if placeholder := compat.Placeholder(i); strings.Contains(text, placeholder) {
-			value, known := part.KnownText()
-			if !known {
-				return "", false
-			}
-			text = strings.ReplaceAll(text, placeholder, value)
-		}
+// term returns an argument as an expression. It is absent if the argument is empty, or partly computed and not known.
+func (c *Call) term(text string) config.Term {
+	if part := c.Part(text); text == "" || !part.Absent() {
+		return part
 	}
-	return text, true
+	for i, part := range c.Parts {
+		value, known := part.KnownText()
+		if !known && strings.Contains(text, compat.Placeholder(i)) {
+			return config.Term{}
+		}
+		text = strings.ReplaceAll(text, compat.Placeholder(i), value)
+	}
+	return c.At.In.Expression(string(block.String(text)))
 }
 
 // Source is the source that a call of kubetoken names. It is empty for another program, or another plugin's arguments.
@@ -140,8 +138,8 @@ func (c *Call) Source() string {
 	return definition.Name
 }
 
-// Values returns each value of a flag. For a flag that takes none, that is the next argument or "".
-func (c *Call) Values(flag string) (values []string) {
+// values returns each value of a flag. For a flag that takes none, that is the next argument or "".
+func (c *Call) values(flag string) (values []string) {
 	for i, arg := range c.Args {
 		if value, ok := strings.CutPrefix(arg, "--"+flag+"="); ok {
 			values = append(values, value)
@@ -152,17 +150,18 @@ func (c *Call) Values(flag string) (values []string) {
 	return values
 }
 
-// Value returns the last value of a flag, or "".
-func (c *Call) Value(flag string) string {
-	values := append([]string{""}, c.Values(flag)...)
-	return values[len(values)-1]
+// flag returns the last value of a flag. It may be called on nil.
+func (c *Call) flag(name string) config.Term {
+	if c == nil || !c.has(name) {
+		return config.Term{}
+	}
+	return c.term(c.values(name)[len(c.values(name))-1])
 }
 
-// Has reports whether the flag is given.
-func (c *Call) Has(flag string) bool { return len(c.Values(flag)) > 0 }
+func (c *Call) has(flag string) bool { return len(c.values(flag)) > 0 }
 
-// Sets reports whether env has one of the variables.
-func (c *Call) Sets(names ...string) bool {
+// sets reports whether env has one of the variables.
+func (c *Call) sets(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return !c.Env[name].Absent() })
 }
 
@@ -171,14 +170,7 @@ func (c *Call) Translate(program string, inherited func(string) string) (compat.
 	if !c.OtherArgs.Absent() {
 		return compat.Translation{}, compat.ErrNotPeer
 	}
-	args := slices.Clone(c.Args)
-	for i := 1; i < len(args); i++ {
-		// kubelogin's other flags mean nothing without the login method.
-		if method, known := c.Known(args[i]); known && (args[i-1] == "--login" || args[i-1] == "-l") {
-			args[i] = method
-		}
-	}
-	return compat.Translate(program, args, func(name string) string {
+	return compat.Translate(program, c.Args, func(name string) string {
 		value, set := c.Env[name]
 		if !set {
 			return inherited(name)
@@ -187,16 +179,6 @@ func (c *Call) Translate(program string, inherited func(string) string) (compat.
 		}
 		return compat.Placeholder(slices.Index(c.Parts, value))
 	})
-}
-
-// HasComputedLogin reports whether kubelogin's login method may differ from the one that Translate saw in this run.
-func (c *Call) HasComputedLogin() bool {
-	for i := 1; i < len(c.Args); i++ {
-		if (c.Args[i-1] == "--login" || c.Args[i-1] == "-l") && !c.Part(c.Args[i]).Absent() {
-			return true
-		}
-	}
-	return false
 }
 
 // NoVariables is an empty environment, for translations that must not depend on this shell.
@@ -216,37 +198,18 @@ func (c *Call) AsNative(inherited func(string) string) *Call {
 	return &native
 }
 
-// term returns an argument as an expression. It is absent if the argument is empty or only partly computed.
-func (c *Call) term(text string) config.Term {
-	if known, _ := c.Known(text); known != "" && c.Part(text).Absent() {
-		return c.At.In.Expression(string(block.String(known)))
-	}
-	return c.Part(text)
-}
-
-// Name is the value of --cluster. It may be called on nil.
-func (c *Call) Name() config.Term {
-	if c == nil {
-		return config.Term{}
-	}
-	return c.term(c.Value("cluster"))
-}
-
-// equals reports whether an argument certainly has the value.
-func (c *Call) equals(text string, value config.Term) bool { return isSame(c.term(text), value) }
-
+// isSame reports whether two values are certainly equal.
 func isSame(a, b config.Term) bool {
 	first, known := a.KnownText()
 	if second, alsoKnown := b.KnownText(); known && alsoKnown {
 		return first == second
 	}
-	a, b = a.Resolve(), b.Resolve()
-	return !a.Absent() && a.In == b.In && a.Text() == b.Text()
+	return a.Resolve().IsSameExpression(b.Resolve())
 }
 
-// differs reports whether an argument certainly has another value.
-func (c *Call) differs(text string, value config.Term) bool {
-	own, _ := c.Known(text)
-	other, _ := value.KnownText()
-	return own != "" && other != "" && !strings.EqualFold(own, other)
+// differ reports whether two values are both set, and certainly not equal.
+func differ(a, b config.Term) bool {
+	first, _ := a.KnownText()
+	second, _ := b.KnownText()
+	return first != "" && second != "" && !strings.EqualFold(first, second)
 }

@@ -5,6 +5,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,15 +76,10 @@ type Machine struct {
 }
 
 // Home is the user's home folder.
-func (m Machine) Home() string {
-	if home := m.Getenv("HOME"); home != "" {
-		return home
-	}
-	return m.Getenv("USERPROFILE")
-}
+func (m Machine) Home() string { return cmp.Or(m.Getenv("HOME"), m.Getenv("USERPROFILE")) }
 
-// InPod reports whether an unconfigured provider would find a cluster here.
-func (m Machine) InPod() bool { return m.Getenv("KUBERNETES_SERVICE_HOST") != "" }
+// inPod reports whether an unconfigured provider would find a cluster here.
+func (m Machine) inPod() bool { return m.Getenv("KUBERNETES_SERVICE_HOST") != "" }
 
 // Fault is one thing that is wrong.
 type Fault struct {
@@ -95,8 +91,7 @@ type Fault struct {
 
 	// Value is the setting, argument or block at fault.
 	Value config.Term
-	// Wanted is what is missing: a source's option, the cloud provider's block whose identity a call lacks, or the
-	// broker's CA file.
+	// Wanted is what is missing: a source's option, or the cloud provider's block whose identity a call lacks.
 	Wanted Setting
 	// Step is set for a fault that only a person can fix, and says how.
 	Step string
@@ -105,26 +100,19 @@ type Fault struct {
 // Faults are those of one subject.
 type Faults []Fault
 
-// Find returns the first fault of one of the kinds.
-func (faults Faults) Find(kinds ...Kind) (Fault, bool) {
-	for _, fault := range faults {
-		if slices.Contains(kinds, fault.Kind) {
-			return fault, true
-		}
-	}
-	return Fault{}, false
-}
-
 // Has reports whether there is a fault of one of the kinds.
 func (faults Faults) Has(kinds ...Kind) bool {
-	_, found := faults.Find(kinds...)
-	return found
+	return slices.ContainsFunc(faults, func(fault Fault) bool { return slices.Contains(kinds, fault.Kind) })
 }
 
-// Subject is something that can have faults.
+// Subject is a block that can have faults. Connection or Setup is set if the block is one of those.
 type Subject struct {
-	Faults Faults
-	name   string
+	Faults     Faults
+	At         config.Term
+	Connection *Connection
+	Setup      *Setup
+
+	name string
 }
 
 // add returns the new fault, so that the caller can set its other fields.
@@ -135,24 +123,10 @@ func (s *Subject) add(kind Kind, at config.Term, format string, args ...any) *Fa
 	return &s.Faults[len(s.Faults)-1]
 }
 
-// Result holds the subjects that have faults.
-type Result struct {
-	Unconfigured []*Unconfigured
-	Unselected   []*Unselected
-	Connections  []*Connection
-	Setups       []*Setup
-}
-
-// Faults lists the faults of all subjects.
-func (r Result) Faults() Faults {
-	return slices.Concat(faultsOf(r.Unconfigured), faultsOf(r.Unselected), faultsOf(r.Connections), faultsOf(r.Setups))
-}
-
-func (s *Subject) faults() Faults { return s.Faults }
-
-func faultsOf[S interface{ faults() Faults }](subjects []S) (all Faults) {
+// FaultsOf lists the faults of all subjects.
+func FaultsOf(subjects []*Subject) (all Faults) {
 	for _, s := range subjects {
-		all = append(all, s.faults()...)
+		all = append(all, s.Faults...)
 	}
 	return all
 }
@@ -160,45 +134,39 @@ func faultsOf[S interface{ faults() Faults }](subjects []S) (all Faults) {
 type checker struct {
 	*config.Config
 	Machine
-	Result
-	// connections holds every block that connects to a cluster, used or not.
-	connections map[config.Term]*Connection
-	ordered     []*Connection
-	writers     []writer
-	allowed     map[string]config.Versions
+	subjects []*Subject
+	// connections holds each provider configuration that connects to a cluster, used or not, and byName finds them.
+	connections []*Connection
+	byName      map[string]*Connection
+	// writers are the resources that write a kubeconfig, or may.
+	writers []writer
 }
 
-// Run checks a configuration. Advice that is not a fault goes to cfg.Notes.
-func Run(cfg *config.Config, machine Machine) Result {
-	k := &checker{
-		Config: cfg, Machine: machine,
-		connections: map[config.Term]*Connection{}, allowed: map[string]config.Versions{},
-	}
-	k.readConnections()
+// Run returns the subjects that have faults. Advice that is not a fault goes to cfg.Notes.
+func Run(cfg *config.Config, machine Machine) []*Subject {
+	k := &checker{Config: cfg, Machine: machine, byName: map[string]*Connection{}}
 	k.assignUsers()
 	k.findWriters()
-	for _, c := range k.ordered {
+	for _, c := range k.connections {
 		k.checkConnection(c)
-	}
-	for _, c := range k.ordered {
 		// A whole command line in command works nowhere, and may hold a secret, so it is a fault even unused.
-		isCommandLine := c.Faults.Has(CommandNotFound) && c.Call != nil && c.Call.Program == ""
-		switch {
-		case len(c.Faults) == 0:
-		case len(c.Users) == 0 && !isCommandLine:
+		if len(c.Users) > 0 || (c.Faults.Has(CommandNotFound) && c.Call != nil && c.Call.Program == "") {
+			k.subjects = append(k.subjects, c.Subject)
+		} else if len(c.Faults) > 0 {
 			k.Note("Nothing uses the provider %s (%s). Once something does, it has a fault: %s.", c.name,
 				config.Place(c.Block.Whole), c.Faults[0].Kind)
-		// The other faults of a block that names no cluster are fixed together with that fault.
-		case !c.unconfigured:
-			k.Connections = append(k.Connections, c)
 		}
 	}
 	k.checkSetups()
-	if cfg.Incomplete {
+	return slices.DeleteFunc(k.subjects, func(s *Subject) bool {
 		// What seems to be missing may be in the file that could not be read.
-		k.Unconfigured, k.Unselected, k.Setups = nil, nil, nil
-	}
-	return k.Result
+		return len(s.Faults) == 0 || (cfg.Incomplete && (s.Connection == nil || s.Faults.Has(NoProvider)))
+	})
+}
+
+// skip records that something at a place in the files is not checked.
+func (k *checker) skip(what string, at config.Term, reason string) {
+	k.Skip(what+" ("+config.Place(at.Whole)+")", reason)
 }
 
 // path is the file that a value names, if the files determine it.

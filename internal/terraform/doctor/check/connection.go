@@ -6,10 +6,12 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// Connection is how one provider block connects to its cluster.
+// Connection is how one provider configuration connects to its cluster.
 type Connection struct {
-	Subject
+	*Subject
+	// Block is absent if the configuration has no block.
 	Block config.Term
+	Ref   config.ProviderRef
 	// Type is the provider's, such as kubernetes or helm.
 	Type string
 	// Settings is the part of the block that holds host. It is absent if there is none, or it is not written out.
@@ -17,24 +19,13 @@ type Connection struct {
 	// Call is nil without an exec block. Opaque means that there may be one which cannot be read.
 	Call   *Call
 	Opaque bool
-	// Ephemeral is the kubetoken_connection that the block uses, if any.
-	Ephemeral config.Term
 	// Kubeconfig is the text of the kubeconfig that the block means, where the configuration holds it.
 	Kubeconfig config.Term
-	// Brokered means that the block is meant to go through the broker.
-	Brokered bool
 	// Users are the resources, and the calls of modules that were not read, which need the block.
 	Users []config.Term
 
-	unconfigured bool
-}
-
-// at is the block or, for a provider that only variables configure, its first user.
-func (c *Connection) at() config.Term {
-	if c.Block.Absent() {
-		return c.Users[0]
-	}
-	return c.Block
+	// ephemeral is the kubetoken_connection that the block uses, if any.
+	ephemeral config.Term
 }
 
 // needsCluster reports whether a provider of this type cannot work without being told its cluster.
@@ -45,31 +36,33 @@ func needsCluster(providerType string) bool {
 // IsNested reports whether a provider of this type keeps its connection under the name kubernetes.
 func IsNested(providerType string) bool { return providerType == "helm" || providerType == "flux" }
 
-// readConnections also reads any other provider that has the same settings as these.
-func (k *checker) readConnections() {
-	for _, m := range k.Modules {
-		for _, block := range m.Blocks("provider") {
-			c := &Connection{Block: block, Type: m.ProviderType(block.Labels[0]), Settings: block}
-			c.name = m.Prefix() + block.ProviderRef().String()
-			if IsNested(c.Type) || block.Field("kubernetes") != nil {
-				settings, readable := block.Section("kubernetes")
-				c.Settings, c.Opaque = settings, !readable
-			}
-			looksAlike := c.Type == "kustomization" || c.Settings.Field("cluster_ca_certificate") != nil ||
-				(c.Settings.Node != block.Node && c.namesCluster() && !c.Opaque)
-			if !needsCluster(c.Type) && !looksAlike {
-				continue
-			}
-			if exec, readable := c.Settings.Section("exec"); !exec.Absent() {
-				c.Call = k.readExec(exec)
-			} else if !readable {
-				c.Opaque = true
-			}
-			c.Ephemeral = config.FirstSet(block.Connections()...)
-			k.connections[block] = c
-			k.ordered = append(k.ordered, c)
-		}
+// connection returns what a module's reference to a provider leads to. It is nil unless the provider needs a cluster,
+// or has the same settings as those that do.
+func (k *checker) connection(m *config.Module, ref config.ProviderRef) *Connection {
+	block, ref := m.FollowProvider(ref)
+	name := block.In.Prefix() + ref.String()
+	if c, isKnown := k.byName[name]; isKnown {
+		return c
 	}
+	c := &Connection{Block: block, Ref: ref, Type: block.In.ProviderType(ref.Name), Settings: block}
+	c.Subject = &Subject{At: block, Connection: c, name: name}
+	if IsNested(c.Type) || block.Field("kubernetes") != nil {
+		settings, readable := block.Section("kubernetes")
+		c.Settings, c.Opaque = settings, !readable
+	}
+	looksAlike := c.Type == "kustomization" || c.Settings.Field("cluster_ca_certificate") != nil ||
+		(c.Settings.Node != block.Node && c.namesCluster() && !c.Opaque)
+	// An alias that is not defined is left for Terraform to report.
+	if k.byName[name] = nil; (!needsCluster(c.Type) && !looksAlike) || (block.Absent() && ref.Alias != "") {
+		return nil
+	}
+	exec, readable := c.Settings.Section("exec")
+	if c.Opaque = c.Opaque || !readable; !exec.Absent() {
+		c.Call = k.readExec(exec)
+	}
+	c.ephemeral = config.FirstSet(block.Connections()...)
+	k.byName[name], k.connections = c, append(k.connections, c)
+	return c
 }
 
 // namesCluster reports whether the block says where its cluster is, or may.
@@ -81,64 +74,43 @@ func (c *Connection) namesCluster() bool {
 
 // Cluster is the EKS, AKS or GKE cluster from which the host or the kubeconfig comes, if there is one.
 func (c *Connection) Cluster() config.Origin {
-	for _, value := range []config.Term{c.Settings.Get("host"), c.Kubeconfig} {
-		found := value.TraceTo(config.EKSCluster, config.AKSCluster, config.GKECluster, config.GKEAuth)
-		if !found.Absent() {
-			return found
-		}
-	}
-	return config.Origin{}
+	return config.FirstSet(c.Settings.Get("host"), c.Kubeconfig).
+		TraceTo(config.EKSCluster, config.AKSCluster, config.GKECluster, config.GKEAuth)
 }
 
 func (k *checker) checkConnection(c *Connection) {
-	k.checkVersion(c)
-	if c.Opaque && c.Ephemeral.Absent() {
-		k.Skip("the settings of "+c.name+" ("+config.Place(c.Block.Whole)+")", "they are computed")
+	if len(c.Users) > 0 && k.isUnconfigured(c) {
+		k.reportUnconfigured(c)
+		return
+	} else if c.Block.Absent() && len(c.Users) == 0 {
+		return
 	}
+	k.checkVersion(c)
 	if c.Type == "kubectl" {
 		k.checkKubectlLoading(c)
 	}
-	if !c.Ephemeral.Absent() {
+	if !c.ephemeral.Absent() {
 		c.checkBypass()
 		return
+	} else if c.Opaque {
+		k.skip("the settings of "+c.name, c.Block, "they are computed")
 	}
-	if len(c.Users) > 0 || !c.Settings.Absent() {
-		k.checkKubeconfig(c)
-	}
-	if c.Call != nil {
-		k.checkExec(c)
-		// A token takes precedence over the plugin, so the token's identity is the one that counts.
-		if !isCertainlySet(c.Settings.Get("token")) {
-			k.checkIdentity(&c.Subject, c.Call, c.Cluster().Term)
-		}
-		k.noteGardenerSecret(c.Call)
-	}
-	c.checkClusterName()
-	k.checkBroker(c)
+	k.checkKubeconfig(c)
 	k.checkCredentials(c)
-	c.checkUnknowns()
-	c.checkScheme()
-	c.checkEncoding()
-	k.checkInsecure(c)
-	k.noteHelmAlone(c)
+	c.checkClusterName()
+	isBrokered := k.checkBroker(c)
+	k.checkAddress(c)
+	isOther := func(other *Connection) bool { return other.Type != "helm" && len(other.Users) > 0 }
+	if c.Call != nil && len(c.Users) > 0 && !isBrokered && !slices.ContainsFunc(k.connections, isOther) {
+		k.Note("This state has only Helm releases. After an outage or a rejected credential, the helm provider " +
+			"removes its releases from the state without an error. The kubetoken provider stops such a run, and so " +
+			"does any kubernetes resource or data source in the same state.")
+	}
 }
 
-func outcomeWithoutHost(providerType string) string {
-	if providerType == "helm" {
+func (c *Connection) outcomeWithoutHost() string {
+	if c.Type == "helm" {
 		return "finds no cluster (Kubernetes cluster unreachable)"
 	}
 	return "falls back to localhost (dial tcp 127.0.0.1:80: connection refused)"
-}
-
-// noteHelmAlone is for a helm provider whose failures go unnoticed, because no other provider fails with it.
-func (k *checker) noteHelmAlone(c *Connection) {
-	if c.Type != "helm" || c.Call == nil || c.Brokered || len(c.Users) == 0 ||
-		slices.ContainsFunc(k.ordered, func(other *Connection) bool {
-			return other.Type != "helm" && len(other.Users) > 0
-		}) {
-		return
-	}
-	k.Note("This state has only Helm releases. After an outage or a rejected credential, the helm provider removes " +
-		"its releases from the state without an error. The kubetoken provider stops such a run, and so does " +
-		"any kubernetes resource or data source in the same state.")
 }

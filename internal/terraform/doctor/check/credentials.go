@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,30 +9,34 @@ import (
 )
 
 func (k *checker) checkCredentials(c *Connection) {
-	switch {
-	case c.Call != nil:
-		for _, name := range []string{"token", "client_certificate", "username"} {
-			if value := c.Settings.Get(name); isCertainlySet(value) {
-				c.add(ExecDisabled, value, "%s takes precedence over exec, so the plugin never runs "+
-					"and nothing renews the credential.", name)
-			}
-		}
-		if k.Getenv("KUBE_TOKEN") != "" {
-			c.add(ExecDisabled, c.Call.At,
-				"KUBE_TOKEN is set, and takes precedence over exec, so the plugin never runs.").Step =
-				"Unset KUBE_TOKEN where Terraform runs."
-		}
-	case !c.Opaque:
+	if c.Call == nil {
 		k.checkToken(c)
 		c.checkEmptyCredential()
+		return
+	}
+	k.checkExec(c)
+	// A token takes precedence over the plugin, so the token's identity is the one that counts.
+	if !isCertainlySet(c.Settings.Get("token")) {
+		k.checkIdentity(c.Subject, c.Call, c.Cluster().Term)
+	}
+	const outcome = "takes precedence over exec, so the plugin never runs and nothing renews the credential."
+	for _, name := range []string{"token", "client_certificate", "username"} {
+		if value := c.Settings.Get(name); isCertainlySet(value) {
+			c.add(ExecDisabled, value, "%s %s", name, outcome)
+		}
+	}
+	if k.Getenv("KUBE_TOKEN") != "" {
+		c.add(ExecDisabled, c.Call.At, "KUBE_TOKEN is set. It %s", outcome).Step =
+			"Unset KUBE_TOKEN where Terraform runs."
 	}
 }
 
 func (k *checker) checkToken(c *Connection) {
 	token := config.FirstSet(c.Settings.Get("token"), c.Block.Get("kubeconfig_raw"))
-	if found := token.Trace(isStoredToken); !found.Absent() {
-		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. %s, "+
-			"and then every request is Unauthorized.", found.Title(), tokenLife(found))
+	if found := token.Trace(isStoredToken); !found.Absent() && !c.Opaque {
+		life := map[string]string{"eks": "after 15 minutes", "gke": "within an hour"}[found.Source()]
+		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. It expires "+
+			"%s, and then every request is Unauthorized.", found.Title(), cmp.Or(life, "or is rotated"))
 	} else if found := token.TraceTo("terraform_remote_state", "tfe_outputs"); !found.Absent() && len(c.Users) > 0 {
 		k.Note("The token (%s) is as old as the state that %s reads. If a cloud issued it, it has expired; "+
 			"use an exec block instead.", config.Place(token.Whole), found.Title())
@@ -48,27 +53,14 @@ func isStoredToken(o config.Origin) bool {
 	}, o.Type()))
 }
 
-func tokenLife(o config.Origin) string {
-	switch o.Source() {
-	case "eks":
-		return "It expires after 15 minutes"
-	case "gke":
-		return "It expires within an hour"
-	case "secret":
-		return "The Secret may be rotated at any time"
-	}
-	return "It may expire before the run ends"
-}
-
 // isCertainlySet is false for a value that may be empty, such as an AKS cluster's certificate under Entra ID.
 func isCertainlySet(t config.Term) bool {
 	if t.Empty() {
 		return false
 	}
-	path := t.Resolve().Address()
-	isRequired := len(path) == 2 && t.Resolve().Text() == "var."+path[1] && t.Name == "token"
+	isVariable := t.Name == "token" && t.Resolve().IsVariable()
 	isToken := !t.Trace(func(o config.Origin) bool { return IsToken(o) || isStoredToken(o) }).Absent()
-	return t.Beginning() != "" || !t.ArgumentOf("file").Absent() || isRequired || (isToken && !t.MayBeEmpty())
+	return t.Beginning() != "" || !t.ArgumentOf("file").Absent() || isVariable || (isToken && !t.MayBeEmpty())
 }
 
 // AKSCredential is the AKS cluster from which the block takes its credential, and whether that is the admin's.
@@ -98,7 +90,7 @@ func (c *Connection) checkEmptyCredential() {
 	cluster, admin := c.AKSCredential()
 	at := config.FirstSet(c.Settings.Get("client_certificate"), c.Settings.Get("token"), c.Settings.Get("password"))
 	switch made := Creator(cluster.Term); {
-	case !made.MakesCluster() || at.Absent():
+	case !made.MakesCluster() || at.Absent() || c.Opaque:
 	case admin && made.Get("local_account_disabled").IsTrue():
 		c.add(EmptyCredential, at, "%s has local accounts disabled, so the admin credential does not exist "+
 			"and kube_admin_config is empty.", made.Title())
@@ -114,11 +106,3 @@ const (
 	GardenerAdvice = "Current Gardener no longer creates a SHOOT.kubeconfig Secret. " +
 		"kubetoken's gardener source asks the garden for a short-lived certificate instead"
 )
-
-func (k *checker) noteGardenerSecret(call *Call) {
-	name := call.Value("name")
-	if call.Source() == "secret" &&
-		(strings.HasSuffix(name, GardenerSuffix) || call.Part(name).EndsWith(GardenerSuffix)) {
-		k.Note("%s (%s).", GardenerAdvice, config.Place(call.At.Whole))
-	}
-}

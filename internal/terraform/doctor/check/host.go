@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,31 +10,43 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
+// checkAddress checks the settings that say where the cluster is, and how to verify it.
+func (k *checker) checkAddress(c *Connection) {
+	c.checkUnknowns()
+	c.checkScheme()
+	for _, name := range []string{"cluster_ca_certificate", "client_certificate", "client_key"} {
+		if value := c.Settings.Get(name); isBase64(value) {
+			c.add(NotDecoded, value, "%s is base64, and the provider needs PEM: it stops with "+
+				"\"unable to parse bytes as PEM block\".", name)
+		}
+	}
+	insecure := k.setting(c, "insecure", "KUBE_INSECURE")
+	if insecure.IsTrue() && !c.Settings.Get("cluster_ca_certificate").Empty() {
+		c.add(ConflictingSettings, insecure, "%s is true, and cluster_ca_certificate is set. The provider refuses "+
+			"that: specifying a root certificates file with the insecure flag is not allowed.", insecure.Name).Step =
+			"Remove " + insecure.Name + ", so that the cluster's certificate is verified."
+	}
+}
+
 func (c *Connection) checkUnknowns() {
 	names := []string{"host", "cluster_ca_certificate"}
 	if c.Settings.Get("host").Empty() && !c.Faults.Has(KubeconfigFromState, PathHoldsContent) {
 		names = append(names, "config_path", "config_paths", "config_context", "kubeconfig_raw", "kubeconfig_path")
 	}
 	for _, name := range names {
-		setting := c.Settings.Get(name)
-		found := setting.Unknown()
-		if found.Absent() {
-			continue
+		outcome := cmp.Or(map[string]string{
+			"cluster_ca_certificate": "it, the provider cannot verify the cluster",
+			"config_context":         "it, the provider uses the current context, which may be another cluster",
+		}[name], "a host, the provider "+c.outcomeWithoutHost())
+		if setting := c.Settings.Get(name); !setting.Unknown().Absent() {
+			c.add(UnknownDuringPlan, setting, "%s comes from %s. Without %s.", name, whyUnknown(setting), outcome)
+			return
 		}
-		outcome := "Without a host, the provider " + outcomeWithoutHost(c.Type)
-		switch name {
-		case "cluster_ca_certificate":
-			outcome = "Without it, the provider cannot verify the cluster"
-		case "config_context":
-			outcome = "Without it, the provider uses the current context, and removes from the state what " +
-				"that cluster lacks"
-		}
-		c.add(UnknownDuringPlan, setting, "%s comes from %s. %s.", name, whyUnknown(found), outcome)
-		return
 	}
 }
 
-func whyUnknown(o config.Origin) string {
+func whyUnknown(value config.Term) string {
+	o := value.Unknown()
 	if o.IsRead() {
 		return o.Title() + ", which some plans cannot read, because " + o.Deferral().Reason
 	}
@@ -79,28 +92,9 @@ func isBareName(host config.Term) bool {
 		}
 	}
 	return !host.TraceUnchanged(func(o config.Origin) bool {
-		last := strings.Join(o.Path[max(0, len(o.Path)-1):], "")
-		return (o.Type() == config.GKECluster && strings.Contains(last, "endpoint")) ||
-			(o.Type() == config.AKSCluster && strings.HasSuffix(last, "fqdn"))
+		return (o.Type() == config.GKECluster && strings.Contains(o.Attribute(), "endpoint")) ||
+			(o.Type() == config.AKSCluster && strings.HasSuffix(o.Attribute(), "fqdn"))
 	}).Absent()
-}
-
-func (k *checker) checkInsecure(c *Connection) {
-	insecure := k.setting(c, "insecure", "KUBE_INSECURE")
-	if insecure.IsTrue() && !c.Settings.Get("cluster_ca_certificate").Empty() {
-		c.add(ConflictingSettings, insecure, "%s is true, and cluster_ca_certificate is set. The provider refuses "+
-			"that: specifying a root certificates file with the insecure flag is not allowed.", insecure.Name).Step =
-			"Remove " + insecure.Name + ", so that the cluster's certificate is verified."
-	}
-}
-
-func (c *Connection) checkEncoding() {
-	for _, name := range []string{"cluster_ca_certificate", "client_certificate", "client_key"} {
-		if value := c.Settings.Get(name); isBase64(value) {
-			c.add(NotDecoded, value, "%s is base64, and the provider needs PEM: it stops with "+
-				"\"unable to parse bytes as PEM block\".", name)
-		}
-	}
 }
 
 // isBase64 recognizes the clouds' attributes, a kubeconfig's fields, and the base64 form of a PEM header.

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubetoken/kubetoken/internal/compat"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
@@ -29,7 +28,7 @@ func Location(source string, cluster, provider config.Term) []Setting {
 	case "gke":
 		location := first(cluster.Get("location"), cluster.Get("region"), provider.Get("zone"), provider.Get("region"))
 		// The registry's module puts a cluster that is not regional in the first of its zones.
-		if regional := cluster.Get("regional"); !regional.Absent() && regional.Text() != "true" {
+		if regional := cluster.Get("regional"); !regional.Absent() && !regional.IsAlwaysTrue() {
 			location = config.Term{}
 			if zones, _ := cluster.Get("zones").Elements(); len(zones) > 0 && regional.IsEmptyLiteral() {
 				location = zones[0]
@@ -60,34 +59,31 @@ func (k *checker) checkIdentity(s *Subject, call *Call, cluster config.Term) {
 	case native.Source() == "eks":
 		k.checkAWSIdentity(s, call, provider)
 	case call.Source() == "gke" && !account.Empty() && len(call.Env) == 0 && call.OtherEnv.Absent() &&
-		!call.Has("impersonate-service-account") && !call.Has("login") && !call.Has("account") &&
+		!call.has("impersonate-service-account") && !call.has("login") && !call.has("account") &&
 		k.Getenv("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT") == "":
 		s.add(RoleNotAssumed, call.At, "The google provider impersonates a service account (%s), which kubetoken "+
 			"cannot see. kubetoken logs in as the caller instead.", config.Place(account.Whole)).Wanted.Value = provider
+	case call.Source() == "secret" && call.flag("name").EndsWith(GardenerSuffix):
+		k.Note("%s (%s).", GardenerAdvice, config.Place(call.At.Whole))
 	}
 }
 
 func (k *checker) checkAWSIdentity(s *Subject, call *Call, provider config.Term) {
 	native, profile, roles := call.AsNative(NoVariables), provider.Get("profile"), provider.Roles()
-	hasOwn := !call.OtherEnv.Absent() || native.Has("profile") ||
-		call.Sets("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN")
-	ownProfile := native.Value("profile")
-	if ownProfile == "" && call.Sets("AWS_PROFILE") {
-		ownProfile = compat.Placeholder(slices.Index(call.Parts, call.Env["AWS_PROFILE"]))
-	}
-	if native.differs(ownProfile, profile) {
-		k.Note("The profile at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
-			config.Place(call.At.Whole), config.Place(profile.Whole))
-	}
-	if hasOwn && !native.equals(ownProfile, profile) {
-		return
-	}
+	hasOwn := !call.OtherEnv.Absent() || native.has("profile") ||
+		call.sets("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN")
+	ownProfile := config.FirstSet(native.flag("profile"), call.Env["AWS_PROFILE"])
 	if web, _ := provider.Section("assume_role_with_web_identity"); !web.Get("role_arn").Empty() && !hasOwn &&
 		k.Getenv("AWS_ROLE_ARN") == "" {
 		roles = append(roles, web)
 	}
+	role := append([]config.Term{{}}, roles...)[len(roles)]
 	switch inShell := call.AsNative(k.Getenv); {
-	case len(roles) > 0 && !native.Has("role-arn") && (inShell == nil || !inShell.Has("role-arn")):
+	case differ(ownProfile, profile), differ(native.flag("role-arn"), role.Get("role_arn")):
+		k.Note("The role or profile at %s is not the aws provider's (%s). Check that the cluster accepts it.",
+			config.Place(call.At.Whole), config.Place(provider.Whole))
+	case hasOwn && !isSame(ownProfile, profile):
+	case len(roles) > 0 && !native.has("role-arn") && (inShell == nil || !inShell.has("role-arn")):
 		s.add(RoleNotAssumed, call.At, "The aws provider assumes a role (%s), which is not repeated here. The token "+
 			"is signed as the caller instead, and a cluster that knows only the role answers Unauthorized.",
 			config.Place(roles[0].Whole)).Wanted.Value = provider
@@ -95,18 +91,8 @@ func (k *checker) checkAWSIdentity(s *Subject, call *Call, provider config.Term)
 		s.add(ProfileNotPassed, call.At, "The aws provider uses a profile (%s), which is not repeated here. The token "+
 			"is signed with the default credentials instead, which may be another identity or none.",
 			config.Place(profile.Whole)).Wanted.Value = provider
-	case len(roles) > 0 && native.differs(native.Value("role-arn"), roles[len(roles)-1].Get("role_arn")):
-		k.Note("The role at %s is not the aws provider's (%s). Check that the cluster accepts this identity.",
-			config.Place(call.At.Whole), config.Place(roles[len(roles)-1].Whole))
-	case call.Source() != "":
-		for _, role := range roles {
-			if slices.ContainsFunc(call.Values("role-arn"), func(arn string) bool {
-				return call.equals(arn, role.Get("role_arn"))
-			}) && !role.Get("external_id").Empty() {
-				s.compare(call, Setting{"external-id", role.Get("external_id")}, "STS refuses to assume the role")
-				return
-			}
-		}
+	case call.Source() != "" && isSame(call.flag("role-arn"), role.Get("role_arn")) && !role.Get("external_id").Empty():
+		s.compare(call, Setting{"external-id", role.Get("external_id")}, "STS refuses to assume the role")
 	}
 }
 
@@ -130,7 +116,7 @@ func (s *Subject) checkLocation(call *Call, cluster config.Term) {
 	for _, setting := range Location(call.Source(), cluster, CloudProvider(call.Source(), cluster, call.At.In)) {
 		// A cluster that this configuration does not mention may well be somewhere else.
 		isElsewhere := cluster.Absent() && setting.Flag != "region"
-		if !setting.Value.Empty() && !isElsewhere && (setting.Flag != "region" || !call.Sets("AWS_REGION")) {
+		if !setting.Value.Empty() && !isElsewhere && (setting.Flag != "region" || !call.sets("AWS_REGION")) {
 			s.compare(call, setting, "kubetoken may look for the cluster in the wrong place")
 		}
 	}
@@ -138,25 +124,24 @@ func (s *Subject) checkLocation(call *Call, cluster config.Term) {
 
 func (s *Subject) compare(call *Call, want Setting, outcome string) {
 	problem := "differs from the value"
-	if !call.Has(want.Flag) {
+	if !call.has(want.Flag) {
 		problem = "is missing here, but is set"
-	} else if !call.differs(call.Value(want.Flag), want.Value) {
+	} else if !differ(call.flag(want.Flag), want.Value) {
 		return
 	}
-	fault := s.add(SourceMismatch, call.At, "%s %s at %s, so %s.", call.spell(want.Flag), problem,
+	name := strings.ReplaceAll(want.Flag, "-", " ")
+	fault := s.add(SourceMismatch, call.At, "The %s %s at %s, so %s.", name, problem,
 		config.Place(want.Value.Whole), outcome)
-	fault.Wanted, fault.Key = want, fault.Key+" "+want.Flag
+	fault.Wanted, fault.Key, fault.Step = want, fault.Key+" "+name, "Give kubetoken the "+name+" that you mean."
 }
 
 // IsFullName reports whether the cluster is named by an ARN, a resource ID or a full GKE name.
 func IsFullName(call *Call) bool {
-	name, _ := call.Known(call.Value("cluster"))
-	part := call.Part(call.Value("cluster"))
-	return strings.ContainsAny(name+part.Beginning(), ":/") || strings.HasPrefix(name, "gke_") ||
-		!part.TraceUnchanged(func(o config.Origin) bool {
-			last := strings.Join(o.Path, ".")
-			return strings.HasSuffix(last, "arn") || last == "self_link" ||
-				(o.Source() != "eks" && o.IsCluster() && strings.HasSuffix(last, "id"))
+	name := call.flag("cluster")
+	return strings.ContainsAny(name.Beginning(), ":/") || strings.HasPrefix(name.Beginning(), "gke_") ||
+		!name.TraceUnchanged(func(o config.Origin) bool {
+			return strings.HasSuffix(o.Attribute(), "arn") || o.Attribute() == "self_link" ||
+				(o.Source() != "eks" && o.IsCluster() && strings.HasSuffix(o.Attribute(), "id"))
 		}).Absent()
 }
 
@@ -165,7 +150,7 @@ func (c *Connection) checkClusterName() {
 	at, cluster, call := c.Settings.Get("token"), c.Cluster(), c.Call.AsNative(NoVariables)
 	signed, name := at.TraceTo(config.EKSToken), config.Term{}
 	if call.Source() == "eks" && !IsFullName(call) {
-		name = call.Name()
+		name = call.flag("cluster")
 	}
 	switch {
 	case !signed.Absent() && isOtherCluster(name, signed.Term):
@@ -187,9 +172,6 @@ const sameClusterStep = "Use the name and the address of the same cluster."
 
 // isOtherCluster reports whether name is certainly not the cluster's name.
 func isOtherCluster(name, cluster config.Term) bool {
-	own, _ := name.KnownText()
-	other, _ := cluster.ClusterName().KnownText()
 	from := name.Trace(config.Origin.MakesCluster)
-	return (own != "" && other != "" && !strings.EqualFold(own, other)) ||
-		(cluster.MakesCluster() && !from.Absent() && from.Term != cluster)
+	return differ(name, cluster.ClusterName()) || (cluster.MakesCluster() && !from.Absent() && from.Term != cluster)
 }

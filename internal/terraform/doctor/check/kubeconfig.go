@@ -8,39 +8,24 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// writer is a resource that writes a file during an apply.
-type writer struct {
-	config.Term
-	// filename and content are those of a file resource. script is a provisioner's command.
-	filename, content config.Term
-	script            string
-}
+// writer is a resource that writes a file during an apply: a file resource, or one with a provisioner.
+type writer struct{ resource, provisioner config.Term }
 
 func isFile(t config.Term) bool {
 	return t.Name == config.Managed && (t.Type() == "local_file" || t.Type() == "local_sensitive_file")
 }
 
-func fileWriter(t config.Term) writer {
-	return writer{Term: t, filename: t.Get("filename"), content: config.FirstSet(t.Get("content"),
-		t.Get("sensitive_content"))}
-}
-
 func (k *checker) findWriters() {
 	for _, m := range k.Modules {
-		for _, resource := range m.Blocks(config.Managed) {
-			if isFile(resource) && !resource.Disabled() {
-				k.writers = append(k.writers, fileWriter(resource))
+		for _, resource := range slices.DeleteFunc(m.Blocks(config.Managed), config.Term.Disabled) {
+			if isFile(resource) {
+				k.writers = append(k.writers, writer{resource: resource})
 			}
 			for _, field := range resource.Fields {
-				if field.Name != "provisioner" || field.Field("when").Text() == "destroy" {
-					continue
-				}
-				script := resource.Beside(field).Get("command").Resolve().Text()
-				if (strings.Contains(script, "update-kubeconfig") || strings.Contains(script, "get-credentials")) &&
-					!resource.Disabled() {
-					k.writers = append(k.writers, writer{
-						Term: resource, script: script + field.Field("environment").Text(),
-					})
+				p := resource.Beside(field)
+				if p.Name == "provisioner" && !slices.Contains(p.Field("when").Address(), "destroy") &&
+					p.Get("command").HasText("update-kubeconfig", "get-credentials") {
+					k.writers = append(k.writers, writer{resource, p})
 				}
 			}
 		}
@@ -48,31 +33,28 @@ func (k *checker) findWriters() {
 }
 
 // writerOf returns the resource that writes the file at path, or an absent term.
-func (k *checker) writerOf(path config.Term) writer {
-	if found := path.Trace(func(o config.Origin) bool { return isFile(o.Term) }); !found.Absent() {
-		return fileWriter(found.Term)
+func (k *checker) writerOf(path config.Term) config.Term {
+	// A cluster's resource may write the file itself, as kind's does.
+	if found := path.Trace(func(o config.Origin) bool {
+		return isFile(o.Term) || (o.Name == config.Managed && strings.Contains(o.Attribute(), "kubeconfig_path"))
+	}); !found.Absent() {
+		return found.Term
 	}
 	file, known := k.path(path)
 	for _, w := range k.writers {
-		written, _ := k.path(w.filename)
-		same := w.filename.Resolve()
-		namesFile := slices.ContainsFunc([]string{"--kubeconfig", "--file", " -f ", "KUBECONFIG"},
-			func(flag string) bool {
-				return strings.Contains(w.script, flag)
-			})
+		written, _ := k.path(w.resource.Get("filename"))
+		command, env := w.provisioner.Get("command"), w.provisioner.Get("environment").Resolve().Get("KUBECONFIG")
+		namesFile := command.HasText("--kubeconfig", "--file", " -f ", "KUBECONFIG") || !env.Absent()
 		switch {
-		case w.script == "" && known && written == file,
-			w.script == "" && !same.Absent() && same.In == path.Resolve().In && same.Text() == path.Resolve().Text(),
-			w.script != "" && known && !namesFile && file == k.expand("~/.kube/config"),
-			namesFile && (strings.Contains(w.script, strings.Trim(path.Text(), `"`)) ||
-				known && strings.Contains(w.script, "/"+filepath.Base(file))):
-			return w
+		case command.Absent() && ((known && written == file) || isSame(w.resource.Get("filename"), path)),
+			!command.Absent() && !namesFile && known && file == k.expand("~/.kube/config"),
+			namesFile && slices.ContainsFunc([]config.Term{command, env}, func(t config.Term) bool {
+				return t.Contains(path) || (known && t.HasText(filepath.Base(file)))
+			}):
+			return w.resource
 		}
 	}
-	// A cluster's resource may write the file itself, as kind's does.
-	return writer{Term: path.Trace(func(o config.Origin) bool {
-		return o.Name == config.Managed && strings.Contains(strings.Join(o.Path, "."), "kubeconfig_path")
-	}).Term}
+	return config.Term{}
 }
 
 func (k *checker) checkKubeconfig(c *Connection) {
@@ -98,8 +80,8 @@ func (k *checker) checkKubeconfig(c *Connection) {
 		}
 		c.add(KubeconfigFromState, path, "This kubeconfig is written by %s, in the same state. Wherever the file "+
 			"is missing, as in a fresh checkout, the plan has none, and the provider %s.", w.Title(),
-			outcomeWithoutHost(c.Type))
-		c.Kubeconfig = w.content
+			c.outcomeWithoutHost())
+		c.Kubeconfig = config.FirstSet(w.Get("content"), w.Get("sensitive_content"))
 		return
 	}
 	if len(paths) > 0 && !slices.ContainsFunc(paths, func(path config.Term) bool { return !path.Unknown().Absent() }) {
@@ -117,7 +99,7 @@ func (k *checker) checkAddressHasValue(c *Connection) {
 	isInput := func(in *config.Module, path []string) bool { return path[0] == "var" && in == k.Root }
 	for _, name := range []string{"host", "config_path", "config_paths"} {
 		if setting := c.Settings.Get(name); setting.RefersTo(isInput) {
-			k.Skip("the "+name+" of "+c.name+" ("+config.Place(setting.Whole)+")",
+			k.skip("the "+name+" of "+c.name, setting,
 				"it comes from a variable that has no value here. Set the variable with TF_VAR_NAME")
 		}
 	}
@@ -129,7 +111,7 @@ func (k *checker) checkKubectlLoading(c *Connection) {
 	switch hasHost := !k.setting(c, "host", "KUBE_HOST").Absent(); {
 	case k.ignoresKubeconfig(c) && !hasHost && !path.Absent():
 		c.add(ConflictingSettings, path, "The kubectl provider ignores %s if load_config_file is false or exec is "+
-			"set. It then has no host, and %s.", path.Name, outcomeWithoutHost(c.Type)).Step =
+			"set. It then has no host, and %s.", path.Name, c.outcomeWithoutHost()).Step =
 			"Remove load_config_file = false and any exec block, or set host."
 	case c.Call == nil && !c.Opaque && path.Absent() && !c.Settings.Get("host").Empty() &&
 		c.Settings.Get("config_context").Empty() && k.setting(c, "load_config_file", "KUBE_LOAD_CONFIG_FILE").Absent():
@@ -143,7 +125,7 @@ func holdsKubeconfig(path config.Term) bool {
 	return strings.Contains(path.Beginning(), "apiVersion") ||
 		!path.ArgumentOf("templatefile", "yamlencode", "base64decode").Absent() ||
 		!path.TraceUnchanged(func(o config.Origin) bool {
-			last := strings.Join(o.Path[max(0, len(o.Path)-1):], "")
+			last := o.Attribute()
 			return strings.HasSuffix(last, "config_raw") || last == "raw_config" || o.Source() == "secret" ||
 				(last == "content" && strings.HasPrefix(o.Type(), "local_"))
 		}).Absent()

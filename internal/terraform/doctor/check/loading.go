@@ -2,7 +2,6 @@ package check
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,7 +32,7 @@ func (k *checker) setting(c *Connection, name string, variables ...string) confi
 
 func (k *checker) literal(c *Connection, name, text string) config.Term {
 	t := k.Root.Expression(string(block.String(text)))
-	t.Name, t.Whole = name, c.at().Whole
+	t.Name, t.Whole = name, config.FirstSet(append([]config.Term{c.Block}, c.Users...)...).Whole
 	return t
 }
 
@@ -61,7 +60,7 @@ func (k *checker) kubeconfigPaths(c *Connection) []config.Term {
 	list := k.setting(c, "config_paths", "KUBE_CONFIG_PATHS")
 	paths, listed := list.Elements()
 	switch {
-	case c.Type == "kubectl" && list.Absent() && k.setting(c, "host", "KUBE_HOST").Absent() && !k.InPod():
+	case c.Type == "kubectl" && list.Absent() && k.setting(c, "host", "KUBE_HOST").Absent() && !k.inPod():
 		return []config.Term{k.literal(c, "the default path", "~/.kube/config")}
 	case listed || variables == nil:
 		return paths
@@ -80,11 +79,8 @@ func (k *checker) loadKubeconfig(c *Connection, paths []config.Term) {
 	at := paths[0]
 	for _, path := range paths {
 		file, known := k.path(path)
-		if what := "the kubeconfig of " + c.name + " (" + config.Place(at.Whole) + ")"; k.RunsRemotely() {
-			k.Skip(what, "runs are remote")
-			return
-		} else if !known {
-			k.Skip(what, "its path is computed")
+		if k.RunsRemotely() || !known || isSpecialFile(file) {
+			k.skip("the kubeconfig of "+c.name, at, "runs are remote, or its path is computed or not a regular file")
 			return
 		}
 		// A path beneath the current folder is shown as the report shows the configuration's files.
@@ -94,57 +90,43 @@ func (k *checker) loadKubeconfig(c *Connection, paths []config.Term) {
 		files = append(files, file)
 	}
 	hasHost := !k.setting(c, "host", "KUBE_HOST").Absent()
-	loaded, found, err := kubeconfig.Load(slices.DeleteFunc(slices.Clone(files), isSpecialFile))
-	switch name := cmp.Or(at.Name, "config_paths"); {
-	case slices.ContainsFunc(files, isSpecialFile):
-		k.Skip("the kubeconfig in "+name+" ("+config.Place(at.Whole)+")", "it is not a regular file")
+	switch loaded, found, err := kubeconfig.Load(files); {
 	case err != nil:
-		c.add(KubeconfigUnusable, at, "The provider cannot load %s, so it %s: %v.", name,
-			outcomeWithoutHost(c.Type), err).Step = "Correct the kubeconfig."
+		c.add(KubeconfigUnusable, at, "The provider cannot load %s, so it %s: %v.", cmp.Or(at.Name, "config_paths"),
+			c.outcomeWithoutHost(), err).Step = "Correct the kubeconfig."
 	// client-go skips missing files in a list, but not a single file.
 	case len(found) == 0 && (len(files) == 1 || !hasHost):
 		c.add(KubeconfigUnusable, at, "The kubeconfig in %s, %s, does not exist. The provider ignores all its "+
-			"settings, and %s.", name, redact.Quote(files[0]), outcomeWithoutHost(c.Type)).Step =
-			"Correct " + name + ", or write the file before Terraform runs. `kubetoken kubeconfig` writes one."
+			"settings, and %s.", cmp.Or(at.Name, "config_paths"), redact.Quote(files[0]), c.outcomeWithoutHost()).Step =
+			"Correct the path, or write the file before Terraform runs. `kubetoken kubeconfig` writes one."
 	default:
-		if context := k.checkContext(c, loaded, at, hasHost); context != nil {
-			k.checkContextUse(c, loaded, context, at)
-		}
+		k.checkContext(c, loaded, at, hasHost)
 	}
 }
 
-// checkContext returns the selected context, or nil.
-func (k *checker) checkContext(c *Connection, loaded *clientcmdapi.Config, path config.Term, hasHost bool,
-) *clientcmdapi.Context {
+func (k *checker) checkContext(c *Connection, loaded *clientcmdapi.Config, path config.Term, hasHost bool) {
 	const mostListed = 20
 	at := config.FirstSet(k.setting(c, "config_context", "KUBE_CTX"), c.Block.Get("context"))
 	want, known := at.KnownText()
 	problem := "no context with the name in " + config.FirstSet(at, path).Name
 	if at.Absent() {
 		at, want, known, problem = path, loaded.CurrentContext, true, "no valid current-context, and config_context "+
-			"is not set, so the provider "+outcomeWithoutHost(c.Type)
+			"is not set, so the provider "+c.outcomeWithoutHost()
 	}
-	context := loaded.Contexts[want]
 	switch {
 	case !known:
-		k.Skip("the context of "+c.name+" ("+config.Place(at.Whole)+")", "its name is computed")
-	case context != nil,
-		want == "" && (hasHost || !k.setting(c, "config_context_cluster", "KUBE_CTX_CLUSTER").Absent()):
-	default:
-		var listed []string
-		for _, name := range slices.Sorted(maps.Keys(loaded.Contexts)) {
-			listed = append(listed, redact.Quote(name))
+		k.skip("the context of "+c.name, at, "its name is computed")
+	case loaded.Contexts[want] != nil:
+		k.checkContextUse(c, loaded, loaded.Contexts[want], path)
+	case want != "" || (!hasHost && k.setting(c, "config_context_cluster", "KUBE_CTX_CLUSTER").Absent()):
+		names := kubeconfig.ContextNames(loaded)
+		for i := range names {
+			names[i] = redact.Quote(names[i])
 		}
-		if len(listed) > mostListed {
-			listed = append(listed[:mostListed], "and more")
-		}
-		fault := c.add(ContextNotFound, at, "The kubeconfig has %s. Its contexts are: %s.", problem,
-			cmp.Or(strings.Join(listed, ", "), "none"))
-		if at.Name == "KUBE_CTX" {
-			fault.Step = "Set KUBE_CTX to one of those names."
-		}
+		c.add(ContextNotFound, at, "The kubeconfig has %s. Its contexts include: %s.", problem,
+			cmp.Or(strings.Join(names[:min(len(names), mostListed)], ", "), "none")).Step =
+			"Set config_context or KUBE_CTX to the context that you mean."
 	}
-	return context
 }
 
 // checkContextUse checks the cluster and the user of the selected context.
@@ -159,7 +141,7 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 	switch expiry, problem := kubeconfig.TokenExpiry(user.Token), c.contextProblem(cluster, user); {
 	case cluster.Server == "" && k.setting(c, "host", "KUBE_HOST").Absent():
 		c.add(KubeconfigUnusable, at, "The kubeconfig's context has no cluster with a server, so the provider %s.",
-			outcomeWithoutHost(c.Type)).Step = "Correct the kubeconfig."
+			c.outcomeWithoutHost()).Step = "Correct the kubeconfig."
 	case problem != "":
 		c.add(KubeconfigUnusable, at, "The provider cannot use the kubeconfig's context, because %s.", problem).Step =
 			"Correct the kubeconfig."
@@ -180,11 +162,8 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 		}
 		written := c.Block.In.Expression("{\n" + exec.Body().String() + "}")
 		written.MoveTo(at.Whole)
-		plugin := &Connection{Subject: Subject{name: c.name}, Call: k.readExec(written)}
-		k.checkExec(plugin)
-		k.checkCredentials(plugin)
-		k.checkIdentity(&plugin.Subject, plugin.Call, config.Term{})
-		if user.Token != "" {
+		plugin := &Connection{Subject: &Subject{name: c.name}, Call: k.readExec(written)}
+		if k.checkCredentials(plugin); user.Token != "" {
 			plugin.add(ExecDisabled, at, "A token is set beside exec, so the plugin never runs.")
 		}
 		for _, fault := range plugin.Faults {
@@ -218,7 +197,7 @@ func (c *Connection) contextProblem(cluster *clientcmdapi.Cluster, user *clientc
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
 func (c *Connection) checkBypass() {
-	if !c.Block.Absent() && c.Block.IsHelm3() {
+	if c.Block.IsHelm3() {
 		for _, bypass := range c.Block.HelmBypasses() {
 			c.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
 		}

@@ -102,28 +102,26 @@ func NeedsClusterAPI(cfg *config.Config, block config.Term) bool {
 }
 
 // checkOrder reports users that do not wait for a cluster which the configuration creates, or for its prerequisites.
-// All users connect through via.
-func (s *Subject) checkOrder(at, via, cluster config.Term, users, prerequisites []config.Term) {
-	if !cluster.MakesCluster() {
-		return
+// It returns the fault, which is unused if the order is right.
+func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequisites []config.Term) *Fault {
+	if advice := ManifestAdvice(users, cluster); advice != "" {
+		k.Note("%s", advice)
 	}
 	for i, block := range append([]config.Term{cluster}, prerequisites...) {
 		// Any output of a module waits for the cluster, but only depends_on waits for the rest of the module.
-		waits := func(t config.Term) bool { return t.In.Dependencies(t).Has(block) }
-		if i == 0 {
+		waits := func(t config.Term) bool { return t == block || t.In.Dependencies(t).Has(block) }
+		if !cluster.MakesCluster() {
+			break
+		} else if i == 0 {
 			waits = block.Dependents()
 		}
-		if waits(via) {
-			continue
-		}
-		early := slices.DeleteFunc(slices.Clone(users), func(t config.Term) bool { return t == block || waits(t) })
-		if len(early) > 0 {
-			s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the cluster is "+
-				"usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
-				andMore(early), block.Title())
-			return
+		if !waits(s.At) && slices.ContainsFunc(users, func(t config.Term) bool { return !waits(t) }) {
+			return s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the cluster "+
+				"is usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
+				andMore(slices.DeleteFunc(slices.Clone(users), waits)), block.Title())
 		}
 	}
+	return &Fault{}
 }
 
 // ManifestAdvice is set if a user needs the API server during the plan, and the same state creates the cluster.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,11 +14,13 @@ import (
 
 // Setup is a use of the kubetoken provider.
 type Setup struct {
-	Subject
+	*Subject
 	// Ephemeral is the kubetoken_connection, and Block is its provider's block.
 	Ephemeral, Block config.Term
 	// Owner is the kubetoken_cluster that Block refers to, or else Block. Its Input names the cluster.
 	Owner, Input config.Term
+	// Endpoint is the cluster_endpoint of either block.
+	Endpoint config.Term
 	// Call is the source in Input. It is nil for a kubeconfig, a host, or an object that is computed.
 	Call *Call
 	// Cluster is the resource, data source or module of this configuration that is meant, if there is one.
@@ -27,28 +30,33 @@ type Setup struct {
 
 func (k *checker) checkSetups() {
 	setups := map[config.Term]*Setup{}
-	for _, c := range k.ordered {
-		if c.Ephemeral.Absent() || len(c.Users) == 0 {
+	for _, c := range k.connections {
+		if c.ephemeral.Absent() || len(c.Users) == 0 {
 			continue
+		} else if setups[c.ephemeral] == nil {
+			s := &Setup{Ephemeral: c.ephemeral}
+			s.Subject = &Subject{At: c.ephemeral, Setup: s, name: c.ephemeral.Title()}
+			setups[c.ephemeral], k.subjects = s, append(k.subjects, s.Subject)
 		}
-		if setups[c.Ephemeral] == nil {
-			s := &Setup{Subject: Subject{name: c.Ephemeral.Title()}, Ephemeral: c.Ephemeral}
-			setups[c.Ephemeral], k.Setups = s, append(k.Setups, s)
-		}
-		setups[c.Ephemeral].Users = append(setups[c.Ephemeral].Users, c.Users...)
+		setups[c.ephemeral].Users = append(setups[c.ephemeral].Users, c.Users...)
 	}
 	for _, unsafe := range k.UnsafeConnections() {
-		if s, kind := setups[unsafe.Connection], ConnectionDeferred; s != nil {
-			if unsafe.ThroughOutput {
-				kind = ConnectionInOutput
-			}
-			s.add(kind, unsafe.At, "%s", unsafe.Problem).Step = unsafe.Fix
+		switch s := setups[unsafe.Connection]; {
+		case s == nil:
+		case unsafe.ThroughOutput:
+			s.add(ConnectionInOutput, unsafe.At, "%s", unsafe.Problem).Step = unsafe.Fix
+		// --fix can move a depends_on.
+		case s.Ephemeral.Field("depends_on") != nil:
+			s.add(ConnectionDeferred, unsafe.At, "%s", unsafe.Problem)
+		default:
+			s.add(ConnectionDeferred, unsafe.At, "%s", unsafe.Problem).Step = unsafe.Fix
 		}
 	}
-	k.Setups = slices.DeleteFunc(k.Setups, func(s *Setup) bool {
-		k.checkSetup(s)
-		return len(s.Faults) == 0
-	})
+	for _, s := range k.subjects {
+		if s.Setup != nil {
+			k.checkSetup(s.Setup)
+		}
+	}
 }
 
 func (k *checker) checkSetup(s *Setup) {
@@ -64,7 +72,7 @@ func (k *checker) checkSetup(s *Setup) {
 	k.checkKubeVariables(s)
 	s.Block = s.Ephemeral.Provider()
 	s.Owner = config.FirstSet(s.Block.Get("cluster").TraceTo(config.Cluster).Term, s.Block)
-	for _, name := range append([]string{"cluster", "kubeconfig", "host"}, sourceNames()...) {
+	for _, name := range append([]string{"cluster", "kubeconfig", "host"}, source.Names()...) {
 		if input := s.Owner.Get(name); !input.Evaluate().IsNull() {
 			s.Input = input
 		}
@@ -75,38 +83,27 @@ func (k *checker) checkSetup(s *Setup) {
 				"ephemeral resource."
 		return
 	}
-	endpoint := config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
-	if s.Call = readSource(s.Input, s.Block.Get("env")); s.Call != nil {
-		s.checkAttributes()
-	}
-	s.Cluster = ClusterOf(k.Config, s.Call.Source(), s.Call.Name(), config.FirstSet(endpoint, s.Owner.Get("host")))
+	s.Endpoint = config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
+	s.Call = readSource(s.Input, s.Block.Get("env"))
+	name := s.Call.flag("cluster")
+	s.Cluster = ClusterOf(k.Config, s.Call.Source(), name, config.FirstSet(s.Endpoint, s.Owner.Get("host")))
 	if s.Call != nil {
-		if at := endpoint.Trace(config.Origin.IsCluster); at.Source() == s.Call.Source() && !IsFullName(s.Call) &&
-			!endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && isOtherCluster(s.Call.Name(), at.Term) {
+		s.checkAttributes()
+		if at := s.Endpoint.Trace(config.Origin.IsCluster); at.Source() == s.Call.Source() && !IsFullName(s.Call) &&
+			!s.Endpoint.OnlyOrigin(config.Origin.IsCluster, false).Absent() && isOtherCluster(name, at.Term) {
 			s.add(WrongCluster, s.Input, "The source names a different cluster than %s, which cluster_endpoint comes "+
 				"from. The provider refuses all requests.", at.Title()).Step = sameClusterStep
 		}
-		k.checkIdentity(&s.Subject, s.Call, s.Cluster)
+		k.checkIdentity(s.Subject, s.Call, s.Cluster)
 		s.checkLocation(s.Call, s.Cluster)
-		k.noteGardenerSecret(s.Call)
-	} else if slices.Contains(append(sourceNames(), "cluster"), s.Input.Name) {
-		k.Skip(s.Input.Name+" ("+config.Place(s.Input.Whole)+")", "its attributes are computed")
+	} else if s.Input.Name != "kubeconfig" && s.Input.Name != "host" {
+		k.skip(s.Input.Name, s.Input, "its attributes are computed")
 	}
-	k.checkPin(s, endpoint)
-	s.checkOrder(s.Owner, s.Ephemeral, s.Cluster, s.Users, Prerequisites(k.Config, s.Cluster, s.Owner.In))
-	if advice := ManifestAdvice(s.Users, s.Cluster); advice != "" {
-		k.Note("%s", advice)
-	}
+	k.checkPin(s)
+	k.checkOrder(s.Subject, s.Owner, s.Cluster, s.Users, Prerequisites(k.Config, s.Cluster, s.Owner.In))
 	if k.UsesOpenTofu() {
 		k.Note("OpenTofu 1.11 fails `plan -refresh-only` wherever an ephemeral resource opens. `tofu refresh` works.")
 	}
-}
-
-func sourceNames() (names []string) {
-	for _, definition := range source.All() {
-		names = append(names, definition.Name)
-	}
-	return names
 }
 
 // checkUnusedAlias finds a connection that probably lacks its provider argument, and so leads to the default cluster.
@@ -114,11 +111,8 @@ func (k *checker) checkUnusedAlias(s *Setup) {
 	m, ref := s.Ephemeral.In, s.Ephemeral.ProviderRef()
 	used := map[config.ProviderRef]bool{}
 	for _, t := range m.Blocks(config.Ephemeral, config.ModuleCall) {
-		if t.Name == config.Ephemeral {
-			used[t.ProviderRef()] = true
-		}
-		for _, passed := range t.Passed() {
-			used[passed] = true
+		for _, selected := range append(t.Passed(), t.ProviderRef()) {
+			used[selected] = true
 		}
 	}
 	for _, alias := range m.Aliases("kubetoken") {
@@ -134,10 +128,9 @@ func (k *checker) checkUnusedAlias(s *Setup) {
 func (s *Setup) checkAttributes() {
 	definition, _ := source.Lookup(s.Input.Name)
 	types, object := map[string]source.Type{}, s.Input.Resolve()
-	var names []string
 	for _, option := range definition.Options() {
-		if name := s.Call.spell(option.Name); !option.Has(source.Hidden) && !option.Has(source.Listing) {
-			types[name], names = option.Type, append(names, name)
+		if !option.Has(source.Hidden) && !option.Has(source.Listing) {
+			types[block.Attribute(option.Name)] = option.Type
 		}
 	}
 	for _, field := range object.Fields {
@@ -145,34 +138,34 @@ func (s *Setup) checkAttributes() {
 		_, isBool := object.Beside(field).Truth()
 		switch kind, exists := types[field.Name]; {
 		case !exists:
-			s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute.",
-				nearest(strings.TrimSuffix(field.Name, "_name"), names), "")
+			s.addMisspelling(object.Beside(field), "The "+definition.Name+" source has no such attribute", field.Name,
+				slices.Sorted(maps.Keys(types)))
 		case !value.IsKnown() || value.IsNull():
 		case kind == source.Bool && !isBool, value.Type().IsObjectType(),
 			kind != source.List && !value.Type().IsPrimitiveType():
 			s.add(BadArgument, object.Beside(field), "%s has the wrong type, so the provider refuses it.",
-				field.Name).Step = "Correct the attribute. docs/provider.md lists the types."
+				field.Name).Step = "Correct the attribute. docs/index.md lists the types."
 		}
 	}
 }
 
 // checkPin reports where the provider would refuse to send requests, because it cannot tell which cluster is meant.
-func (k *checker) checkPin(s *Setup, endpoint config.Term) {
+func (k *checker) checkPin(s *Setup) {
 	const risk = "The provider refuses all requests, because a cluster in another account or region may have that name."
 	remembers := s.Owner != s.Block
-	if found := s.Input.Unknown(); !found.Absent() && !remembers && s.Input.Name != "cluster" {
+	if !s.Input.Unknown().Absent() && !remembers && s.Input.Name != "cluster" {
 		s.add(UnknownDuringPlan, s.Input, "%s comes from %s. Such a plan cannot reach the old cluster, and fails.",
-			s.Input.Name, whyUnknown(found))
+			s.Input.Name, whyUnknown(s.Input))
 		return
 	}
-	switch found, missing := endpoint.Unknown(), k.missingPlace(s.Call); {
+	switch missing := k.missingPlace(s.Call); {
 	case len(missing) == 0:
-	case endpoint.Absent():
+	case s.Endpoint.Absent():
 		s.add(NotPinned, s.Input, "The cluster has a name, but no cluster_endpoint and no %s. %s",
 			block.Attribute(strings.Join(missing, " and ")), risk)
-	case !found.Absent() && (!remembers || s.Owner.Field("cluster_endpoint") == nil):
-		s.add(NotPinned, endpoint, "cluster_endpoint comes from %s. Such a plan has only the cluster's name. %s",
-			whyUnknown(found), risk)
+	case !s.Endpoint.Unknown().Absent() && (!remembers || s.Owner.Field("cluster_endpoint") == nil):
+		s.add(NotPinned, s.Endpoint, "cluster_endpoint comes from %s. Such a plan has only the cluster's name. %s",
+			whyUnknown(s.Endpoint), risk)
 	}
 }
 
@@ -185,9 +178,9 @@ func (k *checker) missingPlace(call *Call) []string {
 	}
 	values := source.Values{}
 	for _, option := range definition.Options() {
-		value, known := call.Known(call.Value(option.Name))
+		value, known := call.flag(option.Name).KnownText()
 		if option.Has(source.Path) {
-			value, known = k.path(call.term(call.Value(option.Name)))
+			value, known = k.path(call.flag(option.Name))
 		}
 		if known && value != "" {
 			values[option.Name] = []string{value}
@@ -200,5 +193,5 @@ func (k *checker) missingPlace(call *Call) []string {
 		return nil
 	}
 	missing, _ := r.MissingPlace()
-	return slices.DeleteFunc(missing, call.Has)
+	return slices.DeleteFunc(missing, call.has)
 }

@@ -8,70 +8,37 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-// Unconfigured is a provider configuration that resources use and that names no cluster.
-type Unconfigured struct {
-	Subject
-	Type string
-	Ref  config.ProviderRef
-	// In is the module that holds the block, or should.
-	In    *config.Module
-	Users []config.Term
-	// own is the block, if there is one.
-	own *Connection
-}
-
-// Unselected is a resource or module call that must select an aliased provider.
-type Unselected struct {
-	Subject
-	Site config.Term
-	// Choices holds, for each type of provider in the order of Types, the aliases that name a cluster.
-	Choices map[string][]config.ProviderRef
-	Types   []string
-}
-
 // assignUsers gives each connection the resources that use it, or will once they are told to.
 func (k *checker) assignUsers() {
-	unselected, unconfigured := map[config.Term]*Unselected{}, map[string]*Unconfigured{}
 	for _, m := range k.Modules {
-		for _, user := range m.Blocks(config.Managed, config.Data, config.Ephemeral) {
-			providerType := m.ProviderType(user.ProviderRef().Name)
-			block, ref := m.FollowProvider(user.ProviderRef())
-			c := k.connections[block]
+		for _, block := range m.Blocks("provider") {
+			k.connection(m, block.ProviderRef())
+		}
+	}
+	for _, m := range k.Modules {
+		for _, user := range m.Blocks(config.Managed, config.Data, config.Ephemeral, config.ModuleCall) {
 			switch {
-			case (c == nil && !needsCluster(providerType)) || user.Disabled() || !usesCluster(user):
-			// An alias that is not defined is left for Terraform to report.
-			case c.namesCluster(), !needsCluster(providerType), c == nil && ref.Alias != "":
-				c.addUser(user)
-			case k.environmentNamesCluster(providerType, block):
-				k.connectionFor(block, providerType).addUser(user)
-			case ref.Alias != "" || !k.offerAlias(unselected, user, providerType):
-				key := block.In.Prefix() + ref.String()
-				if unconfigured[key] == nil {
-					unconfigured[key] = &Unconfigured{
-						Subject: Subject{name: key}, Type: providerType, Ref: ref, In: block.In, own: c,
-					}
-					k.Unconfigured = append(k.Unconfigured, unconfigured[key])
+			case user.Disabled() || !usesCluster(user):
+			case user.Name != config.ModuleCall:
+				if c := k.connection(m, user.ProviderRef()); !k.isUnconfigured(c) || !k.offerAlias(c, user) {
+					c.addUser(user)
 				}
-				unconfigured[key].Users = append(unconfigured[key].Users, user)
+			// A module that is not installed is assumed to use what it is given or inherits, if that is configured.
+			case user.Child() == nil:
+				refs := user.Passed()
+				for _, name := range []string{"kubernetes", "helm", "kubectl", "flux"} {
+					if user.Get("providers").Get(name).Absent() && mayUse(user, name) {
+						refs = append(refs, config.ProviderRef{Name: name})
+					}
+				}
+				for _, ref := range refs {
+					if c := k.connection(m, ref); c.namesCluster() {
+						c.addUser(user)
+					}
+				}
 			}
 		}
-		k.assignUnreadCalls(m)
 	}
-	k.Unconfigured = slices.DeleteFunc(k.Unconfigured, func(u *Unconfigured) bool { return !k.checkUnconfigured(u) })
-}
-
-// connectionFor also returns a connection for a provider that has no block, and that only variables configure.
-func (k *checker) connectionFor(block config.Term, providerType string) *Connection {
-	if c := k.connections[block]; c != nil {
-		return c
-	}
-	i := slices.IndexFunc(k.ordered, func(c *Connection) bool { return c.Block.Absent() && c.Type == providerType })
-	if i < 0 {
-		i, k.ordered = len(k.ordered), append(k.ordered, &Connection{
-			Subject: Subject{name: providerType}, Type: providerType, Block: config.Term{In: k.Root},
-		})
-	}
-	return k.ordered[i]
 }
 
 func (c *Connection) addUser(user config.Term) {
@@ -89,23 +56,6 @@ func usesCluster(t config.Term) bool {
 		"kubectl_file_documents", "kubectl_filename_list", "kubectl_path_documents", "kubectl_kustomize_documents",
 		"flux_install", "flux_sync",
 	}, t.Type())
-}
-
-// assignUnreadCalls assumes that a module which is not installed uses what it is given or inherits.
-func (k *checker) assignUnreadCalls(m *config.Module) {
-	for _, call := range m.Blocks(config.ModuleCall) {
-		if call.Child() != nil || call.Disabled() {
-			continue
-		}
-		for _, ref := range call.Passed() {
-			k.connections[m.Provider(ref)].addUser(call)
-		}
-		for _, name := range []string{"kubernetes", "helm", "kubectl", "flux"} {
-			if call.Get("providers").Get(name).Absent() && mayUse(call, name) {
-				k.connections[m.Provider(config.ProviderRef{Name: name})].addUser(call)
-			}
-		}
-	}
 }
 
 // mayUse knows that the clouds' own collections of modules use a Kubernetes provider only for certain arguments.
@@ -126,93 +76,81 @@ func mayUse(call config.Term, providerType string) bool {
 		(asked || strings.Contains(source, "aws-auth") || strings.Contains(source, "workload-identity"))
 }
 
-func (k *checker) environmentNamesCluster(providerType string, block config.Term) bool {
-	isSet := func(name string) bool { return k.Getenv(name) != "" }
-	if slices.ContainsFunc([]string{"KUBE_CONFIG_PATH", "KUBE_CONFIG_PATHS", "KUBE_HOST"}, isSet) {
-		return true
-	}
-	// Unlike the others, the kubectl provider reads the usual kubeconfig unless told not to.
-	if loads, known := block.Get("load_config_file").Truth(); providerType == "kubectl" && (loads || !known) &&
-		(isSet("KUBECONFIG") || isSet("KUBE_CONFIG") || exists(filepath.Join(k.Home(), ".kube", "config"))) {
-		return true
-	}
-	// In a pod, an empty block asks for the pod's own cluster, unless there are signs that another cluster is meant.
-	if !k.InPod() || block.Absent() || isSet("KUBECONFIG") || len(k.Clusters()) > 0 {
+// isUnconfigured reports whether a provider needs a cluster, and neither its block nor the environment names one.
+func (k *checker) isUnconfigured(c *Connection) bool {
+	if c == nil || !needsCluster(c.Type) || c.namesCluster() {
 		return false
 	}
-	k.Note("The %s provider's block names no cluster, so in this pod it uses the pod's own cluster.", providerType)
-	return true
+	isSet := func(name string) bool { return k.Getenv(name) != "" }
+	// Unlike the others, the kubectl provider reads the usual kubeconfig unless told not to.
+	if isSet("KUBE_CONFIG_PATH") || isSet("KUBE_CONFIG_PATHS") || isSet("KUBE_HOST") ||
+		(c.Type == "kubectl" && !k.ignoresKubeconfig(c) &&
+			(isSet("KUBECONFIG") || isSet("KUBE_CONFIG") || exists(k.expand("~/.kube/config")))) {
+		return false
+	}
+	// In a pod, an empty block asks for the pod's own cluster, unless there are signs that another cluster is meant.
+	if !k.inPod() || c.Block.Absent() || isSet("KUBECONFIG") || len(k.Clusters()) > 0 {
+		return true
+	}
+	k.Note("The %s provider's block names no cluster, so in this pod it uses the pod's own cluster.", c.Type)
+	return false
 }
 
 // offerAlias finds the nearest place, outside downloaded modules, where an alias that names a cluster can be selected.
-func (k *checker) offerAlias(known map[config.Term]*Unselected, user config.Term, providerType string) bool {
-	for site := user; !site.Absent(); site = site.In.Caller() {
-		choices := slices.DeleteFunc(site.In.Aliases(providerType), func(ref config.ProviderRef) bool {
-			return !k.connections[site.In.Provider(ref)].namesCluster()
+func (k *checker) offerAlias(c *Connection, user config.Term) bool {
+	for site := user; !site.Absent() && c.Ref.Alias == ""; site = site.In.Caller() {
+		aliases := slices.DeleteFunc(site.In.Aliases(c.Type), func(ref config.ProviderRef) bool {
+			return !k.connection(site.In, ref).namesCluster()
 		})
-		if len(choices) == 0 || site.In.Downloaded {
+		if len(aliases) == 0 || site.In.Downloaded {
 			continue
 		}
-		u := known[site]
-		if u == nil {
-			u = &Unselected{
-				Subject: Subject{name: site.Title()}, Site: site, Choices: map[string][]config.ProviderRef{},
-			}
-			known[site], k.Unselected = u, append(k.Unselected, u)
-			verb := "select it"
-			if site != user {
-				verb = "pass it on, so " + user.Title() + " gets none"
-			}
-			u.add(AliasNotSelected, site,
-				"The %s provider is configured only under an alias, and %s does not %s. The default provider %s.",
-				providerType, site.Title(), verb, outcomeWithoutHost(providerType))
+		line := "provider = " + aliases[0].String()
+		if site != user {
+			line = "providers = { " + site.Child().LocalName(c.Type) + " = " + aliases[0].String() + " }"
 		}
-		if u.Choices[providerType] == nil {
-			u.Choices[providerType], u.Types = choices, append(u.Types, providerType)
-		}
-		if len(choices) == 1 {
-			k.connections[site.In.Provider(choices[0])].addUser(user)
+		s := &Subject{At: site, name: site.Title()}
+		s.add(AliasNotSelected, site, "The %s provider is configured only under an alias, which %s does not select. "+
+			"The default provider %s.", c.Type, site.Title(), c.outcomeWithoutHost()).Step =
+			"Select the alias of the cluster that you mean, as in `" + line + "`."
+		if k.subjects = append(k.subjects, s); len(aliases) == 1 {
+			k.connection(site.In, aliases[0]).addUser(user)
 		}
 		return true
 	}
 	return false
 }
 
-// checkUnconfigured reports whether u is at fault.
-func (k *checker) checkUnconfigured(u *Unconfigured) bool {
-	cause, at, step := "which has no configuration", u.Users[0].SeenFrom(k.Root), ""
-	switch hidden := k.connections[u.In.Find("provider", u.Type, u.Ref.Alias)]; {
-	case u.own != nil:
-		cause, at = "whose block names no cluster", u.own.Block
-		u.own.Users, u.own.unconfigured = u.Users, true
-	case hidden != nil && u.Ref.Name != u.Type:
-		cause, at = "whose block does not count, because required_providers calls it "+u.Ref.Name,
-			u.In.Find(config.Required, u.Ref.Name)
-		hidden.Users, step = u.Users, "Rename that entry of required_providers to "+u.Type+"."
+func (k *checker) reportUnconfigured(c *Connection) {
+	cause, at, step := "has no configuration", c.Users[0].SeenFrom(k.Root), ""
+	switch in := c.Block.In; {
+	case !c.Block.Absent():
+		cause, at = "has a block that names no cluster", c.Block
+	case c.Ref.Name != c.Type && !in.Find("provider", c.Type, c.Ref.Alias).Absent():
+		cause, at = "ignores its block, because required_providers calls the provider "+c.Ref.Name,
+			in.Find(config.Required, c.Ref.Name)
+		step = "Rename that entry of required_providers to " + c.Type + "."
 	case k.looksReusable():
-		k.Skip("the "+u.Type+" provider", "this folder has no block for it and looks like a module for others to "+
+		k.Skip("the "+c.Type+" provider", "this folder has no block for it and looks like a module for others to "+
 			"call. Examine the root module or the Terragrunt unit too. If this is the root, run `init` in it first")
-		return false
+		return
 	}
-	for _, block := range u.In.Blocks("provider") {
-		if step == "" && block.ProviderRef().Alias == u.Ref.Alias && k.connections[block].namesCluster() {
-			step = "Give the " + u.Type + " provider the same connection settings as the block at " +
-				config.Place(block.Whole) + "."
+	for _, other := range k.connections {
+		if step == "" && other.Block.In == c.Block.In && other.Ref.Alias == c.Ref.Alias && other.namesCluster() {
+			step = "Give the " + c.Type + " provider the same connection settings as the block at " +
+				config.Place(other.Block.Whole) + "."
 		}
 	}
-	verb, ignored, outcome := "uses", "", outcomeWithoutHost(u.Type)
-	if k.InPod() {
-		outcome = "uses the cluster that this pod runs in"
+	outcome := c.outcomeWithoutHost() + "."
+	if k.inPod() {
+		outcome = "uses the cluster that this pod runs in. If you mean that cluster, give the provider an empty block."
 	}
-	if len(u.Users) > 1 {
-		verb = "use"
+	if k.Getenv("KUBECONFIG") != "" && c.Type != "kubectl" {
+		outcome += " KUBECONFIG is set, but the provider ignores it."
 	}
-	if k.Getenv("KUBECONFIG") != "" && u.Type != "kubectl" {
-		ignored = " KUBECONFIG is set, but the provider ignores it."
-	}
-	u.add(NoProvider, at, "%s %s the %s provider, %s, so it %s.%s", andMore(u.Users), verb, u.Type, cause,
-		outcome, ignored).Step = step
-	return true
+	c.At = at
+	c.add(NoProvider, at, "The %s provider, which is used by %s, %s. So it %s", c.Type, andMore(c.Users), cause,
+		outcome).Step = step
 }
 
 // looksReusable distinguishes a module whose callers supply the provider from a root module that lacks one.

@@ -1,8 +1,6 @@
 package check
 
 import (
-	"slices"
-
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
@@ -11,18 +9,10 @@ func (k *checker) checkVersion(c *Connection) {
 	if c.Type != "kubernetes" && !IsNested(c.Type) {
 		return
 	}
-	versions := k.versions(c.Type)
+	versions := k.ProviderVersions(c.Type)
 	if old := c.Settings.Get("load_config_file"); !old.Absent() && versions.AllFrom(config.Version{2}) {
 		c.add(RemovedArgument, old, "Version 2 of the %s provider removed load_config_file: "+
 			"Terraform says Unsupported argument.", c.Type)
-	}
-	for _, field := range c.Block.Children() {
-		if c.Type == "helm" && versions.AllFrom(config.Version{1}) && slices.Contains([]string{
-			"install_tiller", "tiller_image", "service_account", "init_helm_home", "home",
-		}, field.Name) {
-			c.add(RemovedArgument, c.Block.Beside(field), "Version 1 of the helm provider removed %s, with Tiller: "+
-				"Terraform says Unsupported argument.", field.Name)
-		}
 	}
 	if !IsNested(c.Type) || c.Block.Absent() || c.Block.File.IsJSON() {
 		return
@@ -39,13 +29,6 @@ func (k *checker) checkVersion(c *Connection) {
 				"as a block: Terraform says Unsupported argument.").Step = "Write kubernetes { … } and exec { … }."
 		}
 	}
-}
-
-func (k *checker) versions(providerType string) config.Versions {
-	if _, known := k.allowed[providerType]; !known {
-		k.allowed[providerType] = k.ProviderVersions(providerType)
-	}
-	return k.allowed[providerType]
 }
 
 // AllowsEphemeral is false if required_version allows only versions without ephemeral resources.

@@ -2,13 +2,14 @@
 //
 // One rule decides whether a fix edits files: the block is native HCL in a local module, and every expression can be
 // copied as it is. Otherwise the fix is manual: it shows the block with what is left to fill in, and has no edits.
-// All text that is shown passes through hide.go.
+// A value that may be a secret is never copied, so all new text can be shown.
 package fix
 
 import (
 	"cmp"
 	"slices"
 
+	"github.com/kubetoken/kubetoken/internal/diff"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
@@ -28,10 +29,12 @@ type Fix struct {
 	Complete bool `json:"complete"`
 
 	Faults check.Faults `json:"-"`
-	// Ready means that Apply can make the change. Unlike Complete, it is also true if a hidden value must move.
+	// Ready means that Apply can make the change. Unlike Complete, it is also true if Edits would show a hidden value.
 	Ready bool `json:"-"`
 	// NeedsBrokerCA means that `broker init` must run.
 	NeedsBrokerCA bool `json:"-"`
+	// Hunks show a Ready change, by file.
+	Hunks map[string][]diff.Hunk `json:"-"`
 
 	replacements []replacement
 }
@@ -57,7 +60,7 @@ type Options struct {
 	Method string
 	// Reader is the one that read the configuration.
 	Reader *config.Reader
-	// Shared reports whether other root modules call the module in dir. If it is nil, any outside the root is shared.
+	// Shared reports whether other root modules may call the module in dir.
 	Shared func(dir string) bool
 }
 
@@ -65,35 +68,29 @@ type planner struct {
 	Options
 	cfg        *config.Config
 	usesBroker bool
-	// labels holds the label of each new connection, by folder and content.
+	// labels holds the content of each new connection, by its folder and label.
 	labels map[[2]string]string
 }
 
 // Plan returns fixes that together hold every fault once. The edits of one module form one fix.
-func Plan(cfg *config.Config, found check.Result, options Options) []*Fix {
+func Plan(cfg *config.Config, found []*check.Subject, options Options) (fixes []*Fix) {
 	p := &planner{Options: options, cfg: cfg, labels: map[[2]string]string{}}
 	p.usesBroker = options.Method == Broker || (options.Method == "" && !check.AllowsEphemeral(cfg))
 	var drafts []*draft
-	for _, c := range found.Connections {
-		drafts = append(drafts, p.fixConnection(c))
-	}
-	for _, u := range found.Unconfigured {
-		drafts = append(drafts, p.configure(u))
-	}
-	for _, u := range found.Unselected {
-		drafts = append(drafts, p.selectAlias(u))
-	}
-	for _, s := range found.Setups {
-		drafts = append(drafts, p.fixSetup(s))
-	}
-	for _, d := range drafts {
+	for _, subject := range found {
+		d := p.newDraft(subject)
+		if subject.Connection != nil {
+			d.fixConnection(subject.Connection)
+		} else if subject.Setup != nil {
+			d.fixSetup(subject.Setup)
+		}
 		d.review()
+		drafts = append(drafts, d)
 	}
 	drafts = merge(drafts)
-	p.removeUnused(drafts, p.try(drafts, found.Faults()))
-	fixes := make([]*Fix, len(drafts))
-	for i, d := range drafts {
-		fixes[i] = d.finish()
+	p.removeUnused(drafts, p.try(drafts, check.FaultsOf(found)))
+	for _, d := range drafts {
+		fixes = append(fixes, d.finish())
 	}
 	return fixes
 }
@@ -104,20 +101,14 @@ func Apply(fixes []*Fix) map[string][]byte {
 	for _, f := range fixes {
 		all = append(all, f.replacements...)
 	}
-	return apply(all)
-}
-
-func apply(all []replacement) map[string][]byte {
-	slices.SortStableFunc(all, func(a, b replacement) int {
-		return cmp.Or(cmp.Compare(a.file.Path, b.file.Path), cmp.Compare(a.start, b.start))
-	})
-	contents, done := map[string][]byte{}, 0
-	for i, r := range all {
-		path := r.file.Path
-		contents[path] = append(append(contents[path], r.file.Data[done:max(done, r.start)]...), r.text...)
-		if done = r.end; i+1 == len(all) || all[i+1].file != r.file {
-			contents[path], done = append(contents[path], r.file.Data[done:]...), 0
+	slices.SortStableFunc(all, func(a, b replacement) int { return cmp.Compare(a.start, b.start) })
+	contents := map[string][]byte{}
+	for _, r := range slices.Backward(all) {
+		content, isChanged := contents[r.file.Path]
+		if !isChanged {
+			content = r.file.Data
 		}
+		contents[r.file.Path] = slices.Concat(content[:r.start], []byte(r.text), content[r.end:])
 	}
 	return contents
 }

@@ -1,6 +1,8 @@
 package fix
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,154 +11,124 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/doctor/check"
 )
 
-// loginFor returns the source that has the identity with which Terraform reads o.
-func (d *draft) loginFor(o config.Origin) *login {
-	l := d.newLogin(o.Source())
-	if o.Type() == config.EKSToken {
-		l.setFlag("cluster", l.copy(o.ClusterName(), "cluster"))
-		l.copyFlag("region", config.FirstSet(o.Get("region"), o.Provider().Get("region")))
+const newIdentityStep = "The new settings have the cloud provider's identity. Check that the cluster grants it access."
+
+// kubetokenName returns the flag, or in capitals the variable, for a setting of the provider that reads the source's
+// token. It is "" if kubetoken has none.
+func kubetokenName(source, setting string) string {
+	return map[string]string{
+		"eks profile": "profile", "eks access_key": "AWS_ACCESS_KEY_ID", "eks secret_key": "AWS_SECRET_ACCESS_KEY",
+		"eks token": "AWS_SESSION_TOKEN", "eks role_arn": "role-arn", "eks external_id": "external-id",
+		"eks session_name": "session-name", "eks source_identity": "source-identity",
+		"gke credentials": "GOOGLE_CREDENTIALS", "gke impersonate_service_account": "impersonate-service-account",
+		"aks tenant_id": "tenant-id", "aks client_id": "client-id", "aks environment": "environment",
+		"aks client_secret": "ARM_CLIENT_SECRET", "aks use_oidc": "ARM_USE_OIDC", "aks use_msi": "ARM_USE_MSI",
+		"secret config_path": "kubeconfig", "secret config_context": "context",
+	}[source+" "+setting]
+}
+
+// hasNoSayInIdentity is true for the settings of a cloud provider that kubetoken need not repeat.
+func hasNoSayInIdentity(setting string) bool {
+	return strings.HasPrefix(setting, "skip_") || slices.Contains(strings.Fields(
+		"alias version region zone project subscription_id features default_tags ignore_tags default_labels duration "+
+			"allowed_account_ids forbidden_account_ids max_retries retry_mode billing_project user_project_override "+
+			"request_timeout resource_provider_registrations add_terraform_attribution_label"), setting)
+}
+
+// loginAs returns a source with the identity of a cloud provider's block, which kubetoken cannot see.
+func (d *draft) loginAs(source string, provider config.Term) *login {
+	l := d.newLogin(source)
+	l.copySettings(provider)
+	// An empty entry hides a variable of the shell that would otherwise mix with the block's credentials.
+	for name, others := range map[string]string{
+		"AWS_ACCESS_KEY_ID":  "AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_CREDENTIAL_EXPIRATION",
+		"GOOGLE_CREDENTIALS": "GOOGLE_OAUTH_ACCESS_TOKEN",
+	} {
+		for other := range strings.FieldsSeq(others) {
+			if l.env[name] != "" {
+				l.env[other] = cmp.Or(l.env[other], `""`)
+			}
+		}
 	}
-	if l.source == "secret" {
-		l.copySecret(o)
-	} else if l.copyIdentity(o.Provider()); o.Type() == config.AccountToken {
-		l.copyImpersonation(o.Get("target_service_account"), o.Get("delegates"))
+	// The aws provider prefers its keys to its profile, and kubetoken prefers the profile.
+	if l.env["AWS_ACCESS_KEY_ID"] != "" && l.value("profile") != "" {
+		l.cannotKeep(provider.Get("profile"))
 	}
 	return l
 }
 
-// suggestIdentity adds the cloud provider's role or profile, if a fault says that it is missing. That changes who
-// sends the requests, so the fix is manual.
-func (l *login) suggestIdentity(faults check.Faults) {
-	if fault, lacks := faults.Find(check.RoleNotAssumed, check.ProfileNotPassed); lacks {
-		l.copyIdentity(fault.Wanted.Value)
-		l.leave("The new settings have the cloud provider's identity. Check that the cluster grants it access.")
-	}
-}
-
-// copyIdentity repeats what a cloud provider's block says about its identity, because kubetoken cannot see that block.
-func (l *login) copyIdentity(provider config.Term) {
-	l.checkProviderIsOwn(provider)
-	for name := range strings.FieldsSeq("assume_role_with_web_identity shared_config_files shared_credentials_files " +
-		"shared_credentials_file access_token") {
-		if value := provider.Get(name); l.mayBeSet(value) || provider.HasDynamic(name) {
-			l.leave("Repeat the cloud provider's %s (%s) for kubetoken, with the variables that the source's "+
-				"documentation lists.", name, config.Place(provider.Whole))
-		}
-	}
-	switch l.source {
-	case "eks":
-		l.copyAWSIdentity(provider)
-	case "gke":
-		if l.copyVariable("GOOGLE_CREDENTIALS", provider.Get("credentials")) {
-			l.hideVariables("GOOGLE_OAUTH_ACCESS_TOKEN")
-		}
-		l.copyImpersonation(provider.Get("impersonate_service_account"),
-			provider.Get("impersonate_service_account_delegates"))
-	case "aks":
-		for _, flag := range []string{"tenant-id", "client-id", "environment"} {
-			l.copyFlag(flag, provider.Get(block.Attribute(flag)))
-		}
-		l.copyFlag("client-certificate", provider.Get("client_certificate_path"))
-		l.copyFlag("federated-token-file", provider.Get("oidc_token_file_path"))
-		for name := range strings.FieldsSeq("use_msi use_oidc use_cli use_aks_workload_identity client_id_file_path " +
-			"client_secret client_secret_file_path client_certificate client_certificate_password oidc_token " +
-			"oidc_request_token oidc_request_url msi_endpoint ado_pipeline_service_connection_id") {
-			if value := provider.Get(name); value.Text() == "false" {
-				l.env["ARM_"+strings.ToUpper(name)] = `"false"`
-			} else {
-				l.copyVariable("ARM_"+strings.ToUpper(name), value)
+// copySettings makes the fix manual for any setting that it does not know.
+func (l *login) copySettings(from config.Term) {
+	for _, field := range from.Children() {
+		switch name, value := kubetokenName(l.source, field.Name), from.Beside(field); {
+		case !isSet(value) || hasNoSayInIdentity(field.Setting()):
+		case field.Name == "assume_role" && value.HasFields():
+			// kubetoken takes each option of a role once, and only with a role.
+			if l.value("role-arn") != "" || (len(value.Fields) > 1 && value.Get("role_arn").MayBeEmpty()) {
+				l.cannotKeep(value)
 			}
+			l.copySettings(value)
+		case name == "role-arn":
+			l.flags = append(l.flags, block.Item{Name: name, Value: l.copy(value, name)})
+		case name != strings.ToUpper(name):
+			l.copyFlag(name, value)
+		// An empty entry would hide the shell's variable, which the cloud provider then uses.
+		case name == "" || value.MayBeEmpty():
+			l.cannotKeep(value)
+		default:
+			l.env[name] = l.copy(value, name)
 		}
 	}
 }
 
-// checkProviderIsOwn makes the fix manual if the cloud provider comes from callers that doctor may not see.
-func (d *draft) checkProviderIsOwn(provider config.Term) {
-	mayBeGenerated := (d.cfg.Unit == nil && d.UsesTerragrunt) || (d.cfg.Unit != nil && !d.cfg.Unit.IsCopy)
-	if (provider.Absent() || provider.In != d.in) && (d.isShared() || mayBeGenerated) {
-		d.leave("%s gets its cloud provider from its callers, which may have different identities and regions. "+
-			"Pass those in as variables, and add them here.", d.in.Dir)
-	}
-}
-
-func (l *login) copyAWSIdentity(provider config.Term) {
-	if l.env["AWS_PROFILE"] == "" {
-		l.copyFlag("profile", provider.Get("profile"))
-	}
-	hasKeys := l.copyVariable("AWS_ACCESS_KEY_ID", provider.Get("access_key"))
-	l.copyVariable("AWS_SECRET_ACCESS_KEY", provider.Get("secret_key"))
-	if l.copyVariable("AWS_SESSION_TOKEN", provider.Get("token")); hasKeys {
-		l.hideVariables("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
-	}
-	if hasKeys && l.value("profile") != "" {
-		l.leave("The aws provider (%s) prefers its keys to its profile, and kubetoken prefers the profile. Keep only "+
-			"the one that is used.", config.Place(provider.Whole))
-	}
-	if l.value("role-arn") == "" {
-		l.copyRoles(provider)
-	}
-}
-
-func (l *login) copyRoles(provider config.Term) {
-	roles, known := provider.Sections("assume_role")
-	if !known || provider.HasDynamic("assume_role") {
-		l.leave("The aws provider (%s) may assume a role in some runs only. Give the role the same condition here; "+
-			"an empty value counts as no role.", config.Place(provider.Whole))
-	}
-	roles = slices.DeleteFunc(roles, func(role config.Term) bool { return !l.mayBeSet(role.Get("role_arn")) })
-	for _, role := range roles {
-		l.flags = append(l.flags, block.Item{Name: "role-arn", Value: l.copy(role.Get("role_arn"), "role-arn")})
-		if l.mayBeSet(role.Get("tags")) {
-			l.leave("kubetoken sends no session tags. Check that the role (%s) can be assumed without them.",
-				config.Place(role.Whole))
+// loginFor returns the source that has the identity with which Terraform reads o.
+func (d *draft) loginFor(o config.Origin) *login {
+	l := d.loginAs(o.Source(), o.Provider())
+	switch {
+	case o.Type() == config.EKSToken:
+		l.flags = slices.Insert(l.flags, 0, block.Item{Name: "cluster", Value: l.copy(o.ClusterName(), "cluster")})
+		l.copyFlag("region", config.FirstSet(o.Get("region"), o.Provider().Get("region")))
+	case o.Type() == config.AccountToken:
+		if l.value("impersonate-service-account") != "" || isSet(o.Get("delegates")) {
+			l.leave("Give kubetoken the whole chain of service accounts of %s, comma-separated.", o.Title())
 		}
-	}
-	for _, flag := range []string{"external-id", "session-name", "source-identity"} {
-		name := block.Attribute(flag)
-		for _, role := range slices.Backward(roles) {
-			value := role.Get(name)
-			l.copyFlag(flag, value)
-			if l.mayBeSet(value) && (l.value(flag) != l.copy(value, flag) || role.Get("role_arn").MayBeEmpty()) {
-				l.leave("kubetoken takes one %s for all roles, and only with a role. Set it only in runs that have "+
-					"the role (%s), or put the chain of roles into an AWS profile.", name, config.Place(role.Whole))
-			}
-		}
-	}
-}
-
-func (l *login) copyImpersonation(account, delegates config.Term) {
-	const flag = "impersonate-service-account"
-	if l.mayBeSet(account) && (l.mayBeSet(delegates) || l.value(flag) != "") {
-		l.leave("Give --%s the whole chain of service accounts (%s), separated by commas.", flag,
-			config.Place(account.Whole))
-	}
-	l.copyFlag(flag, account)
-}
-
-func (l *login) copySecret(o config.Origin) {
-	metadata, _ := o.Section("metadata")
-	provider := o.Provider()
-	l.checkProviderIsOwn(provider)
-	l.setFlag("name", l.copy(metadata.Get("name"), "name"))
-	if l.copyFlag("namespace", metadata.Get("namespace")); l.value("namespace") == "" {
+		l.copyFlag("impersonate-service-account", o.Get("target_service_account"))
+	case l.source == "secret":
+		metadata, _ := o.Section("metadata")
+		l.setFlag("name", l.copy(metadata.Get("name"), "name"))
 		l.setFlag("namespace", `"default"`)
+		l.copyFlag("namespace", metadata.Get("namespace"))
+		l.leave("Check that kubetoken reads %s from the same cluster, as the same identity. It finds a kubeconfig, or "+
+			"a token under the key token; give any other key as --key.", o.Title())
+		if metadata.Get("name").EndsWith(check.GardenerSuffix) {
+			l.leave("%s.", check.GardenerAdvice)
+		}
 	}
-	// kubetoken finds separate keys, such as token and ca.crt, by itself.
-	if key := append(slices.Clone(o.Path), "", "")[1]; strings.Contains(key, "conf") ||
-		strings.HasPrefix(key, "value") {
-		l.setFlag("key", block.String(key))
-	} else if key != "token" && key != "ca.crt" {
-		l.leave("kubetoken reads a kubeconfig, or a bare token under the key token. Check the keys of %s.", o.Title())
+	return l
+}
+
+// suggest adds what the faults say is missing. That changes the identity or the place, so the fix is manual.
+func (l *login) suggest() {
+	for _, fault := range l.faults {
+		if fault.Kind == check.SourceMismatch {
+			l.copyFlag(fault.Wanted.Flag, fault.Wanted.Value)
+		} else if fault.Step == "" && !fault.Wanted.Value.Absent() {
+			cloud := l.loginAs(l.source, fault.Wanted.Value)
+			isGiven := func(flag block.Item) bool { return l.value(flag.Name) != "" }
+			l.flags = append(l.flags, slices.DeleteFunc(cloud.flags, isGiven)...)
+			maps.Copy(l.env, cloud.env)
+			l.leave(newIdentityStep)
+		}
 	}
-	l.setFlag("kubeconfig", "pathexpand("+l.copy(provider.Get("config_path"), "kubeconfig")+")")
-	l.copyFlag("context", provider.Get("config_context"))
-	if l.Getenv("KUBE_CTX") != "" || slices.ContainsFunc(provider.Children(), func(field *config.Node) bool {
-		return isConnectionSetting(field.Name) && field.Name != "config_path" && field.Name != "config_context"
-	}) {
-		l.leave("kubetoken reads the Secret with a kubeconfig and a context alone. Check that they give the same " +
-			"cluster and identity as the provider that reads it now.")
-	}
-	if metadata.Get("name").EndsWith(check.GardenerSuffix) {
-		l.step("%s.", check.GardenerAdvice)
+}
+
+// checkMayLookUp makes the fix manual for an AWS identity other than the aws provider's. Signing a token needs no
+// permission, so that identity may lack eks:DescribeCluster.
+func (l *login) checkMayLookUp(provider config.Term) {
+	cloud := (&draft{planner: l.planner, in: l.in}).loginAs(l.source, provider)
+	if l.source == "eks" && (l.value("role-arn") != cloud.value("role-arn") ||
+		l.value("profile") != cloud.value("profile") || l.env["AWS_ACCESS_KEY_ID"] != cloud.env["AWS_ACCESS_KEY_ID"]) {
+		l.leave("kubetoken looks the cluster up as the identity that signs the token, which is not the aws " +
+			"provider's. Check that it is in the cluster's account, and has the permission eks:DescribeCluster.")
 	}
 }

@@ -1,7 +1,6 @@
 package fix
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -13,8 +12,7 @@ import (
 func describesCluster(o config.Origin) bool { return o.IsCluster() || o.Type() == config.GKEAuth }
 
 // locate adds the flags with which kubetoken finds the cluster by name. cluster may be absent.
-// If early is set, the name must be known before the cluster exists.
-func (l *login) locate(cluster config.Origin, early bool) {
+func (l *login) locate(cluster config.Origin) {
 	if cluster.Source() != l.source {
 		cluster = config.Origin{}
 	}
@@ -26,64 +24,44 @@ func (l *login) locate(cluster config.Origin, early bool) {
 	if settings == nil {
 		return
 	}
-	l.checkProviderIsOwn(provider)
-	l.checkMayLookUp(provider)
-	if l.value("cluster-id") == "" && l.needsOwnName(cluster, early) {
+	if l.checkMayLookUp(provider); l.value("cluster-id") == "" && l.needsOwnName(cluster) {
 		named := config.FirstSet(check.Creator(cluster.Term), cluster.Term)
-		name := l.attributeOf(named, "name")
-		if early || name == "" || named.Name != config.Managed {
-			name = l.copy(named.ClusterName(), "cluster")
+		if l.setFlag("cluster", l.attributeOf(named, "name")); l.usesBroker || l.value("cluster") == "" ||
+			named.Name != config.Managed {
+			l.setFlag("cluster", l.copy(named.ClusterName(), "cluster"))
 		}
-		l.setFlag("cluster", name)
 	}
 	for _, s := range settings {
-		switch has := l.value(s.Flag) != ""; {
-		case l.hasFullName:
+		isNeeded := l.value(s.Flag) == "" && (!s.Value.Absent() || s.Flag == "resource-group" || s.Flag == "location")
 		// The plugin's region only chose the STS endpoint. The lookup needs the cluster's region.
-		case has && s.Flag == "region" && !cluster.Absent() && l.canCopy(s.Value):
-			l.setFlag(s.Flag, l.copy(s.Value, s.Flag))
-		case !has && (!s.Value.Absent() || s.Flag == "resource-group" || s.Flag == "location"):
+		if !l.hasFullName && (isNeeded || (s.Flag == "region" && !cluster.Absent() && l.canCopy(s.Value))) {
 			l.setFlag(s.Flag, l.copy(s.Value, s.Flag))
 		}
-	}
-	if accounts, _ := provider.Get("allowed_account_ids").Elements(); len(accounts) == 1 && l.canCopy(accounts[0]) {
-		l.copyFlag("account", accounts[0])
 	}
 	if l.env["ARM_SUBSCRIPTION_ID"] == `""` {
-		// The lookup needs the subscription, although kubelogin ignored it.
 		delete(l.env, "ARM_SUBSCRIPTION_ID")
 		delete(l.env, "AZURE_SUBSCRIPTION_ID")
-		l.step("If az is logged in to several accounts, kubetoken uses the one that has the cluster's subscription. " +
-			"kubelogin used the default account.")
+		l.leave("If az is logged in to several accounts, kubetoken uses the one that has the cluster's subscription. " +
+			"kubelogin used the default account. Check that they are the same.")
 	}
-	if l.value("endpoint") == "" {
-		l.setFlag("endpoint", l.endpointKind(cluster))
-	}
-}
-
-// checkMayLookUp makes the fix manual for an AWS identity other than the aws provider's. Signing a token needs no
-// permission, so that identity may lack eks:DescribeCluster.
-func (l *login) checkMayLookUp(provider config.Term) {
-	if l.source != "eks" {
-		return
-	}
-	cloud := l.newDraft(l.in, l.at, nil).newLogin(l.source)
-	cloud.copyAWSIdentity(provider)
-	identity := func(l *login) [3]block.Expr {
-		return [3]block.Expr{
-			l.value("role-arn"),
-			cmp.Or(l.value("profile"), l.env["AWS_PROFILE"]),
-			l.env["AWS_ACCESS_KEY_ID"],
-		}
-	}
-	if identity(l) != identity(cloud) {
-		l.leave("kubetoken looks the cluster up as the identity that signs the token, which is not the aws " +
-			"provider's. Check that it is in the cluster's account, and has the permission eks:DescribeCluster.")
+	// The old host may be another of the cluster's addresses than the one that kubetoken would choose.
+	attribute := strings.Join(cluster.Path, ".")
+	isPublicName := strings.HasSuffix(attribute, "fqdn") && !strings.Contains(attribute, "private")
+	switch {
+	case l.value("endpoint") != "":
+	case isPublicName && (cluster.IsRead() || isSet(cluster.Get("private_cluster_enabled"))):
+		l.setFlag("endpoint", `"public"`)
+	case l.source == "gke" && slices.ContainsFunc([]string{"private", "dns"}, func(kind string) bool {
+		return strings.Contains(attribute, kind+"_endpoint") || strings.Contains(attribute, "endpoint_"+kind) ||
+			isSet(cluster.Get("deploy_using_"+kind+"_endpoint")) || isSet(cluster.Get("use_"+kind+"_endpoint"))
+	}):
+		l.setFlag("endpoint", blank("endpoint"))
 	}
 }
 
 // needsOwnName reports whether the name must come from the cluster's own block, and not from the old credential.
-func (l *login) needsOwnName(cluster config.Origin, early bool) bool {
+// The broker needs the name before the cluster exists.
+func (l *login) needsOwnName(cluster config.Origin) bool {
 	name := l.in.Expression(string(l.value("cluster")))
 	if name.Absent() || cluster.Absent() {
 		return name.Absent()
@@ -91,52 +69,26 @@ func (l *login) needsOwnName(cluster config.Origin, early bool) bool {
 	from, unknown := name.OnlyOrigin(config.Origin.IsCluster, true), name.Unknown()
 	// From version 19 of the EKS module, cluster_id is empty outside AWS Outposts.
 	isEmptyID := slices.Equal(from.Path, []string{"cluster_id"}) && !from.ModuleVersions().AllBefore(config.Version{19})
-	return hasBlank(name.Text()) || isEmptyID || (early && name.WaitsForCluster()) ||
+	return l.value("cluster") == blank("cluster") || isEmptyID || (l.usesBroker && name.WaitsForCluster()) ||
 		(!unknown.Absent() && unknown.IsRead() && unknown.ConcernsCluster())
-}
-
-// endpointKind says which of a cluster's addresses the old host was, if that is not the default.
-func (l *login) endpointKind(cluster config.Origin) block.Expr {
-	if last := strings.Join(cluster.Path, "."); strings.HasSuffix(last, "fqdn") && !strings.Contains(last, "private") &&
-		(cluster.IsRead() || l.mayBeSet(cluster.Get("private_cluster_enabled"))) {
-		return `"public"`
-	}
-	for _, kind := range []string{"private", "dns"} {
-		for _, name := range []string{"deploy_using_" + kind + "_endpoint", "use_" + kind + "_endpoint"} {
-			if chosen := cluster.Get(name); chosen.Text() == "true" {
-				return block.String(kind)
-			} else if l.mayBeSet(chosen) {
-				return blank("endpoint")
-			}
-		}
-		if cluster.Source() == "gke" && slices.ContainsFunc(cluster.Path, func(name string) bool {
-			return strings.HasPrefix(name, kind+"_endpoint") || name == "endpoint_"+kind
-		}) {
-			return block.String(kind)
-		}
-	}
-	return ""
 }
 
 // addressOf refers to a cluster's address. It is empty if the draft's module cannot refer to the cluster.
 func (d *draft) addressOf(cluster config.Term) block.Expr {
-	if site := cluster.SeenFrom(d.in); site.IsCluster() {
-		cluster = site
-	} else {
-		return ""
-	}
 	prefix := ""
-	if cluster.Name == config.ModuleCall && cluster.Source() != "gke" {
+	if cluster = cluster.SeenFrom(d.in); !cluster.IsCluster() {
+		return ""
+	} else if cluster.Name == config.ModuleCall && cluster.Source() != "gke" {
 		prefix = "cluster_"
 	}
-	if cluster.Source() != "aks" {
+	switch {
+	case cluster.Source() != "aks":
 		return d.attributeOf(cluster, prefix+"endpoint")
+	// Which of its two names a private cluster has depends on other settings.
+	case isSet(cluster.Get("private_cluster_enabled")):
+		return ""
 	}
-	public, private := d.attributeOf(cluster, prefix+"fqdn"), d.attributeOf(cluster, prefix+"private_fqdn")
-	if public == "" || !d.mayBeSet(cluster.Get("private_cluster_enabled")) {
-		return public
-	}
-	return "try(coalesce(" + private + ", " + public + "), null)"
+	return d.attributeOf(cluster, prefix+"fqdn")
 }
 
 // attributeOf is null in a run in which the block has no instance. It is empty if the block may have several.

@@ -1,7 +1,7 @@
 package fix
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -40,155 +40,114 @@ func (l *login) setFlag(flag string, value block.Expr) {
 	l.flags = withItem(l.flags, block.Item{Name: flag, Value: value})
 }
 
-// copyFlag adds a flag that is not there yet, if any run gives it a value. kubetoken ignores an empty value.
+// copyFlag sets a flag if any run gives it a value. kubetoken ignores an empty value.
 func (l *login) copyFlag(flag string, value config.Term) {
-	if l.mayBeSet(value) && l.value(flag) == "" {
+	if isSet(value) {
 		l.setFlag(flag, l.copy(value, flag))
 	}
 }
 
-// copyVariable adds an entry to env, and reports whether it did. A secret is referred to, and never written twice.
-func (l *login) copyVariable(name string, value config.Term) bool {
-	switch {
-	case !l.mayBeSet(value) || l.env[name] != "":
-		return false
-	case value.MayBeEmpty():
-		// An empty entry would hide the shell's variable, which the cloud provider then uses.
-		l.leave("In runs that set %s (%s), add it to env as %s.", value.Name, config.Place(value.Whole), name)
-	case !isPlainName(name) && holdsLiteral(value.Node):
-		l.env[name] = blank(name)
-	default:
-		l.env[name] = l.copy(value, name)
-	}
-	return true
-}
-
-// hideVariables keeps variables of the shell from changing the identity.
-func (l *login) hideVariables(names ...string) {
-	for _, name := range names {
-		if l.env[name] == "" {
-			l.env[name] = `""`
+// option returns the flag that is written as --name or -n. Its name is empty if the source has no such flag.
+func (l *login) option(written string) source.Option {
+	for _, o := range l.Flags(l.source) {
+		if written == "--"+o.Name || (o.Short != "" && written == "-"+o.Short) {
+			return o
 		}
 	}
-}
-
-// argument writes an argument of a call as an expression.
-func (d *draft) argument(call *check.Call, text, what string) block.Expr {
-	if part := call.Part(text); !part.Absent() {
-		return d.copy(part, what)
-	}
-	quoted := string(block.String(text))
-	for i, part := range call.Parts {
-		quoted = strings.ReplaceAll(quoted, compat.Placeholder(i), "${"+string(d.copy(part, what))+"}")
-	}
-	return block.Expr(quoted)
+	return source.Option{}
 }
 
 // loginOf reads an exec block. It returns nil if kubetoken cannot replace the plugin.
 func (d *draft) loginOf(call *check.Call) *login {
 	native := call.AsNative(check.NoVariables)
-	translation, err := call.Translate(call.Program, check.NoVariables)
 	if native == nil {
-		if !errors.Is(err, compat.ErrNotPeer) {
-			d.leave("kubetoken cannot replace the plugin. %v.", err)
-		}
 		return nil
 	}
 	l := d.newLogin(native.Source())
 	l.hasFullName = check.IsFullName(native)
-	if !call.OtherEnv.Absent() || slices.ContainsFunc(call.Written, func(t config.Term) bool { return t.In != d.in }) {
-		d.leave("Carry over the args and env (%s), which are computed or come from another module.",
-			config.Place(call.At.Whole))
+	translation, _ := call.Translate(call.Program, check.NoVariables)
+	inShell, _ := call.Translate(call.Program, d.Getenv)
+	if translation.KeepArgs || len(translation.Env) > 0 || !slices.Equal(inShell.Args, translation.Args) ||
+		!call.OtherEnv.Absent() || call.At.Get("command").Resolve().Literal() == "" ||
+		slices.ContainsFunc(call.Written, func(t config.Term) bool { return t.In != d.in }) {
+		d.cannotKeep(call.At)
 	}
 	for name, value := range call.Env {
 		l.env[name] = d.copy(value, name)
 	}
-	if inShell, _ := call.Translate(call.Program, d.Getenv); translation.KeepArgs ||
-		(call.Source() == "" && call.HasComputedLogin()) ||
-		!slices.Equal(inShell.Args, translation.Args) {
-		d.leave("Variables or files decide the identity of %s, and kubetoken's own arguments follow other rules. "+
-			"Check that they name the identity that you mean.", translation.Peer)
+	for name := range translation.Env {
+		l.env[name] = cmp.Or(l.env[name], blank(name))
 	}
-	for name, value := range translation.Env {
-		if value != "" {
-			l.env[name] = d.argument(call, value, name)
-		}
-	}
+	// The old plugin ignored these variables, and an empty entry hides the shell's value.
 	for _, name := range translation.Ignored {
 		if !translation.KeepArgs {
 			l.env[name] = `""`
 		}
 	}
-	l.readArguments(native)
+	for args := native.Args[1:]; len(args) > 0; args = args[1:] {
+		written, value, joined := strings.Cut(args[0], "=")
+		switch flag := l.option(written); {
+		case flag.Type == source.Bool && !joined:
+			l.setFlag(flag.Name, "true")
+		case flag.Name == "" || flag.Type == source.Bool || l.value(flag.Name) != "" && flag.Type != source.List ||
+			!joined && len(args) == 1:
+			d.cannotKeep(call.At.Get("args"))
+		default:
+			if !joined {
+				args, value = args[1:], args[1]
+			}
+			l.flags = append(l.flags, block.Item{Name: flag.Name, Value: d.argument(call, value, flag.Name)})
+		}
+	}
 	return l
 }
 
-func (l *login) readArguments(call *check.Call) {
-	for i := 1; i < len(call.Args); i++ {
-		name, value, joined := strings.Cut(call.Args[i], "=")
-		flag, exists := l.option(func(o source.Option) bool { return name == "--"+o.Name || name == "-"+o.Short })
-		switch {
-		case !exists || name == "-" || (!joined && flag.Type != source.Bool && i+1 == len(call.Args)):
-			l.leave("An argument of the exec block (%s) is not a flag that doctor can read. Carry it over by hand.",
-				config.Place(call.At.Whole))
-			continue
-		case !joined && flag.Type == source.Bool:
-			l.setFlag(flag.Name, "true")
-			continue
-		case !joined:
-			i++
-			value = call.Args[i]
-		}
-		if flag.Type != source.List {
-			l.setFlag(flag.Name, "")
-		}
-		l.flags = append(l.flags, block.Item{Name: flag.Name, Value: l.argument(call, value, flag.Name)})
+// argument writes the value of a call's flag as an expression.
+func (d *draft) argument(call *check.Call, text, flag string) block.Expr {
+	if part := call.Part(text); !part.Absent() {
+		return d.copy(part, flag)
 	}
+	quoted := string(block.String(text))
+	if mayBeSecret(d.in.Expression(quoted).Node, flag) {
+		return blank(flag)
+	}
+	for i, part := range call.Parts {
+		quoted = strings.ReplaceAll(quoted, compat.Placeholder(i), "${"+string(d.copy(part, flag))+"}")
+	}
+	return block.Expr(quoted)
 }
 
-func (l *login) option(match func(source.Option) bool) (source.Option, bool) {
-	options := l.Flags(l.source)
-	if i := slices.IndexFunc(options, match); i >= 0 {
-		return options[i], true
-	}
-	return source.Option{}, false
-}
-
-// exec writes the login as an exec block.
-func (l *login) exec() block.Exec {
+// exec writes the login as the inside of an exec block.
+func (l *login) exec() block.Body {
 	args := []block.Expr{block.String(l.source)}
 	for _, item := range l.flags {
-		value := item.Value
-		if l.in.Expression(string(value)).MayBeEmpty() {
-			// args cannot hold a null.
-			value = "try(coalesce(" + value + `), "")`
-		}
-		switch flag, _ := l.option(func(o source.Option) bool { return o.Name == item.Name }); {
-		case item.Value == "true" && flag.Type == source.Bool:
-			args = append(args, block.String("--"+item.Name))
-		case flag.Type == source.Bool:
-			args = append(args, block.Expr(`"--`+item.Name+"=${")+item.Value+`}"`)
+		args = append(args, block.String("--"+item.Name))
+		switch {
+		case l.option("--"+item.Name).Type == source.Bool:
+		// args cannot hold a null.
+		case l.in.Expression(string(item.Value)).MayBeEmpty():
+			args = append(args, "try(coalesce("+item.Value+`), "")`)
 		default:
-			args = append(args, block.String("--"+item.Name), value)
+			args = append(args, item.Value)
 		}
 	}
-	return block.Exec{Command: block.String(l.Kubetoken), Args: args, Env: l.env}
+	return block.Exec{Command: block.String(l.Kubetoken), Args: args, Env: l.env}.Body()
 }
 
-// attributes writes the source's own flags as the kubetoken provider takes them, and returns the other flags.
-func (l *login) attributes() (own, others block.Body) {
+// connection writes the login as the kubetoken provider's settings.
+func (l *login) connection() block.Connection {
 	definition, _ := source.Lookup(l.source)
-	options, lists := definition.Options(), map[string][]block.Expr{}
+	var attributes block.Body
+	lists := map[string][]block.Expr{}
 	for _, item := range l.flags {
-		i := slices.IndexFunc(options, func(o source.Option) bool { return o.Name == item.Name })
-		if i < 0 {
-			others = append(others, item)
-			continue
-		}
 		if lists[item.Name] = append(lists[item.Name], item.Value); len(lists[item.Name]) > 1 {
 			item.Value = block.List(lists[item.Name]...)
 		}
-		own = withItem(own, block.Item{Name: block.Attribute(item.Name), Value: item.Value})
+		if slices.ContainsFunc(definition.Options(), func(o source.Option) bool { return o.Name == item.Name }) {
+			attributes = withItem(attributes, block.Item{Name: block.Attribute(item.Name), Value: item.Value})
+		} else if !slices.Contains([]string{"broker", "broker-addr", "api-version", "output"}, item.Name) {
+			l.leave("Carry --%s over to the kubetoken provider's block.", item.Name)
+		}
 	}
-	return own, others
+	return block.Connection{Cluster: block.Source(l.source, attributes), Env: l.env}
 }

@@ -11,104 +11,130 @@ import (
 // rewiring fixes all the faults of one provider block together.
 type rewiring struct {
 	*draft
-	check.Connection
-	// usesObjects means that kubernetes and exec are attributes, as in helm 3, and not blocks.
-	usesObjects bool
+	*check.Connection
 	// carried names the old settings whose meaning the new ones keep.
 	carried []string
 }
 
-func credentialSettings() []string {
-	return []string{"token", "client_certificate", "client_key", "username", "password", "exec"}
-}
-
-func addressSettings() []string {
-	return []string{
+var (
+	credentialSettings = []string{"token", "client_certificate", "client_key", "username", "password", "exec"}
+	connectionSettings = append([]string{
 		"host", "cluster_ca_certificate", "insecure", "tls_server_name", "proxy_url", "config_path", "config_paths",
 		"config_context", "config_context_cluster", "config_context_auth_info",
-	}
-}
+	}, credentialSettings...)
+)
 
-func isConnectionSetting(name string) bool {
-	return slices.Contains(credentialSettings(), name) || slices.Contains(addressSettings(), name)
-}
-
-func (p *planner) fixConnection(c *check.Connection) *draft {
-	r := &rewiring{draft: p.newDraft(c.Block.In, c.Block, c.Faults), Connection: *c}
-	r.usesObjects = c.Settings != c.Block && !c.Settings.Absent() && c.Settings.Expr != nil
+func (d *draft) fixConnection(c *check.Connection) {
+	r := &rewiring{draft: d, Connection: c}
+	faults := slices.DeleteFunc(slices.Clone(d.faults), func(f check.Fault) bool { return f.Step != "" })
 	switch {
-	case c.Type == "kustomization" && !r.manual:
-		r.leave("Connect through the kubetoken provider, and build kubeconfig_raw with yamlencode from the " +
-			"connection's host, cluster_ca_certificate and token.")
-	case c.Settings.Absent() && !r.manual:
-		r.leave("Correct the provider's block by hand, because its settings are computed.")
-	case !c.Settings.Absent() && c.Type != "kustomization":
-		r.plan()
-	}
-	return r.draft
-}
-
-func (r *rewiring) change(name string, value block.Expr) {
-	r.set(r.Settings, block.Item{Name: name, Value: value})
-}
-
-// value returns a setting as the fix has it so far, or "".
-func (r *rewiring) value(name string) block.Expr {
-	for _, c := range slices.Backward(r.changes) {
-		if c.parent == r.Settings && c.item.Name == name {
-			return c.item.Value
-		}
-	}
-	if old := r.Settings.Get(name); r.mayBeSet(old) {
-		return r.copy(old, name)
-	}
-	return ""
-}
-
-func (r *rewiring) plan() {
-	if r.Opaque || r.Block.Field("for_each") != nil || r.Block.HasDynamic("kubernetes") ||
-		r.Settings.HasDynamic("exec") {
+	case len(faults) == 0:
+		return
+	case faults.Has(check.NoProvider):
+		r.suggestSettings()
+		return
+	case c.Settings.Absent() || c.Type == "kustomization":
+		r.leave("Correct the block by hand. A kubetoken_connection gives a host, a cluster_ca_certificate and a token.")
+		return
+	case c.Opaque, c.Block.Repeats(), c.Block.HasDynamic("kubernetes"), c.Settings.HasDynamic("exec"):
 		r.leave("The old settings differ between runs or instances. Give the new ones the same condition.")
 	}
-	faults := slices.DeleteFunc(slices.Clone(r.Faults), func(f check.Fault) bool { return f.Step != "" })
 	for _, fault := range faults {
 		r.fixSetting(fault)
 	}
 	needsLogin := faults.Has(check.StaticToken, check.EmptyCredential, check.ExecDisabled, check.RoleNotAssumed,
-		check.ProfileNotPassed, check.CommandNotFound)
-	isOnlyMissing := len(faults) > 0 && !slices.ContainsFunc(faults, func(f check.Fault) bool {
-		return f.Kind != check.CommandNotFound && f.Kind != check.RemovedAPIVersion
-	})
+		check.ProfileNotPassed)
 	isUnknown := !r.Kubeconfig.Absent() || faults.Has(check.UnknownDuringPlan, check.KubeconfigFromState)
-	if (isUnknown || needsLogin) && r.Call != nil && r.Call.At.Get("command").Resolve().Literal() == "" {
-		r.leave("The plugin's command is computed. Check that the new settings give the same identity in every run.")
-	}
 	switch {
 	case isUnknown && r.usesBroker:
 		r.showBroker()
 	// A hosted runner cannot run kubetoken as a plugin.
 	case isUnknown, needsLogin && r.cfg.RunsRemotely() && !r.usesBroker:
 		r.useProvider()
-	case needsLogin && isOnlyMissing && r.Call.AsNative(check.NoVariables) != nil && r.acceptsArguments():
-		r.set(r.Call.At, block.Item{Name: "command", Value: block.String(r.Kubetoken)})
-	case needsLogin:
-		r.useExec(r.readLogin(r.cluster(), false))
+	case needsLogin, faults.Has(check.CommandNotFound):
+		r.useExec()
 	}
 }
 
-// acceptsArguments reports whether kubetoken recognizes the old plugin by its arguments, and then follows its rules.
-func (r *rewiring) acceptsArguments() bool {
-	_, err := r.Call.Translate("kubetoken", r.Getenv)
-	return err == nil
+// fixSetting corrects a fault that concerns one setting.
+func (r *rewiring) fixSetting(fault check.Fault) {
+	switch name, old := fault.Value.Name, fault.Value; fault.Kind {
+	case check.NotDecoded:
+		if r.change(name, "base64decode("+r.copy(old, name)+")"); old.HasAlternatives() {
+			r.leave("%s differs between runs. Decode only the alternative that needs it.", name)
+		}
+	case check.LoadsHomeKubeconfig:
+		if r.change("load_config_file", "false"); !r.hasCredential() {
+			r.leave("The block has no credential of its own. If it needs the one in that file, set config_path.")
+		}
+	case check.RemovedArgument:
+		if r.change(name, ""); isSet(old) && r.Settings.Field("config_path") == nil {
+			r.leave("The provider no longer loads ~/.kube/config by default. If it needs that file, set config_path.")
+		}
+	case check.RemovedAPIVersion:
+		r.set(r.Call.At, block.Item{Name: "api_version", Value: block.APIVersion})
+	case check.BrokerCA:
+		r.needsBrokerCA = true
+	}
+}
+
+func (r *rewiring) change(name string, value block.Expr) {
+	r.set(r.Settings, block.Item{Name: name, Value: value})
+}
+
+func (r *rewiring) hasCredential() bool {
+	return slices.ContainsFunc(credentialSettings, func(name string) bool { return isSet(r.Settings.Get(name)) })
+}
+
+// cluster is the EKS, AKS or GKE cluster that the block reaches. It is absent for any other.
+func (r *rewiring) cluster() config.Origin {
+	from := config.FirstSet(r.Kubeconfig, r.Settings.Get("host"))
+	if only := from.OnlyOrigin(describesCluster, false); !only.Absent() {
+		return only
+	} else if all := r.cfg.Clusters(); from.Absent() && len(all) == 1 {
+		// The block has no address, so the fix is manual, and a guess does no harm.
+		return config.Origin{Term: all[0]}
+	}
+	return r.Cluster()
+}
+
+// readLogin returns the source that has the block's present identity. If the block has none that a source can have,
+// the fix is manual, and suggests the cloud provider's identity. readLogin returns nil if no source fits, and also if
+// canStore is set and the block has a long-lived credential.
+func (r *rewiring) readLogin(canStore bool) *login {
+	token := config.FirstSet(r.Settings.Get("token"), r.Kubeconfig)
+	aks, isAdmin := r.AKSCredential()
+	switch found := token.Trace(check.IsToken); {
+	case !found.Absent() && (r.Call == nil || r.faults.Has(check.ExecDisabled)):
+		// In a run without a token, the provider may take a credential from the shell.
+		if only := token.OnlyOrigin(check.IsToken, false); !only.Absent() && !token.MayBeEmpty() {
+			found, r.carried = only, append(r.carried, "token", "exec")
+		}
+		return r.loginFor(found)
+	case r.Call != nil:
+		if l := r.loginOf(r.Call); l != nil {
+			l.suggest()
+			r.carried = append(r.carried, "exec")
+			return l
+		}
+	case r.faults.Has(check.EmptyCredential, check.StaticToken), !isAdmin && check.UsesEntra(aks.Term):
+	case canStore && (r.hasCredential() || !r.Kubeconfig.Absent()):
+		return nil
+	}
+	if r.cluster().Absent() {
+		return nil
+	}
+	r.carried = append(r.carried, credentialSettings...)
+	r.leave(newIdentityStep)
+	return r.loginFor(r.cluster())
 }
 
 // replace removes old settings. The fix is manual if one of them has a meaning that the new settings do not keep.
 func (r *rewiring) replace(names []string, with block.Body) {
 	r.changes = slices.DeleteFunc(r.changes, func(c change) bool { return r.Call != nil && c.parent == r.Call.At })
 	for _, name := range names {
-		if old := r.Settings.Get(name); r.mayBeSet(old) && !slices.Contains(r.carried, name) {
-			r.leave("The new settings do not carry over %s (%s). Check that they give the same cluster and identity "+
-				"in every run.", name, config.Place(old.Whole))
+		if old := r.Settings.Get(name); isSet(old) && !slices.Contains(r.carried, name) {
+			r.cannotKeep(old)
 		}
 		if !slices.ContainsFunc(with, func(item block.Item) bool { return item.Name == name }) {
 			r.change(name, "")
@@ -117,34 +143,30 @@ func (r *rewiring) replace(names []string, with block.Body) {
 	r.set(r.Settings, with...)
 }
 
-func (r *rewiring) execItem(l *login) block.Item {
-	if r.cfg.RunsRemotely() {
-		r.leave("Runs are remote, so the runner needs kubetoken on its PATH. A hosted runner does not have it: " +
-			"use the kubetoken provider there, with Terraform 1.10 or OpenTofu 1.11.")
-	}
-	return block.Item{Name: "exec", Body: l.exec().Body(), Object: r.usesObjects}
-}
-
-// useExec replaces the block's credential with a call of kubetoken. The host stays.
-func (r *rewiring) useExec(l *login) {
-	if l == nil {
-		r.leave("Give the block an installed exec plugin as its only credential, such as kubetoken with one of its " +
-			"sources. Check that the cluster accepts the plugin's identity.")
-		return
-	} else if r.Call == nil && l.value("cluster") == "" && (l.source == "eks" || l.source == "aks") {
-		l.locate(r.cluster(), false)
-	}
-	for _, name := range []string{"config_path", "config_paths", "load_config_file"} {
-		if r.Call == nil && r.mayBeSet(r.Settings.Get(name)) {
-			r.leave("The new exec block and the user in the kubeconfig (%s) conflict in runs that read that file. "+
-				"If the token is set in some runs only, make exec a dynamic block with the same condition.", name)
+// keepOrder returns what a depends_on must name: the wanted blocks, and everything that the old settings waited for
+// and the new ones do not.
+func (r *rewiring) keepOrder(settings block.Body, wanted []config.Term) (items []block.Expr) {
+	var old, lost []config.Term
+	for _, field := range r.Settings.Children() {
+		if slices.Contains(connectionSettings, field.Setting()) {
+			old = append(old, r.Settings.Beside(field))
 		}
 	}
-	exec := r.execItem(l)
-	kept := block.Body{{Name: "host", Value: r.value("host")}, {Name: "ca", Value: r.value("cluster_ca_certificate")}}
-	kept = append(kept, block.Item{Name: "exec", Body: exec.Body, Object: true})
-	if lost := dependsOn(nil, r.keepOrder(kept, nil)); lost != "" {
-		r.leave("The old token made the provider's resources wait. Give each of them depends_on = %s.", lost)
+	kept := r.in.Dependencies(append(slices.Clone(wanted), r.in.Expression("{\n"+settings.String()+"}"))...)
+	for _, t := range r.in.Dependencies(old...).Without(kept) {
+		if site := t.SeenFrom(r.in); !site.Absent() && (site == t || !check.NeedsClusterAPI(r.cfg, site)) {
+			lost = appendNew(lost, site)
+			continue
+		}
+		r.leave("The old settings made the cluster's contents wait for %s, which this module cannot name in "+
+			"depends_on. Keep that order, for example through a variable or an output.", t.Title())
+		break
 	}
-	r.replace(credentialSettings(), block.Body{exec})
+	for _, t := range append(wanted, lost...) {
+		others := slices.DeleteFunc(slices.Clone(lost), func(other config.Term) bool { return other == t })
+		if slices.Contains(wanted, t) || !r.in.Dependencies(others...).Has(t) {
+			items = appendNew(items, block.Expr(t.Reference()))
+		}
+	}
+	return items
 }

@@ -11,20 +11,6 @@ import (
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
 )
 
-func sameNode(a, b *config.Node) bool {
-	return a.File == b.File && a.Value.Start.Byte == b.Value.Start.Byte
-}
-
-// fieldFor also finds a dynamic block that generates blocks of that name.
-func fieldFor(parent *config.Node, name string) *config.Node {
-	for _, field := range parent.Children() {
-		if field.Setting() == name {
-			return field
-		}
-	}
-	return nil
-}
-
 func heading(n *config.Node) string {
 	text := block.Key(n.Name)
 	for _, label := range n.Labels {
@@ -33,31 +19,28 @@ func heading(n *config.Node) string {
 	return text
 }
 
-// itemAfter returns a block or a setting after the changes, in native syntax and without comments.
+// itemAfter returns a block or a setting after the changes, in native syntax, without comments or secrets.
 func itemAfter(n *config.Node, changes []change) block.Item {
 	item := block.Item{Name: heading(n), Object: n.Expr != nil, Keep: n.Expr == nil}
-	isChanged := slices.ContainsFunc(changes, func(c change) bool { return c.parent.Value.Overlaps(n.Value) })
 	if n.File.IsJSON() && n.IsList() && len(n.Items) == 1 && n.Items[0].HasFields() {
-		item.Body = fieldsAfter(n.Items[0], changes)
-	} else if n.HasFields() && (n.Expr == nil || isChanged || n.Value.Start.Line != n.Value.End.Line) {
-		item.Body = fieldsAfter(n, changes)
+		n = n.Items[0]
 	}
-	if n.Expr != nil && len(item.Body) == 0 {
-		item.Value = block.Expr(withoutComments(n.Text()))
-	}
-	return item
-}
-
-func fieldsAfter(n *config.Node, changes []change) (body block.Body) {
-	for _, field := range n.Fields {
-		body = append(body, itemAfter(field, changes))
-	}
-	for _, c := range changes {
-		if sameNode(c.parent.Node, n) {
-			body = withItem(body, c.item)
+	if n.HasFields() {
+		for _, field := range n.Fields {
+			item.Body = append(item.Body, itemAfter(field, changes))
+		}
+		for _, c := range changes {
+			if c.isIn(n) {
+				item.Body = withItem(item.Body, c.item)
+			}
 		}
 	}
-	return body
+	if n.Expr != nil && len(item.Body) == 0 {
+		if item.Value = block.Expr(withoutComments(n.Text())); mayBeSecret(n, n.Name) {
+			item.Value = keepMarker
+		}
+	}
+	return item
 }
 
 // withItem replaces, removes or appends an item.
@@ -70,61 +53,46 @@ func withItem(body block.Body, item block.Item) block.Body {
 	return slices.Insert(body, at, item)
 }
 
-// parts lists what goes where. A provider block is shown whole. Of any other block, only the changed settings are.
-func (d *draft) parts() (places, texts []string) {
-	const mostPlaces = 3
-	blocks, groups := byBlock(d.changes)
-	counts := map[string]int{}
-	for _, n := range blocks {
-		var body block.Body
-		place := "Set this in " + heading(groups[n][0].parent.Node) + " (" + config.Place(n.Whole) + "):"
-		for _, c := range groups[n] {
-			if c.item.IsEmpty() {
-				body = append(body, block.Item{Comment: "Remove " + c.item.Name + "."})
-			}
-			body = withItem(body, c.item)
-		}
-		if n.Name == "provider" || strings.HasPrefix(strings.Join(n.Labels, "."), "kubetoken_") {
-			place, body = fmt.Sprintf("Replace %s-%d with:", config.Place(n.Whole), n.Whole.End.Line),
-				block.Body{itemAfter(n, groups[n])}
-		}
-		text := parseFragment(body.String()).shown()
-		if counts[text]++; counts[text] <= mostPlaces {
-			places, texts = append(places, place), append(texts, text)
-		} else if counts[text] == mostPlaces+1 {
-			places, texts = append(places, "Set this in the other blocks with this fault too:"), append(texts, text)
-		}
+// finish shows each block before and after. It never shows the file's own lines, which may hold a secret.
+func (d *draft) finish() *Fix {
+	f := &Fix{Faults: d.faults, Ready: d.ready(), NeedsBrokerCA: d.needsBrokerCA, Hunks: map[string][]diff.Hunk{}}
+	lines := func(text string) []string {
+		text = strings.ReplaceAll(text, keepMarker, "[redacted]")
+		return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
 	}
-	for _, a := range d.additions {
-		places, texts = append(places, "Add this to "+a.file.Path+":"), append(texts, parseFragment(a.text).shown())
+	var places, texts []string
+	show := func(place, path, title string, line int, old, updated string) {
+		places, texts = append(places, redact.String(place)), append(texts, updated)
+		f.Hunks[path] = append(f.Hunks[path],
+			diff.Hunk{Title: title, Line: line, Lines: diff.Compare(lines(old), lines(updated))})
+	}
+	for _, n := range d.changedBlocks() {
+		show(fmt.Sprintf("Replace %s-%d with:", config.Place(n.Whole), n.Whole.End.Line), n.File.Path, heading(n),
+			n.Whole.Start.Line, block.Body{itemAfter(n, nil)}.String(), block.Body{itemAfter(n, d.changes)}.String())
+	}
+	if len(d.additions) > 0 {
+		show("Add this to "+d.at.File.Path+":", d.at.File.Path, "new blocks",
+			strings.Count(string(d.at.File.Data), "\n")+1, "", strings.Join(d.additions, "\n"))
 	}
 	for _, t := range d.removed {
-		places = append(places, "Remove "+t.Title()+" ("+config.Place(t.Whole)+"), which nothing uses now.")
-		texts = append(texts, "")
+		show("Remove "+t.Title()+" ("+config.Place(t.Whole)+"), which nothing uses now.", t.File.Path, heading(t.Node),
+			t.Whole.Start.Line, block.Body{itemAfter(t.Node, nil)}.String(), "")
 	}
-	return places, texts
-}
-
-func (d *draft) finish() *Fix {
-	f := &Fix{Summary: "Do this:", Faults: d.faults, Ready: d.ready(), NeedsBrokerCA: d.needsBrokerCA}
-	if places, texts := d.parts(); len(places) == 1 {
-		f.Summary, f.Block = redact.String(places[0]), texts[0]
+	if f.Summary = "Do this:"; len(places) == 1 {
+		f.Summary, f.Block = places[0], texts[0]
 	} else if len(places) > 1 {
 		for i, place := range places {
-			texts[i] = "# " + redact.String(place) + "\n" + texts[i]
+			texts[i] = "# " + place + "\n" + texts[i]
 		}
 		f.Summary, f.Block = "Make these changes:", strings.Join(texts, "\n")
 	}
 	if f.Ready {
 		f.replacements = d.replacements()
-		f.Complete = len(f.replacements) > 0
-	}
-	for _, r := range f.replacements {
-		edits, complete := r.edits()
-		f.Edits, f.Complete = append(f.Edits, edits...), f.Complete && complete
+		f.Edits = editsOf(f.replacements, f.Block)
+		f.Complete = len(f.Edits) > 0
 	}
 	if d.needsBrokerCA {
-		d.step("Run `kubetoken broker init` once wherever Terraform runs. It writes the CA file.")
+		d.steps = append(d.steps, "Run `kubetoken broker init` once wherever Terraform runs. It writes the CA file.")
 	}
 	for _, step := range d.steps {
 		f.Steps = append(f.Steps, redact.String(step))
@@ -135,51 +103,24 @@ func (d *draft) finish() *Fix {
 	return f
 }
 
-// Diff shows how a file's blocks change. It is built from their settings and not from the file's
-// lines, where a comment or a neighbouring value may hold a secret.
-func Diff(path string, old, updated []byte) string {
-	before, oldKeys := blocksOf(path, old)
-	after, newKeys := blocksOf(path, updated)
-	var hunks []diff.Hunk
-	for _, key := range append(newKeys, slices.DeleteFunc(oldKeys, func(key string) bool {
-		return after[key] != nil
-	})...) {
-		from, to := before[key], after[key]
-		if from != nil && to != nil && string(from.Whole.SliceBytes(old)) == string(to.Whole.SliceBytes(updated)) {
-			continue
+// editsOf reduces each replacement to the lines from its first change to its last. It returns nil if one of those
+// lines is not in shown, and so may have a comment or a hidden value.
+func editsOf(replacements []replacement, shown string) (edits []Edit) {
+	squeeze := func(text string) string { return strings.Join(strings.Fields(text), "") }
+	isHidden := func(line string) bool { return !strings.Contains(squeeze(shown), squeeze(line)) }
+	for _, r := range replacements {
+		old := slices.Collect(strings.Lines(string(r.file.Data[r.start:r.end])))
+		updated := slices.Collect(strings.Lines(r.text))
+		for len(old) > 0 && len(updated) > 0 && old[0] == updated[0] {
+			r.start, old, updated = r.start+len(old[0]), old[1:], updated[1:]
 		}
-		at := to
-		if at == nil {
-			at = from
+		for i, j := len(old)-1, len(updated)-1; i >= 0 && j >= 0 && old[i] == updated[j]; i, j = i-1, j-1 {
+			r.end, updated = r.end-len(old[i]), updated[:j]
 		}
-		lines := diff.Compare(visibleLines(from), visibleLines(to))
-		if at.Name != "provider" {
-			lines = slices.DeleteFunc(lines, func(line diff.Line) bool { return line.Old == line.New })
+		if slices.ContainsFunc(updated, isHidden) {
+			return nil
 		}
-		hunks = append(hunks, diff.Hunk{Title: heading(at), Line: at.Whole.Start.Line, Lines: lines})
+		edits = append(edits, Edit{r.file.Path, r.start, r.end, strings.Join(updated, "")})
 	}
-	return diff.Format(path, hunks)
-}
-
-func blocksOf(path string, content []byte) (blocks map[string]*config.Node, keys []string) {
-	file, err := config.Parse(path, content)
-	if err != nil {
-		return nil, nil
-	}
-	blocks, counts := map[string]*config.Node{}, map[string]int{}
-	for _, n := range file.Nodes {
-		key := heading(n) + n.Field("alias").Literal()
-		counts[key]++
-		key += fmt.Sprint(" ", counts[key])
-		blocks[key], keys = n, append(keys, key)
-	}
-	return blocks, keys
-}
-
-func visibleLines(n *config.Node) []string {
-	if n == nil {
-		return nil
-	}
-	text := parseFragment(block.Body{itemAfter(n, nil)}.String()).shown()
-	return strings.Split(strings.TrimSuffix(strings.ReplaceAll(text, keepMarker, "[redacted]"), "\n"), "\n")
+	return edits
 }
