@@ -334,7 +334,7 @@ func TestMisplacedSecretsGetUsefulErrors(t *testing.T) {
     command     = "AWS_SECRET_ACCESS_KEY=`+marker+` aws eks get-token"
   }
 }`)
-	s.Kubetoken("doctor", "tf").Exit(1, "split the argument", "KUBECONFIG is content", "AWS_SECRET_ACCESS_KEY").
+	s.Kubetoken("doctor", "tf").Exit(1, "split the argument", "KUBECONFIG is content", "main.tf:5: command-not-found").
 		Hides(marker)
 	s.Kubetoken("doctor", "tf", "-o", "json").Exit(1).Hides(marker)
 	s.Kubetoken("convert", "--kubeconfig", s.Write("config",

@@ -66,7 +66,10 @@ func switchOff(_ *testing.T, f *folder) {
 	f.writeRelease(`count = tobool(var.create) ? 1 : 0`)
 	f.run("apply").OK()
 	f.keeps(func() {
-		f.run("apply", "-var=create=false").Exit(1, "names no cluster", "destroy -target=kubetoken_cluster.NAME")
+		for _, refresh := range []string{"-refresh=true", "-refresh=false"} {
+			f.run("plan", "-var=create=false", refresh).
+				Exit(1, "switches off the cluster eks prod", "destroy -target=kubetoken_cluster.NAME")
+		}
 	})
 	f.run("destroy", "-target=kubetoken_cluster.prod").Exit(0, "2 destroyed")
 	c.require()

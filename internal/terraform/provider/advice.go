@@ -31,11 +31,13 @@ const replacementRecipes = `A new cluster starts empty. If the resources in it a
 
 With neither, the apply replaces the cluster and then fails, and a second apply fills the new cluster.`
 
+const switchOffSteps = "To switch off a cluster, switch it on again, run `destroy -target=kubetoken_cluster.NAME` to " +
+	"delete its contents, and then switch it off."
+
 func noCluster() error {
 	return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").
 		WithHint("If the cluster's provider block has an alias, add provider = kubetoken.ALIAS to the connection. " +
-			"Otherwise give the block a cluster.\n\nTo switch off a cluster that still has contents, switch it on " +
-			"again, run `destroy -target=kubetoken_cluster.NAME` to delete the contents, and then switch it off.")
+			"Otherwise give the block a cluster.\n\n" + switchOffSteps)
 }
 
 func (s *settings) notKnown() error {

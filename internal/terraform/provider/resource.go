@@ -51,7 +51,11 @@ func (r clusterResource) ModifyPlan(
 	diags := &resp.Diagnostics
 	old, planned := storedInputs(req.State), newObject(req.Plan.Raw, diags).readInputs()
 	replaced := types.StringNull()
-	if old.named() && planned.named() && (planned.pending || len(planned.unknown) > 0 || planned.replaces(old)) {
+	if old.named() && !planned.named() {
+		// The cluster would be deleted first. A plan without a refresh sends no request that could stop that.
+		diags.AddError("kubetoken: this plan switches off the cluster "+old.label()+", which may still have contents",
+			switchOffSteps)
+	} else if old.named() && (planned.pending || len(planned.unknown) > 0 || planned.replaces(old)) {
 		replaced = types.StringUnknown()
 		if planned.pending {
 			diags.AddWarning("kubetoken: this plan may replace the cluster "+old.label(),

@@ -84,7 +84,6 @@ func TestWhatCountsAsAReplacement(t *testing.T) {
 		{prod + `, cluster_endpoint = "a"`, prod + `, cluster_endpoint = "https://A/"`, false},
 		{prod + `, cluster_endpoint = "a", cluster_id = 1`, prod + `, cluster_endpoint = "a", cluster_id = 2`, true},
 		{prod + `, cluster_id = 1`, prod + `, cluster_endpoint = "a"`, false},
-		{prod + `, cluster_endpoint = "a"`, `eks = { cluster = "" }`, false},
 		{prod, other, true},
 		{prod, `eks = { cluster = "arn:aws:eks:eu-west-1:111122223333:cluster/prod" }`, false},
 		{`host = "a", token = "first"`, `host = "a", token = "second"`, false},
