@@ -39,9 +39,10 @@ type example struct {
 	path       string
 	archive    *txtar.Archive
 	args, says []string
-	planArgs   []string
-	noPlan     string
-	saved      func(name, text string) string
+	variables  map[string]string
+	// planArgs and applyArgs are described in properties_test.go.
+	planArgs, applyArgs []string
+	saved               func(name, text string) string
 }
 
 func eachExample(t *testing.T, pattern string, saved func(name, text string) string, run func(*example)) {
@@ -55,19 +56,20 @@ func eachExample(t *testing.T, pattern string, saved func(name, text string) str
 			archive, err := txtar.ParseFile(path)
 			testkit.Must(t, err)
 			e := &example{Sandbox: newSandbox(t), t: t, path: path, archive: archive, saved: saved}
+			e.variables = map[string]string{}
 			for line := range strings.Lines(string(archive.Comment)) {
 				switch word, rest, _ := strings.Cut(strings.TrimSpace(line), " "); word {
 				case "env":
 					name, value, _ := strings.Cut(rest, "=")
-					e.Env[name] = value
+					e.Env[name], e.variables[name] = value, value
 				case "args":
 					e.args = strings.Fields(rest)
 				case "says":
 					e.says = append(e.says, rest)
 				case "plan":
 					e.planArgs = strings.Fields(rest)
-				case "noplan":
-					e.noPlan = rest
+				case "apply":
+					e.applyArgs = strings.Fields(rest)
 				case "init":
 					e.Kubetoken("broker", "init").OK()
 				}

@@ -3,59 +3,115 @@ package doctor_test
 import (
 	"encoding/json"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
-// TestEveryFixKeepsTheOrderAndPlansWithoutNewSecrets runs what --fix makes of each archive in testdata/faults.
-// An archive's comment may have "plan ARGUMENT..." for its variables, or "noplan REASON" if it cannot be run.
-// The identity can only be seen by a cluster, so TestTerraformAndOpenTofuApplyEachFix checks that.
-func TestEveryFixKeepsTheOrderAndPlansWithoutNewSecrets(t *testing.T) {
+// TestEveryFixKeepsIdentityOrderAndSecretsAndStillPlans runs each archive in testdata/faults that --fix changes, before
+// and after the fix. An archive's comment may have "plan ARGUMENT..." for its variables. Where those leave no resource
+// to create, "apply ARGUMENT..." overrides them for the identity.
+func TestEveryFixKeepsIdentityOrderAndSecretsAndStillPlans(t *testing.T) {
 	t.Parallel()
 	c := startScene(t)
+	t.Run("the shells differ", c.checkShellsDiffer)
 	eachExample(t, "faults/*", asItIs, func(e *example) {
 		before := e.files()
 		e.doctor("--fix")
 		after := e.files()
 		if maps.Equal(before, after) {
 			return
-		} else if e.noPlan != "" {
-			e.t.Skip(e.noPlan)
 		}
-		old, fixed := c.runnable(e, before), c.runnable(e, after)
-		was, is := order(e.t, old), order(e.t, fixed)
-		for user, awaited := range was {
-			for resource := range awaited {
-				if !is[user][resource] {
-					e.t.Errorf("%s no longer waits for %s", user, resource)
+		c.checkPlans(e, before, after)
+
+		pin := strings.Contains(testkit.JSON(before), `provider \"kubetoken\"`)
+		old, fixed := c.probed(e, before, pin), c.probed(e, after, pin)
+		checkOrder(e.t, old, fixed)
+		args, edited := slices.Concat(e.planArgs, e.applyArgs), e.editedProviders(before, after)
+		for _, s := range []*testkit.Sandbox{old, fixed} {
+			s.Terraform("terraform", folder, "apply", append(args, "-auto-approve")...).OK()
+		}
+		for shell, variables := range c.shells() {
+			was, is := c.observe(e.t, old.With(variables...), args), c.observe(e.t, fixed.With(variables...), args)
+			checkIdentity(e.t, shell, was, is, edited)
+			c.checkSecrets(e.t, was.state, is.state)
+		}
+	})
+}
+
+// checkPlans validates and plans with the real kubernetes, helm and kubectl providers.
+// The fixed configuration may have only those errors that the same command reports for the old one.
+func (c *scene) checkPlans(e *example, before, after map[string]string) {
+	fixed := c.runnable(e, after, cloudProviders())
+	for _, program := range []string{"tofu", "terraform"} {
+		for subcommand, args := range map[string][]string{"validate": nil, "plan": e.planArgs} {
+			left := errorsOf(e.t, fixed, program, subcommand, args)
+			if len(left) == 0 {
+				continue
+			}
+			had := errorsOf(e.t, c.runnable(e, before, cloudProviders()), program, subcommand, args)
+			e.t.Logf("%s %s had the errors %q", program, subcommand, had)
+			for _, message := range left {
+				if i := slices.Index(had, message); i >= 0 {
+					had = slices.Delete(had, i, i+1)
+				} else {
+					e.t.Errorf("%s %s has a new error: %s", program, subcommand, message)
 				}
 			}
 		}
-		for _, program := range []string{"tofu", "terraform"} {
-			fixed.Terraform(program, folder, "plan", append(e.planArgs, "-out=plan")...).OK()
+	}
+}
+
+// errorsOf returns each error's block and text. It leaves out the line, which a fix may change.
+func errorsOf(t *testing.T, s *testkit.Sandbox, program, subcommand string, args []string) (messages []string) {
+	type diagnostic struct {
+		Severity, Summary, Detail string
+		Snippet                   struct{ Context string }
+	}
+	result := s.Terraform(program, folder, subcommand, append([]string{"-json"}, args...)...)
+	for decoder := json.NewDecoder(strings.NewReader(result.Stdout)); decoder.More(); {
+		// validate prints one object with a list, and plan prints an object for each.
+		var output struct {
+			Diagnostics []diagnostic
+			Diagnostic  diagnostic
 		}
-		if text := testkit.JSON(after); strings.Contains(text, "kubetoken_cluster") &&
-			(strings.Contains(text, secretMark) || strings.Contains(text, "variable")) {
-			var plan struct {
-				Values json.RawMessage `json:"planned_values"`
-			}
-			testkit.Must(e.t, json.Unmarshal([]byte(fixed.Terraform("terraform", folder, "show", "-json", "plan").
-				OK().Stdout), &plan))
-			if len(plan.Values) == 0 || strings.Contains(string(plan.Values), secretMark) {
-				e.t.Errorf("the planned state is missing, or holds a secret: %s", plan.Values)
+		if err := decoder.Decode(&output); err != nil {
+			t.Fatalf("%s %s: %v\n%s", program, subcommand, err, result.Stdout)
+		}
+		for _, d := range append(output.Diagnostics, output.Diagnostic) {
+			if d.Severity == "error" {
+				messages = append(messages, d.Snippet.Context+": "+d.Summary+": "+d.Detail)
 			}
 		}
-	})
+	}
+	if len(messages) == 0 {
+		result.OK()
+	}
+	return messages
+}
+
+// checkSecrets looks for the secrets of the files and the variables.
+func (c *scene) checkSecrets(t *testing.T, oldState, fixedState string) {
+	marked := regexp.MustCompile(secretMark+`[\w-]*`).FindAllString(fixedState, -1)
+	for _, secret := range append(marked, c.aws.User("keys").Secret, c.aws.User("ops").Secret) {
+		if strings.Contains(fixedState, secret) && !strings.Contains(oldState, secret) {
+			t.Errorf("the state now holds the secret %s", secret)
+		}
+	}
+}
+
+func checkOrder(t *testing.T, old, fixed *testkit.Sandbox) {
+	is := order(t, fixed)
+	for user, awaited := range order(t, old) {
+		for resource := range awaited {
+			if !is[user][resource] {
+				t.Errorf("%s no longer waits for %s", user, resource)
+			}
+		}
+	}
 }
 
 // order returns, for each Kubernetes resource, the other managed resources that OpenTofu's graph puts before it.
@@ -70,7 +126,7 @@ func order(t *testing.T, s *testkit.Sandbox) map[string]map[string]bool {
 	awaited := map[string]map[string]bool{}
 	for user := range edges {
 		if match := resource.FindStringSubmatch(user); match == nil ||
-			!slices.Contains([]string{"kubernetes", "helm", "kubectl"}, match[2]) {
+			!slices.Contains(append(clientProviders(), "flux", "argocd"), match[2]) {
 			continue
 		}
 		seen := map[string]bool{}
@@ -86,86 +142,4 @@ func order(t *testing.T, s *testkit.Sandbox) map[string]map[string]bool {
 		t.Fatal("the graph has no Kubernetes resource")
 	}
 	return awaited
-}
-
-// runnable copies a configuration into a new sandbox, in which it reaches only the scene.
-func (c *scene) runnable(e *example, files map[string]string) *testkit.Sandbox {
-	all := testkit.JSON(files)
-	lists := []string{"kubectl"}
-	if strings.Contains(all, "  kubernetes {") {
-		lists = append(lists, "helm2")
-	}
-	s := c.newSandbox(e.t, true, lists...)
-	for _, name := range []string{"east", "west", "garden"} {
-		s.Write(".kube/"+name, c.kubeconfig())
-	}
-	testkit.Must(e.t, os.CopyFS(s.Path("modules"), os.DirFS("testdata/modules")))
-	for name, text := range files {
-		if strings.HasPrefix(name, ".terraform") {
-			continue
-		}
-		text = c.pointAtAzure(strings.ReplaceAll(text, "https://example.test", c.URL))
-		if strings.HasSuffix(name, ".tf") {
-			text = complete(e.t, s, text, filepath.Dir(name) == ".")
-		}
-		s.Write(filepath.Join(folder, name), text)
-	}
-	if strings.Contains(all, "module ") {
-		s.Terraform("tofu", folder, "get").OK()
-	}
-	return s
-}
-
-// complete adds the arguments that the archives leave out, and removes what would need the network.
-// A variable without a default gets a value. If it is sensitive, or named like a secret, that is a marked secret.
-func complete(t *testing.T, s *testkit.Sandbox, text string, isRoot bool) string {
-	file, diags := hclwrite.ParseConfig([]byte(text), "", hcl.InitialPos)
-	if diags.HasErrors() {
-		t.Fatal(diags)
-	}
-	for _, block := range file.Body().Blocks() {
-		body, labels := block.Body(), append(block.Labels(), "", "")
-		set := func(name, value string) {
-			if body.GetAttribute(name) == nil {
-				body.SetAttributeValue(name, cty.StringVal(value))
-			}
-		}
-		if !strings.Contains(string(body.BuildTokens(nil).Bytes()), "\n") {
-			tokens := body.BuildTokens(nil)
-			body.Clear()
-			body.AppendNewline()
-			body.AppendUnstructuredTokens(tokens)
-			body.AppendNewline()
-		}
-		switch kind := block.Type() + " " + labels[0]; {
-		case block.Type() == "terraform":
-			body.RemoveAttribute("required_version")
-		case block.Type() == "variable" && isRoot && body.GetAttribute("default") == nil:
-			s.Env["TF_VAR_"+labels[0]] = "prod"
-			if regexp.MustCompile(`sensitive|token|secret|key`).Match(block.BuildTokens(nil).Bytes()) {
-				s.Env["TF_VAR_"+labels[0]] = secretMark + "-variable"
-			}
-		case block.Type() == "module" && body.GetAttribute("source") != nil:
-			source := string(body.GetAttribute("source").Expr().BuildTokens(nil).Bytes())
-			for _, name := range []string{"auth", "engine", "eks"} {
-				if strings.Contains(source, "-modules/") && strings.Contains(source, name) {
-					body.SetAttributeValue("source", cty.StringVal("../modules/"+name))
-					body.RemoveAttribute("version")
-					break
-				}
-			}
-		case strings.HasPrefix(kind, "resource kubernetes_") && body.FirstMatchingBlock("metadata", nil) == nil:
-			body.AppendNewBlock("metadata", nil).Body().SetAttributeValue("name", cty.StringVal("app"))
-		case kind == "provider helm":
-			// The provider would log in to these.
-			body.RemoveAttribute("registries")
-			body.RemoveBlock(body.FirstMatchingBlock("registry", nil))
-		case kind == "resource helm_release":
-			set("name", "app")
-			set("chart", s.Path("chart"))
-		case kind == "resource kubectl_manifest":
-			set("yaml_body", "{apiVersion: v1, kind: Namespace, metadata: {name: app}}")
-		}
-	}
-	return string(file.Bytes())
 }

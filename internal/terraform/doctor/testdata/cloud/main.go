@@ -1,196 +1,200 @@
-// Command cloud stands in for the clouds' Terraform providers, so that a configuration runs as it is written.
+// Command cloud stands in for Terraform providers, so that a configuration runs as it is written.
+// The name of the executable says which provider it is. Under the name gardenlogin, it stands in for that plugin.
 //
-// It has the few resources and arguments that the tests use. As with the real ones, what a resource computes is
-// unknown until it is created. The values come from CLOUD_VALUES, a JSON object of attributes by type of resource.
+// As with the real providers, what a resource computes is unknown until the resource is created. The values come from
+// CLOUD_VALUES, a JSON object of attributes by type of resource. See expand for the values that are placeholders.
 package main
 
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"log"
+	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 
 	tf "github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"github.com/kubetoken/kubetoken/internal/web"
 )
 
-// arguments lists what a configuration may set in each type. See newBlock for the notation.
-var arguments = map[string]string{
-	"aws_eks_access_entry": "cluster_name",
-	"aws_eks_cluster": "name region tags",
-	"aws_eks_cluster_auth": "name",
-	"aws_eks_node_group": "cluster_name",
-	"azurerm_kubernetes_cluster": "name resource_group_name tags local_account_disabled private_cluster_enabled " +
-		"azure_active_directory_role_based_access_control{}",
-	"azurerm_resource_group": "name",
-	"civo_kubernetes_cluster": "",
-	"digitalocean_kubernetes_cluster": "name tags",
-	"external": "program[]",
-	"google_client_config": "",
-	"google_container_cluster": "name location project tags",
-	"google_service_account_access_token": "target_service_account delegates[]",
-	"linode_lke_cluster": "",
-	"local_file": "filename content",
-	"random_id": "",
-	"random_pet": "",
-	"talos_cluster_kubeconfig": "",
-}
-
-const providerArguments = "region profile access_key secret_key allowed_account_ids[] subscription_id use_oidc " +
-	"project credentials access_token impersonate_service_account assume_role{role_arn,external_id}"
-
-// cloud leaves out the calls that Terraform does not make of it.
-type cloud struct {
+// provider leaves out the calls that Terraform does not make of it.
+type provider struct {
 	tf.ProviderServer
-	values map[string]map[string]any
+	name   string
+	values map[string]object
+	// settings are the provider block.
+	settings object
 }
 
 func main() {
-	var c cloud
-	if err := json.Unmarshal([]byte(os.Getenv("CLOUD_VALUES")), &c.values); err != nil {
+	web.GuardDials()
+	p := &provider{name: strings.TrimPrefix(filepath.Base(os.Args[0]), "terraform-provider-")}
+	var err error
+	if p.name == "gardenlogin" {
+		err = gardenlogin()
+	} else if err = json.Unmarshal([]byte(os.Getenv("CLOUD_VALUES")), &p.values); err == nil {
+		err = tf6server.Serve("example.test/test/cloud", func() tf.ProviderServer { return p })
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
-	if err := tf6server.Serve("example.test/test/cloud", func() tf.ProviderServer { return c }); err != nil {
-		log.Fatal(err)
-	}
 }
 
-// newBlock takes optional strings. NAME[] is a list of strings, and NAME{A,B} is a nested block.
-func newBlock(names string) *tf.SchemaBlock {
-	block := &tf.SchemaBlock{}
-	for name := range strings.FieldsSeq(names) {
-		if name, inside, isBlock := strings.Cut(name, "{"); isBlock {
-			block.BlockTypes = append(block.BlockTypes, &tf.SchemaNestedBlock{
-				TypeName: name, Nesting: tf.SchemaNestedBlockNestingModeList,
-				Block: newBlock(strings.NewReplacer(",", " ", "}", "").Replace(inside)),
-			})
-			continue
-		}
-		attribute := &tf.SchemaAttribute{Name: name, Type: tftypes.String, Optional: true}
-		if name, isList := strings.CutSuffix(name, "[]"); isList {
-			attribute.Name, attribute.Type = name, tftypes.List{ElementType: tftypes.String}
-		}
-		block.Attributes = append(block.Attributes, attribute)
-	}
-	return block
-}
+type step int
 
-func (c cloud) schema(name string) *tf.Schema {
-	block := newBlock(arguments[name])
-	for attribute, value := range c.values[name] {
-		block.Attributes = append(block.Attributes,
-			&tf.SchemaAttribute{Name: attribute, Type: convert(value).Type(), Computed: true})
-	}
-	return &tf.Schema{Block: block}
-}
+const (
+	planning step = iota
+	creating
+	reading
+)
 
-func convert(value any) tftypes.Value {
-	switch value := value.(type) {
-	case []any:
-		item := convert(value[0])
-		return tftypes.NewValue(tftypes.List{ElementType: item.Type()}, []tftypes.Value{item})
-	case map[string]any:
-		types, fields := map[string]tftypes.Type{}, map[string]tftypes.Value{}
-		for name, field := range value {
-			fields[name] = convert(field)
-			types[name] = fields[name].Type()
-		}
-		return tftypes.NewValue(tftypes.Object{AttributeTypes: types}, fields)
-	}
-	return tftypes.NewValue(tftypes.String, fmt.Sprint(value))
-}
-
-// compute sets an object's computed attributes, to their values or to unknown.
-func (c cloud) compute(name string, object *tf.DynamicValue, known bool) (*tf.DynamicValue, error) {
-	objectType := c.schema(name).ValueType()
-	value, err := object.Unmarshal(objectType)
+// compute sets the computed attributes of a resource or a data source.
+func (p *provider) compute(
+	ctx context.Context, kind string, config *tf.DynamicValue, during step,
+) (*tf.DynamicValue, error) {
+	objectType := p.schema(kind).ValueType()
+	value, err := config.Unmarshal(objectType)
 	if err != nil || value.IsNull() {
-		return object, err
+		return config, err
 	}
 	var fields map[string]tftypes.Value
 	if err := value.As(&fields); err != nil {
 		return nil, err
 	}
-	for attribute, computed := range c.values[name] {
-		if fields[attribute] = convert(computed); !known {
+	arguments := plain(value).(object)
+	for attribute, computed := range p.computed(kind) {
+		if during == planning {
 			fields[attribute] = tftypes.NewValue(fields[attribute].Type(), tftypes.UnknownValue)
+		} else if during == reading || !fields[attribute].IsKnown() {
+			if computed, err = p.expand(ctx, computed, arguments, during); err != nil {
+				return nil, err
+			}
+			fields[attribute] = convert(computed)
+		}
+	}
+	if kind == "local_file" && during == creating {
+		if err := os.WriteFile(text(arguments, "filename"), []byte(text(arguments, "content")), 0o600); err != nil {
+			return nil, err
 		}
 	}
 	result, err := tf.NewDynamicValue(objectType, tftypes.NewValue(objectType, fields))
 	return &result, err
 }
 
-func (c cloud) GetProviderSchema(context.Context, *tf.GetProviderSchemaRequest) (*tf.GetProviderSchemaResponse, error) {
+// expand replaces a placeholder, and returns any other value as it is.
+func (p *provider) expand(ctx context.Context, value any, arguments object, during step) (any, error) {
+	switch value {
+	case "@NAME":
+		return text(arguments, "name"), nil
+	case "@TOKEN":
+		return p.login(ctx, arguments)
+	case "@USER":
+		// Only a refresh asks. By then, everything that the provider block needs has been created.
+		if during != reading {
+			return "", nil
+		}
+		return p.whoami(), nil
+	}
+	if fields, _ := value.(object); fields["kubeconfig"] == "@SECRET" {
+		return p.readSecret(arguments)
+	}
+	// AKS issues no user certificate for a cluster that uses Entra ID.
+	usesEntra := blocks(arguments, "azure_active_directory_role_based_access_control") != nil
+	if list, _ := value.([]any); usesEntra && list != nil {
+		access := maps.Clone(list[0].(object))
+		if access["username"] == "clusterUser" || arguments["local_account_disabled"] == "true" {
+			access["client_certificate"], access["client_key"] = "", ""
+		}
+		return []any{access}, nil
+	}
+	return value, nil
+}
+
+func (p *provider) GetProviderSchema(
+	context.Context, *tf.GetProviderSchemaRequest,
+) (*tf.GetProviderSchemaResponse, error) {
 	schemas := map[string]*tf.Schema{}
-	for name := range arguments {
-		schemas[name] = c.schema(name)
+	for kind := range arguments {
+		if strings.HasPrefix(kind, p.name) {
+			schemas[kind] = p.schema(kind)
+		}
 	}
 	return &tf.GetProviderSchemaResponse{
-		Provider: &tf.Schema{Block: newBlock(providerArguments)}, ResourceSchemas: schemas, DataSourceSchemas: schemas,
+		Provider: p.settingsSchema(), ResourceSchemas: schemas, DataSourceSchemas: schemas,
 	}, nil
 }
 
-func (c cloud) PlanResourceChange(
-	_ context.Context, r *tf.PlanResourceChangeRequest,
+func (p *provider) ConfigureProvider(
+	_ context.Context, r *tf.ConfigureProviderRequest,
+) (*tf.ConfigureProviderResponse, error) {
+	value, err := r.Config.Unmarshal(p.settingsSchema().ValueType())
+	p.settings, _ = plain(value).(object)
+	return &tf.ConfigureProviderResponse{}, err
+}
+
+func (p *provider) PlanResourceChange(
+	ctx context.Context, r *tf.PlanResourceChangeRequest,
 ) (*tf.PlanResourceChangeResponse, error) {
-	isNew, _ := r.PriorState.IsNull()
-	planned, err := c.compute(r.TypeName, r.ProposedNewState, !isNew)
+	if isNew, _ := r.PriorState.IsNull(); !isNew {
+		return &tf.PlanResourceChangeResponse{PlannedState: r.ProposedNewState}, nil
+	}
+	planned, err := p.compute(ctx, r.TypeName, r.ProposedNewState, planning)
 	return &tf.PlanResourceChangeResponse{PlannedState: planned}, err
 }
 
-func (c cloud) ApplyResourceChange(
-	_ context.Context, r *tf.ApplyResourceChangeRequest,
+func (p *provider) ApplyResourceChange(
+	ctx context.Context, r *tf.ApplyResourceChangeRequest,
 ) (*tf.ApplyResourceChangeResponse, error) {
-	state, err := c.compute(r.TypeName, r.PlannedState, true)
+	state, err := p.compute(ctx, r.TypeName, r.PlannedState, creating)
 	return &tf.ApplyResourceChangeResponse{NewState: state}, err
 }
 
-func (c cloud) ReadDataSource(_ context.Context, r *tf.ReadDataSourceRequest) (*tf.ReadDataSourceResponse, error) {
-	state, err := c.compute(r.TypeName, r.Config, true)
+func (p *provider) ReadDataSource(
+	ctx context.Context, r *tf.ReadDataSourceRequest,
+) (*tf.ReadDataSourceResponse, error) {
+	state, err := p.compute(ctx, r.TypeName, r.Config, reading)
 	return &tf.ReadDataSourceResponse{State: state}, err
 }
 
-func (cloud) ReadResource(_ context.Context, r *tf.ReadResourceRequest) (*tf.ReadResourceResponse, error) {
-	return &tf.ReadResourceResponse{NewState: r.CurrentState}, nil
+func (p *provider) ReadResource(ctx context.Context, r *tf.ReadResourceRequest) (*tf.ReadResourceResponse, error) {
+	state, err := p.compute(ctx, r.TypeName, r.CurrentState, reading)
+	return &tf.ReadResourceResponse{NewState: state}, err
 }
 
-func (cloud) UpgradeResourceState(
+func (*provider) UpgradeResourceState(
 	_ context.Context, r *tf.UpgradeResourceStateRequest,
 ) (*tf.UpgradeResourceStateResponse, error) {
 	return &tf.UpgradeResourceStateResponse{UpgradedState: &tf.DynamicValue{JSON: r.RawState.JSON}}, nil
 }
 
-func (cloud) GetResourceIdentitySchemas(
+func (*provider) GetResourceIdentitySchemas(
 	context.Context, *tf.GetResourceIdentitySchemasRequest,
 ) (*tf.GetResourceIdentitySchemasResponse, error) {
 	return &tf.GetResourceIdentitySchemasResponse{}, nil
 }
 
-func (cloud) ValidateProviderConfig(
+func (*provider) ValidateProviderConfig(
 	_ context.Context, r *tf.ValidateProviderConfigRequest,
 ) (*tf.ValidateProviderConfigResponse, error) {
 	return &tf.ValidateProviderConfigResponse{PreparedConfig: r.Config}, nil
 }
 
-func (cloud) ConfigureProvider(context.Context, *tf.ConfigureProviderRequest) (*tf.ConfigureProviderResponse, error) {
-	return &tf.ConfigureProviderResponse{}, nil
-}
-
-func (cloud) ValidateResourceConfig(
+func (*provider) ValidateResourceConfig(
 	context.Context, *tf.ValidateResourceConfigRequest,
 ) (*tf.ValidateResourceConfigResponse, error) {
 	return &tf.ValidateResourceConfigResponse{}, nil
 }
 
-func (cloud) ValidateDataResourceConfig(
+func (*provider) ValidateDataResourceConfig(
 	context.Context, *tf.ValidateDataResourceConfigRequest,
 ) (*tf.ValidateDataResourceConfigResponse, error) {
 	return &tf.ValidateDataResourceConfigResponse{}, nil
 }
 
-func (cloud) StopProvider(context.Context, *tf.StopProviderRequest) (*tf.StopProviderResponse, error) {
+func (*provider) StopProvider(context.Context, *tf.StopProviderRequest) (*tf.StopProviderResponse, error) {
 	return &tf.StopProviderResponse{}, nil
 }
