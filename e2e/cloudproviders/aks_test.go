@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	armAudience      = "https://management.core.windows.net/"
 	clusterAdminRole = "Azure Kubernetes Service RBAC Cluster Admin"
 	roleDefinitions  = "/providers/Microsoft.Authorization/roleDefinitions"
 	clusterAdminID   = "/subscriptions/" + azure.Subscription + roleDefinitions +
@@ -46,38 +45,28 @@ func setUpAKS(s *stack) {
 		assignment = cluster + "/providers/Microsoft.Authorization/roleAssignments/{assignment}"
 	)
 	arm := testkit.NewServer(s.t, s.cloud.serve(api.refuse, map[string]route{
-		"GET /metadata/endpoints":                        describeAzure(tenant),
-		"GET /operations/succeeded":                      answerWith(object{"status": "Succeeded"}),
-		"PUT " + cluster:                                 api.putCluster,
-		"GET " + cluster:                                 api.getCluster,
-		"DELETE " + cluster:                              api.deleteCluster,
+		"GET /operations/succeeded": answerWith(object{"status": "Succeeded"}),
+		"PUT " + cluster:            api.putCluster,
+		"GET " + cluster:            api.getCluster,
+		"DELETE " + cluster:         api.deleteCluster,
 		"POST " + cluster + "/listClusterUserCredential": api.listCredential,
 		"GET " + cluster + "/maintenanceConfigurations/": func(call) (int, object) { return armNotFound() },
-		"PUT " + pool:                                    api.putPool,
-		"GET " + pool:                                    api.getChild,
-		"DELETE " + pool:                                 api.deleteChild(deleteNodePool),
-		"GET " + cluster + roleDefinitions:               listRoles,
-		"GET " + clusterAdminID:                          answerWith(clusterAdminDefinition()),
-		"PUT " + assignment:                              api.putAssignment,
-		"GET " + assignment:                              api.getChild,
-		"DELETE " + assignment:                           api.deleteChild(deleteGrant),
+		"PUT " + pool:                      api.putPool,
+		"GET " + pool:                      api.getChild,
+		"DELETE " + pool:                   api.deleteChild(deleteNodePool),
+		"GET " + cluster + roleDefinitions: listRoles,
+		"GET " + clusterAdminID:            answerWith(clusterAdminDefinition()),
+		"PUT " + assignment:                api.putAssignment,
+		"GET " + assignment:                api.getChild,
+		"DELETE " + assignment:             api.deleteChild(deleteGrant),
 	}))
-	// azurerm asks for a token by Resource Manager's address, which Entra knows as another name of that audience.
-	tenant.Entra.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.PostFormValue("scope") == arm.URL+"/.default" {
-			r.PostForm.Set("scope", armAudience+"/.default")
-		}
-		next.ServeHTTP(w, r)
+	s.Env["HTTPS_PROXY"] = proxyHosts(s.t, map[string]*testkit.Server{
+		"login.microsoftonline.com": tenant.Entra, "management.azure.com": arm,
 	})
-	// azurerm takes every address from the metadata host. Its managed identity login would dial a metadata address.
-	maps.Copy(s.Env, map[string]string{
-		"ARM_METADATA_HOSTNAME": strings.TrimPrefix(arm.URL, "https://"), "ARM_USE_CLI": "false",
-		"ARM_USE_MSI": "false", "ARM_PROVIDER_ENHANCED_VALIDATION": "false",
-		"ARM_RESOURCE_PROVIDER_REGISTRATIONS": "none",
-	})
-	// kubetoken has no variable for Resource Manager's address.
-	s.replace("providers.tf", "aks = {",
-		fmt.Sprintf("aks = {\nauthority_host = %q\narm_endpoint = %q", tenant.Entra.URL, arm.URL))
+	// The stand-in has no list of locations or of resource providers.
+	s.Env["ARM_PROVIDER_ENHANCED_VALIDATION"], s.Env["ARM_RESOURCE_PROVIDER_REGISTRATIONS"] = "false", "none"
+	// azurerm's managed identity login would dial a metadata address.
+	s.Env["ARM_USE_CLI"], s.Env["ARM_USE_MSI"] = "false", "false"
 	s.setVariables("subscription", azure.Subscription, "resource_group", azure.ResourceGroup, "location", "westeurope")
 }
 
@@ -92,10 +81,11 @@ func armNotFound() (int, object) {
 }
 
 func (a aks) refuse(c call) (int, object) {
-	_, err := azure.Inspect(bearer(c.Request), armAudience)
+	// Resource Manager has two audiences. kubetoken asks for the first, and azurerm for the second.
+	_, err := azure.Inspect(bearer(c.Request), "https://management.core.windows.net/", "https://management.azure.com")
 	name := c.PathValue("cluster")
 	switch creates := c.Method == http.MethodPut && strings.HasSuffix(c.Pattern, "{cluster}"); {
-	case err != nil && c.URL.Path != "/metadata/endpoints":
+	case err != nil:
 		return armError(http.StatusUnauthorized, "InvalidAuthenticationToken", "The token is not valid.")
 	case c.FormValue("api-version") == "":
 		return armError(http.StatusBadRequest, "MissingApiVersionParameter", "The api-version is required.")
@@ -103,20 +93,6 @@ func (a aks) refuse(c call) (int, object) {
 		return armNotFound()
 	}
 	return 0, nil
-}
-
-// describeAzure names Resource Manager as Microsoft Graph too. azurerm only reads the claims of a token for Graph.
-func describeAzure(tenant *azure.Cloud) route {
-	return func(c call) (int, object) {
-		return http.StatusOK, object{
-			"name": "Loopback", "resourceManager": "https://" + c.Host, "microsoftGraphResourceId": "https://" + c.Host,
-			"authentication": object{
-				"loginEndpoint": tenant.Entra.URL, "audiences": []string{armAudience}, "tenant": "common",
-				"identityProvider": "AAD",
-			},
-			"suffixes": object{"keyVaultDns": "vault.invalid", "storage": "storage.invalid"},
-		}
-	}
 }
 
 // accepted starts a long-running operation that has already succeeded. Without Retry-After, azurerm waits 10 s.

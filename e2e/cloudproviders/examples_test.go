@@ -47,9 +47,9 @@ func TestExamples(t *testing.T) {
 }
 
 func (example) createFromSavedPlan(s *stack) {
-	s.run("plan", "-out=saved").OK()
+	s.run("plan", "-out="+savedPlan).OK()
 	s.requireEvents()
-	s.run("apply", "saved").OK()
+	s.run("apply", savedPlan).OK()
 	s.requireEvents([]string{createCluster, createNodePool, createGrant}, contentsCreated)
 	s.requireContents()
 	s.run("plan", "-detailed-exitcode").OK().Hides("Warning: kubetoken")

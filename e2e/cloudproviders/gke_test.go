@@ -4,7 +4,6 @@ package cloudproviders
 
 import (
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -25,7 +24,9 @@ type gke struct {
 
 func setUpGKE(s *stack) {
 	project, api := gcp.New(s.t), &gke{cloud: s.cloud, policy: object{"etag": "AA==", "version": 1}}
-	project.Login(s.Sandbox, "alice", "")
+	key := project.Key("alice")
+	key["token_uri"] = "https://oauth2.googleapis.com/token"
+	s.Env["GOOGLE_APPLICATION_CREDENTIALS"] = s.Write("google/alice.json", key.String())
 	s.cloud.authorize = func(_ *cluster, token string) access {
 		email, err := project.Identify("", credential.Credential{Token: token})
 		switch {
@@ -40,7 +41,7 @@ func setUpGKE(s *stack) {
 		clusters = "/v1/projects/" + gcp.Project + "/locations/" + gcp.Location + "/clusters"
 		pools    = clusters + "/{cluster}/nodePools"
 	)
-	endpoint := testkit.NewServer(s.t, s.cloud.serve(func(c call) (int, object) {
+	management := testkit.NewServer(s.t, s.cloud.serve(func(c call) (int, object) {
 		if _, err := project.Identify("", credential.Credential{Token: bearer(c.Request)}); err != nil {
 			return googleError(http.StatusUnauthorized, "UNAUTHENTICATED", "Request had invalid credentials.")
 		}
@@ -59,15 +60,11 @@ func setUpGKE(s *stack) {
 		"DELETE " + pools + "/{pool}":                        api.deletePool,
 		"POST /v1/projects/" + gcp.Project + ":getIamPolicy": api.getPolicy,
 		"POST /v1/projects/" + gcp.Project + ":setIamPolicy": api.setPolicy,
-	})).URL + "/v1/"
-	s.Env["GOOGLE_CONTAINER_CUSTOM_ENDPOINT"], s.Env["GOOGLE_RESOURCE_MANAGER_CUSTOM_ENDPOINT"] = endpoint, endpoint
-	// The google provider asks a fixed public address who it is, except in another universe domain. There it needs a
-	// ready token, or a key of that domain. kubetoken logs in with the ordinary key.
-	project.SetLifetime(testkit.CommandLimit * 10)
-	s.write("loopback_override.tf", fmt.Sprintf(`provider "google" {
-  universe_domain = "loopback.invalid"
-  access_token    = %q
-}`, project.AccessToken("alice")))
+	}))
+	s.Env["HTTPS_PROXY"] = proxyHosts(s.t, map[string]*testkit.Server{
+		"oauth2.googleapis.com": project.OAuth, "openidconnect.googleapis.com": project.OAuth,
+		"container.googleapis.com": management, "cloudresourcemanager.googleapis.com": management,
+	})
 	s.setVariables("project", gcp.Project, "location", gcp.Location, "member", "serviceAccount:"+gcp.Email("alice"))
 }
 

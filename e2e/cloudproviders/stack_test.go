@@ -4,6 +4,8 @@ package cloudproviders
 
 import (
 	"encoding/json"
+	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,7 +17,9 @@ import (
 	"github.com/kubetoken/kubetoken/internal/testkit"
 )
 
-// stack is a copy of an example, with a cloud of its own.
+const savedPlan = "saved"
+
+// stack is a copy of an example, with a cloud of its own. A test changes only its environment and its variables.
 type stack struct {
 	*testkit.Sandbox
 	t            *testing.T
@@ -25,8 +29,8 @@ type stack struct {
 
 func newStack(t *testing.T, program string, e example) *stack {
 	s := &stack{Sandbox: testkit.NewSandbox(t), t: t, cloud: newCloud(t), program: program, dir: e.name}
-	for _, dir := range []string{e.name, "app"} {
-		testkit.Must(t, os.CopyFS(s.Path(dir), os.DirFS(filepath.Join(testkit.Root(), "examples", dir))))
+	for _, dir := range s.folders() {
+		testkit.Must(t, os.CopyFS(s.Path(dir), exampleFolder(dir)))
 	}
 	s.OfferProvider("clouds")
 	// Each command starts a large provider several times, which then spends much of its life collecting garbage.
@@ -37,15 +41,38 @@ func newStack(t *testing.T, program string, e example) *stack {
 	return s
 }
 
-func (s *stack) write(name, content string) { s.Write(filepath.Join(s.dir, name), content+"\n") }
+// folders returns the root module and the module that it calls.
+func (s *stack) folders() []string { return []string{s.dir, "app"} }
 
-func (s *stack) replace(name, old, replacement string) {
+func exampleFolder(dir string) fs.FS { return os.DirFS(filepath.Join(testkit.Root(), "examples", dir)) }
+
+// requireUnchanged requires that the copy has the example's files byte for byte, and no other, such as an override.
+func (s *stack) requireUnchanged() {
 	s.t.Helper()
-	content := s.Read(filepath.Join(s.dir, name))
-	if !strings.Contains(content, old) {
-		s.t.Fatalf("%s does not contain %q", name, old)
+	for _, dir := range s.folders() {
+		got, want := s.inputFiles(os.DirFS(s.Path(dir))), s.inputFiles(exampleFolder(dir))
+		for _, name := range slices.Concat(slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want))) {
+			if got[name] != want[name] {
+				s.t.Fatalf("the copy of examples/%s differs from the example in %s", dir, name)
+			}
+		}
 	}
-	s.write(name, strings.Replace(content, old, replacement, 1))
+}
+
+// inputFiles returns the content of each file by its path, except for the files that Terraform writes.
+func (s *stack) inputFiles(folder fs.FS) map[string]string {
+	s.t.Helper()
+	files := map[string]string{}
+	testkit.Must(s.t, fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || name == savedPlan ||
+			strings.HasPrefix(name, ".terraform") || strings.HasPrefix(name, "terraform.tfstate") {
+			return err
+		}
+		content, err := fs.ReadFile(folder, name)
+		files[name] = string(content)
+		return err
+	}))
+	return files
 }
 
 // setVariables takes NAME, VALUE pairs.
@@ -65,6 +92,7 @@ func (s *stack) run(subcommand string, args ...string) testkit.Result {
 	if subcommand == "apply" || subcommand == "destroy" {
 		args = append([]string{"-auto-approve"}, args...)
 	}
+	s.requireUnchanged()
 	start := time.Now()
 	result := s.Terraform(s.program, s.dir, subcommand, args...)
 	s.t.Logf(

@@ -50,7 +50,7 @@ type tokenAnswer struct {
 func (c *Cloud) entraRoutes() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, handler := range map[string]http.HandlerFunc{
-		"GET /{tenant}/v2.0/.well-known/openid-configuration": c.serveConfiguration,
+		"GET /{tenant}/v2.0/.well-known/openid-configuration": serveConfiguration,
 		"GET /{tenant}/discovery/v2.0/keys":                   serveKeys,
 		"POST /{tenant}/oauth2/v2.0/token":                    c.serveToken,
 		"POST /{tenant}/oauth2/v2.0/devicecode":               c.serveDeviceCode,
@@ -68,10 +68,11 @@ func (c *Cloud) entraRoutes() http.Handler {
 	return mux
 }
 
-func (c *Cloud) serveConfiguration(w http.ResponseWriter, r *http.Request) {
-	base := c.Entra.URL + "/" + r.PathValue("tenant")
+func serveConfiguration(w http.ResponseWriter, r *http.Request) {
+	// Behind a test's proxy, the host is Entra's real name.
+	base := "https://" + r.Host + "/" + r.PathValue("tenant")
 	testkit.WriteJSON(w, http.StatusOK, map[string]string{
-		"issuer": c.issuer(r.PathValue("tenant")), "jwks_uri": base + "/discovery/v2.0/keys",
+		"issuer": base + "/v2.0", "jwks_uri": base + "/discovery/v2.0/keys",
 		"authorization_endpoint": base + "/oauth2/v2.0/authorize", "token_endpoint": base + "/oauth2/v2.0/token",
 	})
 }

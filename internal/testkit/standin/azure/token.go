@@ -73,8 +73,11 @@ func (c *Cloud) claims(u *user, tenant, audience string) Claims {
 	}
 }
 
+// knownResource includes the two that the azurerm provider asks for: Resource Manager by its address, and Graph.
 func knownResource(resource string) bool {
-	return slices.Contains([]string{ServerID, OwnServerID, armAudience}, resource)
+	return slices.Contains([]string{
+		ServerID, OwnServerID, armAudience, "https://management.azure.com", "https://graph.microsoft.com",
+	}, resource)
 }
 
 // accessToken is a person's if a public client asks for it, and otherwise that of the user's application.
@@ -96,9 +99,9 @@ func (c *Cloud) accessToken(u *user, tenant, resource, publicClient string) (tok
 	return c.remember(sign(claims, entraKey())), claims.ExpiresAt.Time
 }
 
-// Inspect verifies a token for an audience.
-func Inspect(token, audience string) (claims Claims, err error) {
-	err = verify(token, &claims, &entraKey().PublicKey, jwt.WithAudience(audience))
+// Inspect verifies a token for any one of the audiences.
+func Inspect(token string, audiences ...string) (claims Claims, err error) {
+	err = verify(token, &claims, &entraKey().PublicKey, jwt.WithAudience(audiences...))
 	return claims, err
 }
 

@@ -67,7 +67,9 @@ func New(t testing.TB) *Cloud {
 		refused: map[string]bool{}, creators: map[[2]string]bool{}, clusters: map[string]cluster{},
 		payers: map[[2]string]bool{},
 	}
-	c.OAuth = c.serve(map[string]http.HandlerFunc{"POST /token": c.token, "POST /tokeninfo": c.tokenInfo})
+	c.OAuth = c.serve(map[string]http.HandlerFunc{
+		"POST /token": c.token, "POST /tokeninfo": c.tokenInfo, "GET /v1/userinfo": c.userInfo,
+	})
 	c.STS = c.serve(map[string]http.HandlerFunc{
 		"POST /v1/token": c.exchange, "POST /v1/oauthtoken": c.refreshFederated,
 	})

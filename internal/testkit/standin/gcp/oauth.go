@@ -88,6 +88,16 @@ func (c *Cloud) tokenInfo(w http.ResponseWriter, r *http.Request) {
 	testkit.WriteJSON(w, http.StatusOK, info)
 }
 
+// userInfo is how the google provider learns its own identity.
+func (c *Cloud) userInfo(w http.ResponseWriter, r *http.Request) {
+	g, ok := c.live(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	if !ok || !slices.Contains(g.scopes, scopeEmail) {
+		testkit.WriteJSON(w, http.StatusUnauthorized, Object{"error": "invalid_request"})
+		return
+	}
+	testkit.WriteJSON(w, http.StatusOK, Object{"email": g.principal, "email_verified": true})
+}
+
 func (c *Cloud) redeemAssertion(w http.ResponseWriter, assertion string) {
 	c.secrets = append(c.secrets, assertion)
 	var claims struct {
