@@ -27,12 +27,9 @@ func (c *scene) shells() map[string][]string {
 		"keys": slices.Concat(c.aws.Temporary("eve", time.Hour).Env(), azureVariables("ARM_", "eve"),
 			[]string{"GOOGLE_CREDENTIALS", c.gcp.Key("mallory").String()}),
 		"profile": slices.Concat(azureVariables("ARM_", "mallory"), azureVariables("AZURE_", "trudy"), []string{
-			"AWS_PROFILE",
-			"mallory",
-			"GOOGLE_OAUTH_ACCESS_TOKEN",
-			c.gcp.AccessToken("eve"),
-			"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT",
-			gcp.Email("trudy"),
+			"AWS_PROFILE", "mallory",
+			"GOOGLE_OAUTH_ACCESS_TOKEN", c.gcp.AccessToken("eve"),
+			"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", gcp.Email("trudy"),
 		}),
 	}
 }
@@ -89,13 +86,6 @@ func checkIdentity(t *testing.T, shell string, old, fixed observation, edited ma
 	}
 	for address, is := range fixed.probes {
 		was := old.probes[address]
-		moved := was.provider != is.provider
-		for _, other := range old.probes {
-			// A resource that had no provider block gets the identity of the block that it now selects.
-			if moved && !was.hasUser() && other.provider == is.provider {
-				was = other
-			}
-		}
 		t.Logf("%s shell: %s: %q -> %q", shell, address, was.user, is.user)
 		switch {
 		case was.hasUser():
@@ -108,7 +98,7 @@ func checkIdentity(t *testing.T, shell string, old, fixed observation, edited ma
 				t.Errorf("%s shell: %s had no user (%s), and is now %q, but the cloud provider is %q", shell, address,
 					was.user, is.user, old.cloudUsers)
 			}
-		case moved || edited[is.provider]:
+		case was.provider != is.provider || edited[is.provider]:
 			t.Errorf("%s shell: %s has no user after its fix: %s", shell, address, is.user)
 		}
 	}

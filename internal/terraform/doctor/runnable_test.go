@@ -2,7 +2,6 @@ package doctor_test
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -127,32 +126,22 @@ func expression(body *hclwrite.Body, name string) string {
 // probed returns a sandbox in which each Kubernetes resource creates nothing, and records its user at each refresh.
 // The old plugins are installed there.
 //
-// Three changes let a faulty configuration show its identity. Each aliased client gets a resource. A .tfvars file that
-// does not parse is left out. With pin, each kubetoken block gets the cluster_endpoint without which it is refused.
+// Two changes let a faulty configuration show its identity. A .tfvars file that does not parse is left out.
+// With pin, each kubetoken block gets the cluster_endpoint without which its requests are refused.
 func (c *scene) probed(e *example, files map[string]string, pin bool) *testkit.Sandbox {
-	resources := map[string]string{
-		"kubernetes": "kubernetes_namespace_v1", "helm": "helm_release", "kubectl": "kubectl_manifest",
-	}
 	changed := maps.Clone(files)
 	for name, text := range files {
 		if _, diags := hclwrite.ParseConfig([]byte(text), "", hcl.InitialPos); diags.HasErrors() &&
 			strings.HasSuffix(name, ".tfvars") {
 			delete(changed, name)
-		} else if strings.HasSuffix(name, ".tf") {
-			file, probes := e.parse(text), ""
-			for provider, block := range providerBlocks(file) {
-				if kind, alias, _ := strings.Cut(provider, "."); kind == "kubetoken" && pin {
+		} else if pin && strings.HasSuffix(name, ".tf") {
+			file := e.parse(text)
+			for _, block := range providerBlocks(file) {
+				if block.Labels()[0] == "kubetoken" {
 					setDefault(block.Body(), "cluster_endpoint", c.URL)
-				} else if alias != "" && resources[kind] != "" {
-					probes += fmt.Sprintf(
-						"resource %q \"probe_%s\" { provider = %s }\n",
-						resources[kind],
-						alias,
-						provider,
-					)
 				}
 			}
-			changed[name] = string(file.Bytes()) + probes
+			changed[name] = string(file.Bytes())
 		}
 	}
 	s := c.runnable(e, changed, append(cloudProviders(), clientProviders()...))

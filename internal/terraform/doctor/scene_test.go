@@ -66,13 +66,8 @@ func startScene(t *testing.T) *scene {
 	}
 	c.azure.Put("prod", azure.Cluster{URL: c.URL, PublicURL: c.URL, CA: c.CA, ResourceGroup: "shop"})
 	c.azure.Put("local", azure.Cluster{URL: c.URL, CA: c.CA, Local: true})
-	c.Kubectl("create", "namespace", gardener.Namespace)
-	for _, namespace := range []string{"default", gardener.Namespace} {
-		// Gardener writes the same token under both keys.
-		token := storedMark + "secret-in-" + namespace
-		c.Kubectl("create", "secret", "generic", "prod.kubeconfig", "--namespace", namespace,
-			"--from-literal=kubeconfig="+c.TokenKubeconfig(token), "--from-literal=token="+token)
-	}
+	c.Kubectl("create", "secret", "generic", "prod.kubeconfig",
+		"--from-literal=kubeconfig="+c.TokenKubeconfig(storedMark+"secret"))
 
 	built, err := testkit.Build("test/cloud-provider", "./internal/terraform/doctor/testdata/cloud")
 	testkit.Must(t, err)

@@ -113,19 +113,6 @@ func (p *provider) whoami() string {
 		" in system:authenticated", "", 1)
 }
 
-func (p *provider) readSecret(arguments object) (object, error) {
-	client, server, err := p.connect()
-	if err != nil {
-		return nil, err
-	}
-	metadata := blocks(arguments, "metadata")[0]
-	var secret struct{ Data map[string][]byte }
-	response, err := client.Get(fmt.Sprintf("%s/api/v1/namespaces/%s/secrets/%s", server,
-		cmp.Or(text(metadata, "namespace"), "default"), text(metadata, "name")))
-	err = decode(response, err, &secret)
-	return object{"kubeconfig": string(secret.Data["kubeconfig"]), "token": string(secret.Data["token"])}, err
-}
-
 // gardenlogin asks the garden in ~/.garden/GARDEN.yaml for a shoot's certificate, and prints it as an ExecCredential.
 func gardenlogin() error {
 	flags := flag.NewFlagSet("gardenlogin", flag.ExitOnError)

@@ -140,10 +140,6 @@ func post[T any](client *http.Client, url string, request object, answer *T) err
 		return err
 	}
 	response, err := client.Post(url, "application/json", strings.NewReader(string(body)))
-	return decode(response, err, answer)
-}
-
-func decode[T any](response *http.Response, err error, answer *T) error {
 	if err != nil {
 		return err
 	}

@@ -99,9 +99,6 @@ func (p *provider) expand(ctx context.Context, value any, arguments object, duri
 		}
 		return p.whoami(), nil
 	}
-	if fields, _ := value.(object); fields["kubeconfig"] == "@SECRET" {
-		return p.readSecret(arguments)
-	}
 	// AKS issues no user certificate for a cluster that uses Entra ID.
 	usesEntra := blocks(arguments, "azure_active_directory_role_based_access_control") != nil
 	if list, _ := value.([]any); usesEntra && list != nil {

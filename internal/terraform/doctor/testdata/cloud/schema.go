@@ -31,14 +31,12 @@ var arguments = map[string]string{
 	"random_pet":                          "",
 	"talos_cluster_kubeconfig":            "",
 
-	"argocd_project":            "",
-	"flux_bootstrap_git":        "",
-	"helm_release":              "name chart set{name}",
-	"kubectl_manifest":          "yaml_body",
-	"kubernetes_all_namespaces": "",
-	"kubernetes_config_map_v1":  "metadata{name,namespace}",
-	"kubernetes_namespace_v1":   "metadata{name}",
-	"kubernetes_secret_v1":      "metadata{name,namespace}",
+	"argocd_project":           "",
+	"flux_bootstrap_git":       "",
+	"helm_release":             "name chart set{name}",
+	"kubectl_manifest":         "yaml_body",
+	"kubernetes_config_map_v1": "metadata{name,namespace}",
+	"kubernetes_namespace_v1":  "metadata{name}",
 }
 
 const (
@@ -96,10 +94,7 @@ func newBlock(names string) *tf.SchemaBlock {
 
 // computed returns the attributes that a type computes. A client's resources create nothing, and compute their user.
 func (p *provider) computed(kind string) object {
-	switch {
-	case kind == "kubernetes_secret_v1":
-		return object{"data": object{"kubeconfig": "@SECRET", "token": "@SECRET"}}
-	case p.isClient():
+	if p.isClient() {
 		return object{"user": "@USER"}
 	}
 	return p.values[kind]
