@@ -25,10 +25,10 @@ func (c *scene) shells() map[string][]string {
 	return map[string][]string{
 		"clean": nil,
 		"keys": slices.Concat(c.aws.Temporary("eve", time.Hour).Env(), azureVariables("ARM_", "eve"),
-			[]string{"GOOGLE_CREDENTIALS", c.gcp.Key("mallory").String()}),
+			[]string{"GOOGLE_OAUTH_ACCESS_TOKEN", c.gcp.AccessToken("eve")}),
 		"profile": slices.Concat(azureVariables("ARM_", "mallory"), azureVariables("AZURE_", "trudy"), []string{
 			"AWS_PROFILE", "mallory",
-			"GOOGLE_OAUTH_ACCESS_TOKEN", c.gcp.AccessToken("eve"),
+			"GOOGLE_CREDENTIALS", c.gcp.Key("mallory").String(),
 			"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", gcp.Email("trudy"),
 		}),
 	}
@@ -133,7 +133,7 @@ data "google_container_cluster" "this" {}
 `)
 	want := map[string][]string{
 		"clean":   {"aws:alice", "azure:alice", "google:" + gcp.Email("alice")},
-		"keys":    {"aws:eve", "azure:eve", "google:" + gcp.Email("mallory")},
+		"keys":    {"aws:eve", "azure:eve", "google:" + gcp.Email("eve")},
 		"profile": {"aws:mallory", "azure:mallory", "google:" + gcp.Email("trudy")},
 	}
 	s.Terraform("terraform", folder, "apply", "-auto-approve").OK()

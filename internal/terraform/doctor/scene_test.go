@@ -60,9 +60,11 @@ func startScene(t *testing.T) *scene {
 			c.aws.SetClusterAt(aws.ARNAt(aws.Account, region, name), aws.Active(c.URL, c.CA))
 		}
 	}
-	for _, user := range []string{"alice", "carol", "mallory", "eve", "trudy"} {
-		c.gcp.AllowImpersonation(user, "deploy")
-		c.gcp.AllowImpersonation(user, "trudy")
+	// A cluster cannot see who impersonated an account. Only a refusal shows that alice's login was used by mistake.
+	for account, users := range map[string]string{"deploy": "alice eve mallory ops", "trudy": "mallory ops"} {
+		for user := range strings.FieldsSeq(users) {
+			c.gcp.AllowImpersonation(user, account)
+		}
 	}
 	c.azure.Put("prod", azure.Cluster{URL: c.URL, PublicURL: c.URL, CA: c.CA, ResourceGroup: "shop"})
 	c.azure.Put("local", azure.Cluster{URL: c.URL, CA: c.CA, Local: true})
@@ -167,13 +169,15 @@ func (c *scene) cloudValues(fresh bool) string {
 	})
 }
 
-// newSandbox is logged in to every cloud as alice, through files alone. It also has the AWS profiles ops and mallory.
+// newSandbox is logged in to every cloud as alice, through files alone.
+// It also has the AWS profiles ops and mallory, and a Google key for ops.
 func (c *scene) newSandbox(t *testing.T, freshTokens bool) *testkit.Sandbox {
 	s := testkit.NewSandbox(t)
 	c.aws.Connect(s)
 	s.Write(".aws/credentials", "[default]\n"+c.aws.User("alice").INI()+"[ops]\n"+c.aws.User("ops").INI()+
 		"[mallory]\n"+c.aws.User("mallory").INI())
 	c.gcp.Login(s, "alice", "prod")
+	s.Write("google/ops.json", c.gcp.Key("ops").String())
 	c.azure.LoginCLI(s, azure.CLIAccount{User: "alice", Subscription: azure.Subscription, Tenant: azure.Tenant})
 	s.Write(".garden/gardenctl-v2.yaml", "gardens: [{identity: live, kubeconfig: "+
 		s.Write(".garden/live.yaml", c.garden.Kubeconfig("{token: "+c.garden.Token("alice")+"}"))+"}]")
