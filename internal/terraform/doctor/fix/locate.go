@@ -38,12 +38,6 @@ func (l *login) locate(cluster config.Origin) {
 			l.setFlag(s.Flag, l.copy(s.Value, s.Flag))
 		}
 	}
-	if l.env["ARM_SUBSCRIPTION_ID"] == `""` {
-		delete(l.env, "ARM_SUBSCRIPTION_ID")
-		delete(l.env, "AZURE_SUBSCRIPTION_ID")
-		l.leave("If az is logged in to several accounts, kubetoken uses the one that has the cluster's subscription. " +
-			"kubelogin used the default account. Check that they are the same.")
-	}
 	// The old host may be another of the cluster's addresses than the one that kubetoken would choose.
 	attribute := strings.Join(cluster.Path, ".")
 	isPublicName := strings.HasSuffix(attribute, "fqdn") && !strings.Contains(attribute, "private")

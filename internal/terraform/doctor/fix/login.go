@@ -65,10 +65,11 @@ func (d *draft) loginOf(call *check.Call) *login {
 	}
 	l := d.newLogin(native.Source())
 	l.hasFullName = check.IsFullName(native)
-	translation, _ := call.Translate(call.Program, check.NoVariables)
-	inShell, _ := call.Translate(call.Program, d.Getenv)
-	if translation.KeepArgs || len(translation.Env) > 0 || !slices.Equal(inShell.Args, translation.Args) ||
-		!call.OtherEnv.Absent() || call.At.Get("command").Resolve().Literal() == "" ||
+	// The old plugin may read a variable that kubetoken's own arguments ignore.
+	readsShell := false
+	translation, _ := call.Translate(call.Program, func(string) string { readsShell = true; return "" })
+	if readsShell || translation.KeepArgs || len(translation.Env) > 0 || !call.OtherEnv.Absent() ||
+		call.At.Get("command").Resolve().Literal() == "" ||
 		slices.ContainsFunc(call.Written, func(t config.Term) bool { return t.In != d.in }) {
 		d.cannotKeep(call.At)
 	}
@@ -80,7 +81,8 @@ func (d *draft) loginOf(call *check.Call) *login {
 	}
 	// The old plugin ignored these variables, and an empty entry hides the shell's value.
 	for _, name := range translation.Ignored {
-		if !translation.KeepArgs {
+		// The lookup needs the subscription.
+		if !translation.KeepArgs && !strings.HasSuffix(name, "_SUBSCRIPTION_ID") {
 			l.env[name] = `""`
 		}
 	}

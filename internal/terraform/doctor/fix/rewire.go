@@ -51,9 +51,17 @@ func (d *draft) fixConnection(c *check.Connection) {
 	// A hosted runner cannot run kubetoken as a plugin.
 	case isUnknown, needsLogin && r.cfg.RunsRemotely() && !r.usesBroker:
 		r.useProvider()
+	case !needsLogin && faults.Has(check.CommandNotFound) && r.acceptsArguments():
+		r.set(r.Call.At, block.Item{Name: "command", Value: block.String(r.Kubetoken)})
 	case needsLogin, faults.Has(check.CommandNotFound):
 		r.useExec()
 	}
+}
+
+// acceptsArguments reports whether kubetoken recognizes the old plugin by its arguments, and then follows its rules.
+func (r *rewiring) acceptsArguments() bool {
+	_, err := r.Call.Translate("kubetoken", r.Getenv)
+	return err == nil && r.Call.AsNative(check.NoVariables) != nil && r.Call.At.Get("command").Resolve().Literal() != ""
 }
 
 // fixSetting corrects a fault that concerns one setting.
