@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kubetoken/kubetoken/internal/testkit"
+	"github.com/kubetoken/kubetoken/internal/testkit/standin/aws"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/azure"
 	"github.com/kubetoken/kubetoken/internal/testkit/standin/gcp"
 )
@@ -22,6 +23,8 @@ func (c *scene) shells() map[string][]string {
 			prefix + "CLIENT_ID", azure.ClientID(user), prefix + "CLIENT_SECRET", c.azure.Secret(user),
 		}
 	}
+	machine := &testkit.Sandbox{Env: map[string]string{}}
+	c.azure.LoginManaged(machine, "trudy")
 	return map[string][]string{
 		"clean": nil,
 		"keys": slices.Concat(c.aws.Temporary("eve", time.Hour).Env(), azureVariables("ARM_", "eve"),
@@ -30,6 +33,12 @@ func (c *scene) shells() map[string][]string {
 			"AWS_PROFILE", "mallory",
 			"GOOGLE_CREDENTIALS", c.gcp.Key("mallory").String(),
 			"GOOGLE_IMPERSONATE_SERVICE_ACCOUNT", gcp.Email("trudy"),
+			// Only the old plugins read these: gardenlogin, aws-iam-authenticator and kubelogin.
+			"GL_ACCESS_LEVEL", "viewer",
+			"DEFAULT_ROLE", aws.RoleARN("viewer"),
+			"AAD_LOGIN_METHOD", "msi",
+			"IDENTITY_ENDPOINT", machine.Env["IDENTITY_ENDPOINT"],
+			"IDENTITY_HEADER", machine.Env["IDENTITY_HEADER"],
 		}),
 	}
 }
