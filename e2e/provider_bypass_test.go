@@ -32,10 +32,11 @@ func keepWithKubeVariables(_ *testing.T, f *folder) {
 		f.keeps(func() { f.run("destroy").Exit(1, "kubetoken: "+variable+" ", "unset "+variable) })
 		f.Env[variable] = before
 	}
-	// The last two have no connection, unless -var gives them one.
+	// The optional connections have no instance, unless -var gives them one.
 	for settings, problem := range map[string]string{
 		"{ host = local.c.host, cluster_ca_certificate = local.c.cluster_ca_certificate, token = local.c.token, " +
 			"insecure = var.on }": "insecure can keep the helm provider",
+		"ephemeral.kubetoken_connection.optional[terraform_data.index.output]": "These settings are computed",
 		"var.on ? null : local.c": "These settings are computed",
 		"merge(ephemeral.kubetoken_connection.optional[0], { insecure = true })": "These settings are computed",
 		"merge(module.optional[0].connection, { insecure = true })":              "These settings are computed",
@@ -43,6 +44,7 @@ func keepWithKubeVariables(_ *testing.T, f *folder) {
 		f.write("providers.tf", `provider "helm" { kubernetes = `+settings+` }
 provider "kubetoken" { `+inPlace+` }
 variable "on" { default = false }
+resource "terraform_data" "index" { input = 0 }
 locals { c = ephemeral.kubetoken_connection.prod }
 ephemeral "kubetoken_connection" "prod" {}
 ephemeral "kubetoken_connection" "optional" { count = tobool(var.on) ? 1 : 0 }
@@ -54,6 +56,13 @@ module "optional" {
 		f.run("get").OK()
 		f.keeps(func() { f.run("destroy", "-var=on=true").Exit(1, "providers.tf:1: "+problem) })
 	}
+
+	f.connectWith(inPlace)
+	f.write(
+		"providers.tf",
+		strings.Replace(f.Read(f.file("providers.tf")), "  kubernetes =", "alias = \"blue\"\nkubernetes =", 1),
+	)
+	f.keeps(func() { f.run("destroy").Exit(1, "helm_release.app has no helm provider block") })
 
 	// Each program is judged by the files that it reads. A file that kubetoken cannot read stops the run.
 	f.connectWith(inPlace)
@@ -76,11 +85,23 @@ func keepWithUnsafeBlocks(_ *testing.T, f *folder) {
 
 	f.write("pending.tf", `resource "terraform_data" "pending" {}`)
 	f.write("inner/main.tf", connectionInModule)
+	f.write("relay/main.tf", `variable "connection" { ephemeral = true }
+output "connection" {
+  value     = var.connection
+  ephemeral = true
+  sensitive = true
+}`)
 	for _, form := range [][2]string{
 		{"Move depends_on", `ephemeral "kubetoken_connection" "prod" { depends_on = [terraform_data.pending] }` +
 			throughConnection},
 		{"through a module's output", `module "inner" { source = "./inner" }
 provider "helm" { kubernetes = module.inner.connection }`},
+		{"through a module's output", `ephemeral "kubetoken_connection" "prod" {}
+module "relay" {
+  source     = "./relay"
+  connection = ephemeral.kubetoken_connection.prod
+}
+provider "helm" { kubernetes = module.relay.connection }`},
 	} {
 		f.write("providers.tf", "provider \"kubetoken\" {\n"+inPlace+"\n}\n"+form[1])
 		f.run("get").OK()

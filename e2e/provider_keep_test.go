@@ -165,42 +165,30 @@ func keepThroughRefusedChanges(t *testing.T, f *folder) {
 }
 
 // installWithoutAGrant has an identity that the cluster accepts, and that gets one namespace later.
-func installWithoutAGrant(t *testing.T, f *folder) {
-	created := make(chan *tenant, 2)
-	f.publish = func(c *tenant) {
-		c.publish().grant(false)
-		created <- c
-	}
+func installWithoutAGrant(_ *testing.T, f *folder) {
+	f.publish = func(c *tenant) { c.publish().grant(false) }
 	f.remember(asAdmin, byEndpoint)
 	f.writeCluster("")
 	f.writeRelease("")
-	fromVariable := f.Read(f.file("release.tf"))
-	literal := strings.Replace(fromVariable, "var.contents", testkit.JSON(f.namespace), 1)
-	says := []string{"assumed-role/admin", "may not list Secrets in the namespace " + f.namespace, "whoami"}
-
-	// The apply that creates the cluster stops before Helm starts.
-	f.write("release.tf", literal)
-	f.briefly("apply").Exit(1, append(says, "Error: kubetoken: eks prod")...).Hides("cannot re-use a name")
-
-	// Any other run can only warn, because it may be a plan that adds the grant.
-	f.write("release.tf", fromVariable)
 	f.write("second.tf", `ephemeral "kubetoken_connection" "second" { provider = kubetoken.prod }`)
-	f.briefly("apply").Exit(1, append(says, "Warning: kubetoken: eks prod")...)
-	(<-created).grant(true)
+	warnsOf := func(namespace string) []string {
+		return []string{
+			"Warning: kubetoken: eks prod",
+			"assumed-role/admin",
+			"list Secrets in the namespace " + namespace,
+			"whoami",
+		}
+	}
+	// The first apply creates the cluster.
+	for range 2 {
+		f.briefly("apply").Exit(1, warnsOf(f.namespace)...)
+	}
+	f.latest().grant(true)
 	f.run("apply").Exit(0, "1 added").Hides("Warning: kubetoken")
 
-	// The grant on a replaced cluster is waited for, and then there is nothing to warn of.
-	f.write("second.tf", "")
-	f.write("release.tf", strings.Replace(literal, "chart ", withTheCluster+"\nchart ", 1))
-	done := make(chan testkit.Result)
-	f.run("plan", "-var=generation=2", "-out=saved").OK()
-	go func() { done <- f.run("apply", "saved") }()
-	testkit.Eventually(t, "the new cluster", func() bool { return len(created) > 0 })
-	c := <-created
-	testkit.Eventually(t, "some refusals", func() bool { return len(c.front.Requests()) > 4 })
-	c.grant(true)
-	(<-done).Exit(0, "2 added").Hides("Warning: kubetoken")
-	c.require("app")
+	f.write("other.tf", strings.NewReplacer(`"app" {`, `"other" {`, "var.contents", `"other"`).
+		Replace(f.Read(f.file("release.tf"))))
+	f.briefly("apply").Exit(1, warnsOf("other")...)
 }
 
 // keepWithDeferredID has an ID that is unknown for an innocent reason.

@@ -66,14 +66,18 @@ func switchOff(_ *testing.T, f *folder) {
 	f.writeRelease(`count = tobool(var.create) ? 1 : 0`)
 	f.run("apply").OK()
 	f.keeps(func() {
-		for _, refresh := range []string{"-refresh=true", "-refresh=false"} {
-			f.run("plan", "-var=create=false", refresh).
-				Exit(1, "switches off the cluster eks prod", "destroy -target=kubetoken_cluster.NAME")
-		}
+		f.run("apply", "-var=create=false").Exit(1, "names no cluster", "destroy -target=kubetoken_cluster.NAME")
+		f.run("plan", "-var=create=false", "-refresh=false").
+			Exit(0, "switches off the cluster eks prod", "destroy -target=kubetoken_cluster.NAME")
 	})
 	f.run("destroy", "-target=kubetoken_cluster.prod").Exit(0, "2 destroyed")
 	c.require()
 	f.run("apply", "-var=create=false").OK()
+
+	// A cluster without contents needs no extra step.
+	f.write("release.tf", "")
+	f.run("apply").OK()
+	f.run("apply", "-var=create=false").Exit(0, "1 changed")
 }
 
 // keepWhenMoved has a cluster_endpoint that a plan knows, and that changes, as a data source's does in another account.

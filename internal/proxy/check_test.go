@@ -20,7 +20,7 @@ func TestProbeNamesAnIdentityThatHelmCannotUse(t *testing.T) {
 			}
 		})
 		for namespaces, refused := range map[string]bool{
-			"": false, "granted": false, "shop granted": false, "unanswered": false, "shop": true, "shop bank": true,
+			"": false, "granted": false, "granted shop": true, "unanswered": false, "shop": true, "shop bank": true,
 		} {
 			began := time.Now()
 			err := w.Probe(t.Context(), strings.Fields(namespaces))

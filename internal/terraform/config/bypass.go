@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 )
@@ -35,6 +36,23 @@ func (t Term) IsHelm3() bool {
 	return !settings.Absent() && settings.Expr != nil && !settings.IsList() && t.In.ProviderType(t.Labels[0]) == "helm"
 }
 
+// HelmBypasses checks all helm provider blocks. If one of them uses a connection, each release must have a block:
+// a release without one has probably lost its provider argument.
+func (c *Config) HelmBypasses() (found []Bypass) {
+	providers := c.HelmProviders()
+	for _, provider := range providers {
+		found = append(found, provider.HelmBypasses()...)
+	}
+	for _, release := range c.helmReleases() {
+		if release.Provider().Absent() && slices.ContainsFunc(providers, Term.isConnectedHelm3) {
+			found = append(found, Bypass{release, release.Title() + " has no helm provider block.",
+				"Select the block with the provider argument, or with providers in the module's call. If the release " +
+					`is meant for a cluster that the environment names, add an empty provider "helm" block.`})
+		}
+	}
+	return found
+}
+
 // HelmBypasses checks a block of helm provider 3, which does not report that it cannot connect. If a connection can
 // reach the block at all, the block must have that connection's three attributes and nothing else, in every run.
 // What the files do not prove is refused. A variable's value proves nothing, because -var can change it.
@@ -45,19 +63,25 @@ func (t Term) HelmBypasses() (found []Bypass) {
 		return nil
 	}
 	connection, written := reaching[0], settings.Resolve()
-	fix := "Set kubernetes to " + connection.Title() + " itself, with no condition or function. " +
-		"To reach the cluster through a proxy, set cluster_proxy. To switch a cluster off, give it an empty name."
+	const fix = "Set kubernetes to the whole connection, such as ephemeral.kubetoken_connection.NAME, with no " +
+		"condition or function, and no index that comes from a resource. To reach the cluster through a proxy, set " +
+		"cluster_proxy. To switch a cluster off, give it an empty name."
 	add := func(at Term, problem string) { found = append(found, Bypass{at, problem, fix}) }
 	const computed = "These settings are computed, so they could keep the helm provider from using the connection."
 	names := connectionAttributes
 	switch {
-	// Separate attributes could come from different instances of a connection with count or for_each.
-	case written.HasFields() && !connection.Repeats():
+	case written.HasFields():
 		names = nil
+		instances := map[string]bool{}
 		for _, name := range connectionAttributes {
-			if value := written.Get(name); !value.isAlways(connection, name) {
+			value := written.Get(name)
+			if !value.isAlways(connection, name) {
 				add(FirstSet(value, written), name+" does not come unchanged from the helm provider's connection.")
 			}
+			instances[strings.TrimSuffix(value.Resolve().Text(), "."+name)] = true
+		}
+		if len(found) == 0 && len(instances) > 1 && connection.mayRepeat() {
+			add(written, "These settings could come from different instances of the connection.")
 		}
 		for _, field := range written.Fields {
 			names = append(names, field.Name)
@@ -75,6 +99,9 @@ func (t Term) HelmBypasses() (found []Bypass) {
 	}
 	return found
 }
+
+// mayRepeat reports whether the block, or a module call that leads to it, has count or for_each.
+func (t Term) mayRepeat() bool { return !t.Absent() && (t.Repeats() || t.In.Caller().mayRepeat()) }
 
 func hasExactly(object cty.Type, names []string) bool {
 	return slices.Equal(slices.Sorted(maps.Keys(object.AttributeTypes())), slices.Sorted(slices.Values(names)))

@@ -48,6 +48,8 @@ func TestHelmBypasses(t *testing.T) {
 ephemeral "kubetoken_connection" "optional" {
   lifecycle { enabled = var.input }
 }
+resource "terraform_data" "name" {}
+locals { name = terraform_data.name.output }
 ephemeral "echo" "copy" { input = local.c }
 module "child" {
   source = "./child"
@@ -58,6 +60,9 @@ provider "flux" { kubernetes = merge(local.c, { insecure = true }) }
 		child = `ephemeral "kubetoken_connection" "inner" {}
 output "connection" { value = ephemeral.kubetoken_connection.inner }`
 	)
+	mixed := func(first, second string) string {
+		return strings.ReplaceAll(hostAndCA, "local.c.", first+".") + "token = " + second + ".token\n}"
+	}
 	for settings, want := range map[string]string{
 		"= ephemeral.kubetoken_connection.this":            "",
 		"= " + many + "[each.key]":                         "",
@@ -82,23 +87,28 @@ output "connection" { value = ephemeral.kubetoken_connection.inner }`
 		"= " + hostAndCA + "token = local.c.host}":                     "token does not come",
 		"= " + hostAndCA + "token = upper(local.c.token)}":             "token does not come",
 		"= " + hostAndCA + "token = var.input ? local.c.token : null}": "token does not come",
-		"= " + hostAndCA + "token = " + many + "[0].token}":            computed,
 
-		"= merge(local.c, { proxy_url = var.input })":                         computed,
-		"= merge(" + many + "[0], { insecure = true })":                       computed,
-		"= merge(module.child[0].connection, { insecure = true })":            computed,
-		"= merge(module.child[var.input].connection, {})":                     computed,
-		"= merge(ephemeral.echo.copy.output, { insecure = true })":            computed,
-		"= [for c in [local.c] : merge(c, { insecure = true })][0]":           computed,
-		"= var.input ? local.c : { config_path = \"a\" }":                     computed,
-		"= var.input ? local.c : null":                                        computed,
-		"= one(" + many + "[*])":                                              computed,
-		"= try(" + many + "[0], null)":                                        computed,
-		"= ephemeral.kubetoken_connection.optional":                           computed,
-		"= local.mixed[var.input]":                                            computed,
-		"= local.gaps[var.input]":                                             computed,
-		"= " + all + "(var.input) = true}":                                    computed,
-		"= " + strings.ReplaceAll(all, "local.c.", many+"[var.input].") + "}": computed,
+		"= merge(local.c, { proxy_url = var.input })":               computed,
+		"= merge(" + many + "[0], { insecure = true })":             computed,
+		"= merge(module.child[0].connection, { insecure = true })":  computed,
+		"= merge(module.child[var.input].connection, {})":           computed,
+		"= merge(ephemeral.echo.copy.output, { insecure = true })":  computed,
+		"= [for c in [local.c] : merge(c, { insecure = true })][0]": computed,
+		"= var.input ? local.c : { config_path = \"a\" }":           computed,
+		"= var.input ? local.c : null":                              computed,
+		"= one(" + many + "[*])":                                    computed,
+		"= try(" + many + "[0], null)":                              computed,
+		"= ephemeral.kubetoken_connection.optional":                 computed,
+		"= local.mixed[var.input]":                                  computed,
+		"= local.gaps[var.input]":                                   computed,
+		"= " + all + "(var.input) = true}":                          computed,
+		"= " + many + "[terraform_data.name.output]":                computed,
+		"= module.child[local.name].connection":                     computed,
+		"= local.name == \"a\" ? " + many + "[0] : " + many + "[1]": computed,
+
+		"= " + strings.ReplaceAll(all, "local.c.", many+"[var.input].") + "}":    "",
+		"= " + mixed(many+"[0]", many+"[1]"):                                     "These settings could come from different",
+		"= " + mixed("module.child[0].connection", "module.child[1].connection"): "These settings could come from",
 	} {
 		found := loadMain(t, connected+others+"provider \"helm\" {\nkubernetes "+settings+"\n}", child).
 			HelmProviders()[0].HelmBypasses()
@@ -130,6 +140,23 @@ provider "helm" { kubernetes = var.connection }`).HelmProviders()[0].HelmBypasse
 	}
 }
 
+func TestAReleaseNeedsABlockBesideOneThatUsesAConnection(t *testing.T) {
+	const (
+		aliased = "provider \"helm\" {\nalias = \"blue\"\nkubernetes = local.c\n}\n"
+		release = `resource "helm_release" "app" {}`
+		call    = "module \"child\" {\nsource = \"./child\"\n"
+	)
+	for text, want := range map[string]int{
+		aliased + release: 1, aliased + call + "}": 1,
+		release: 0, aliased + release + "\nprovider \"helm\" {}": 0,
+		aliased + call + "providers = { helm = helm.blue }\n}": 0,
+	} {
+		if found := loadMain(t, connected+text, release).HelmBypasses(); len(found) != want {
+			t.Errorf("%s: got %v", text, found)
+		}
+	}
+}
+
 func TestHelmNamespaces(t *testing.T) {
 	const (
 		providers = connected + `
@@ -149,15 +176,14 @@ module "off" {
 		shop = `resource "helm_release" "shop" { namespace = "shop" }` + "\n"
 	)
 	for text, want := range map[string]string{
-		"":                                      `[] ""`,
-		shop + `resource "helm_release" "a" {}`: `["default" "shop"] "shop"`,
-		shop + `ephemeral "kubetoken_connection" "second" {}`:                 `["shop"] ""`,
-		`resource "helm_release" "a" { namespace = var.namespace }`:           `["input"] ""`,
-		`resource "helm_release" "a" { namespace = terraform_data.grant.id }`: `[""] ""`,
-		`resource "helm_release" "a" { depends_on = [terraform_data.grant] }`: `["default"] ""`,
+		"":                                      `[]`,
+		shop + `resource "helm_release" "a" {}`: `["default" "shop"]`,
+		shop + `ephemeral "kubetoken_connection" "second" {}`:                 `["shop"]`,
+		`resource "helm_release" "a" { namespace = var.namespace }`:           `["input"]`,
+		`resource "helm_release" "a" { namespace = terraform_data.grant.id }`: `[""]`,
 	} {
-		namespaces, first := loadMain(t, providers+text, `resource "helm_release" "off" {}`).HelmNamespaces()
-		if got := fmt.Sprintf("%q %q", namespaces, first); got != want {
+		namespaces := loadMain(t, providers+text, `resource "helm_release" "off" {}`).HelmNamespaces()
+		if got := fmt.Sprintf("%q", namespaces); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

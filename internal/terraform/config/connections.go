@@ -7,7 +7,13 @@ import (
 
 // Connections returns each kubetoken_connection whose values may reach a block or a value, whatever the variables are.
 // It follows all the ways that an ephemeral value can take, so it may return too many, but never too few.
-func (t Term) Connections() (found []Term) {
+func (t Term) Connections() []Term {
+	found, _ := t.connections()
+	return found
+}
+
+// connections also returns the modules' outputs that the value passes through.
+func (t Term) connections() (found, outputs []Term) {
 	seen := map[visit]bool{}
 	for pending := []Term{t}; len(pending) > 0; pending = pending[1:] {
 		next := pending[0]
@@ -17,6 +23,7 @@ func (t Term) Connections() (found []Term) {
 		for _, traversal := range next.references() {
 			path := Steps(traversal)
 			block, _ := next.In.Referent(path)
+			before := len(pending)
 			switch definition := next.In.definition(path); {
 			case !definition.Absent():
 				pending = append(pending, definition)
@@ -28,9 +35,12 @@ func (t Term) Connections() (found []Term) {
 			case block.Name == Ephemeral:
 				pending = append(pending, block)
 			}
+			if path[0] == ModuleCall {
+				outputs = append(outputs, pending[before:]...)
+			}
 		}
 	}
-	return found
+	return found, outputs
 }
 
 // UnsafeConnection is a use of a kubetoken_connection that OpenTofu can leave unopened, or close too early.
@@ -49,11 +59,13 @@ func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 	checked, throughOutput := map[Term]bool{}, map[Term]bool{}
 	for _, m := range c.Modules {
 		for _, provider := range m.Blocks("provider") {
-			for _, connection := range provider.Connections() {
+			connections, outputs := provider.connections()
+			for _, connection := range connections {
+				passesItOn := func(output Term) bool { return slices.Contains(output.Connections(), connection) }
 				if !checked[connection] {
 					found = append(found, connection.checkNotDeferred()...)
 				}
-				if checked[connection] = true; connection.In.Holds(m) || throughOutput[connection] {
+				if checked[connection] = true; throughOutput[connection] || !slices.ContainsFunc(outputs, passesItOn) {
 					continue
 				}
 				throughOutput[connection] = true
@@ -62,8 +74,8 @@ func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 					Problem: fmt.Sprintf("The %s provider gets %s through a module's output. OpenTofu closes such a "+
 						"connection before the provider uses it, and the helm provider then removes its releases "+
 						"from the state.", provider.ProviderRef(), connection.Title()),
-					Fix: "Move the ephemeral resource into the module that has the provider blocks, or into a " +
-						"module that calls it. A local or a module's variable can pass a connection on safely.",
+					Fix: "Declare the connection in the module that has the provider blocks, or in a module that " +
+						"calls it, and use no output for it. A local or a module's variable can pass a connection on safely.",
 				})
 			}
 		}

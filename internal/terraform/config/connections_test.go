@@ -54,9 +54,19 @@ func TestUnsafeConnections(t *testing.T) {
 			connection("") + call + "connection = ephemeral.kubetoken_connection.this\n}",
 			"variable \"connection\" {}\nprovider \"helm\" { kubernetes = var.connection }", "",
 		},
+		"into a module and out again": {
+			connection("") + call + "in = ephemeral.kubetoken_connection.this\n}\n" +
+				"provider \"helm\" { kubernetes = module.child.out }",
+			"variable \"in\" {}\noutput \"out\" { value = var.in }", "use no output",
+		},
+		"beside another output": {
+			connection("") + call + "}\nprovider \"helm\" {\nkubernetes = ephemeral.kubetoken_connection.this\n" +
+				"burst_limit = module.child.out\n}",
+			"output \"out\" { value = 1 }", "",
+		},
 		"through an output": {
 			call + "}\nprovider \"helm\" { kubernetes = module.child.connection }",
-			connection("") + "output \"connection\" { value = ephemeral.kubetoken_connection.this }", "into the module",
+			connection("") + "output \"connection\" { value = ephemeral.kubetoken_connection.this }", "use no output",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

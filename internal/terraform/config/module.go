@@ -46,14 +46,6 @@ func (m *Module) Caller() Term { return Term{m.call, m.Parent} }
 // CalledTwice reports whether the configuration makes several modules of m's folder.
 func (m *Module) CalledTwice() bool { return m.calls > 1 }
 
-// Holds reports whether other is m, or is called by m through any number of modules.
-func (m *Module) Holds(other *Module) bool {
-	for other != nil && other != m {
-		other = other.Parent
-	}
-	return other == m
-}
-
 // Prefix is how Terraform's addresses in this module begin.
 func (m *Module) Prefix() string {
 	if m.Parent == nil {

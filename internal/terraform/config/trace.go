@@ -50,7 +50,7 @@ type search struct {
 	unchanged bool
 	// everyRun ignores the values that variables have now, and requires all alternatives to have the same origin.
 	everyRun bool
-	// alwaysSet, with everyRun, allows no empty alternative, and no function, because any could give null.
+	// alwaysSet, with everyRun, allows nothing that could make the value null or unknown in some plan.
 	alwaysSet bool
 
 	followed     map[reference]Origin
@@ -89,6 +89,9 @@ func (s *search) find(t Term, path []string) Origin {
 		s.exhausted = true
 		return Origin{}
 	}
+	if s.alwaysSet && t.mayLoseValue() {
+		return Origin{}
+	}
 	s.depth++
 	defer func() { s.depth-- }()
 	switch expr := t.Expr.(type) {
@@ -118,11 +121,20 @@ func (s *search) find(t Term, path []string) Origin {
 	case *hclsyntax.ForExpr:
 		return s.findInChanged(t, expr.ValExpr, expr.CollExpr)
 	case *hclsyntax.FunctionCallExpr:
-		if !s.alwaysSet {
-			return s.findInCall(t, expr, path)
-		}
+		return s.findInCall(t, expr, path)
 	}
 	return Origin{}
+}
+
+// mayLoseValue is true for a function, a condition, and an index that waits for a resource.
+func (t Term) mayLoseValue() bool {
+	switch expr := t.Expr.(type) {
+	case *hclsyntax.FunctionCallExpr, *hclsyntax.ConditionalExpr:
+		return true
+	case *hclsyntax.IndexExpr:
+		return len(t.In.Dependencies(t.Sub(expr.Key)).Without(Dependencies{})) > 0
+	}
+	return false
 }
 
 // among returns the first origin that one of the alternatives has or, with everyRun, the origin that all of them have.

@@ -29,10 +29,15 @@ const replacementRecipes = `A new cluster starts empty. If the resources in it a
 
     destroy -target=kubetoken_cluster.NAME
 
+  ` + allInstances + `
+
 With neither, the apply replaces the cluster and then fails, and a second apply fills the new cluster.`
 
-const switchOffSteps = "To switch off a cluster, switch it on again, run `destroy -target=kubetoken_cluster.NAME` to " +
-	"delete its contents, and then switch it off."
+const switchOffSteps = "If the cluster has contents, delete them before you switch it off: restore the cluster's " +
+	"name, run `destroy -target=kubetoken_cluster.NAME`, and then empty the name again. " + allInstances
+
+const allInstances = "If the kubetoken_cluster has count or for_each, that destroy empties all its clusters, so " +
+	"target the one cluster's contents instead."
 
 func noCluster() error {
 	return credential.Errorf(credential.Usage, "this connection's provider block names no cluster").

@@ -114,22 +114,12 @@ func (a *alias) connect(ctx context.Context, diags *diag.Diagnostics) (*connecti
 		go func() { c.checked <- c.check(context.WithoutCancel(ctx), a) }()
 		return c, nil
 	}
-	err = c.check(ctx, a)
-	// An install would now wait in the same way, but Helm's own error would not give the cause.
-	installsNow := a.helm.firstNamespace != "" && (a.replaced || a.created)
-	if err != nil && installsNow {
-		err = c.proxy.AwaitHelmAccess(ctx, a.helm.firstNamespace)
-	}
-	switch {
+	switch err := c.check(ctx, a); {
 	case errors.Is(err, proxy.ErrWrongCluster):
 		return nil, errors.Join(err, c.close())
 	case a.leavesLiveCluster(c):
 		return nil, errors.Join(a.oldClusterAnswers(), c.close())
-	case err == nil, errors.Is(err, proxy.ErrDeleted):
-	case installsNow:
-		c.fail(err)
-		return nil, c.close()
-	default:
+	case err != nil && !errors.Is(err, proxy.ErrDeleted):
 		// This is only a warning, because the run may create the cluster or grant the access. It cannot wait for
 		// Close, which Terraform skips after a failed install, and Helm's own error does not give the cause.
 		diags.AddWarning(summary(err), paragraphs(detail(err),

@@ -20,9 +20,8 @@ type inputs struct {
 	ID         string              `json:"cluster_id,omitempty"`
 	Proxy      string              `json:"cluster_proxy,omitempty"`
 	SSHHostKey string              `json:"ssh_host_key,omitempty"`
-	// CreatedAt and CreatedIn are the Unix time at which a kubetoken_cluster was created, and the value of thisRun.
-	CreatedAt int64  `json:"created_at,omitempty"`
-	CreatedIn string `json:"created_in,omitempty"`
+	// CreatedAt is the Unix time at which a kubetoken_cluster with an instance as its bastion was created.
+	CreatedAt int64 `json:"created_at,omitempty"`
 
 	// sshKey is only in a provider block, and never in the state.
 	sshKey string

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/tunnel"
 )
 
 // clusterResource is resource "kubetoken_cluster". It creates nothing. Its `remembered`
@@ -52,9 +53,8 @@ func (r clusterResource) ModifyPlan(
 	old, planned := storedInputs(req.State), newObject(req.Plan.Raw, diags).readInputs()
 	replaced := types.StringNull()
 	if old.named() && !planned.named() {
-		// The cluster would be deleted first. A plan without a refresh sends no request that could stop that.
-		diags.AddError("kubetoken: this plan switches off the cluster "+old.label()+", which may still have contents",
-			switchOffSteps)
+		// If there are contents, their refresh stops the plan. An error here would also stop a stack that has none.
+		diags.AddWarning("kubetoken: this plan switches off the cluster "+old.label(), switchOffSteps)
 	} else if old.named() && (planned.pending || len(planned.unknown) > 0 || planned.replaces(old)) {
 		replaced = types.StringUnknown()
 		if planned.pending {
@@ -74,7 +74,9 @@ func (r clusterResource) ModifyPlan(
 func (clusterResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	resp.State.Raw = req.Plan.Raw
 	in := storedInputs(resp.State)
-	in.CreatedAt, in.CreatedIn = time.Now().Unix(), thisRun()
+	if tunnel.NamesInstance(in.Proxy) {
+		in.CreatedAt = time.Now().Unix()
+	}
 	remember(ctx, in, &resp.State, &resp.Diagnostics)
 }
 
@@ -110,7 +112,7 @@ func storedInputs(state tfsdk.State) inputs {
 	var old inputs
 	_ = json.Unmarshal([]byte(o.text(rememberedAttribute)), &old)
 	in := o.readInputs()
-	in.CreatedAt, in.CreatedIn = old.CreatedAt, old.CreatedIn
+	in.CreatedAt = old.CreatedAt
 	return in
 }
 

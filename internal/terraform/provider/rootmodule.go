@@ -17,16 +17,14 @@ import (
 // helmUse is what the configuration's files say about the helm provider.
 type helmUse struct {
 	// possible is true if there is a helm provider block.
-	possible bool
-	// namespaces and firstNamespace are the results of config.HelmNamespaces.
-	namespaces     []string
-	firstNamespace string
+	possible   bool
+	namespaces []string
 }
 
 // checkRootModule refuses the blocks that keep a client from reaching its connection. The connection would see no
 // failed request, and the helm provider would remove its releases from the state. OpenTofu may not even open the
 // connection, but it does configure the provider, whose working directory is the root module.
-func checkRootModule(diags *diag.Diagnostics) (helm helmUse) {
+func checkRootModule(diags *diag.Diagnostics) helmUse {
 	const reason = "A helm provider that cannot connect removes its releases from the state."
 	underTerraform := sync.OnceValue(func() bool { return isTerraform(executableOf(os.Getppid())) })
 	root, err := (&config.Reader{AllModules: true, IgnoresTofuFiles: underTerraform}).Load(".", os.Getenv)
@@ -36,16 +34,10 @@ func checkRootModule(diags *diag.Diagnostics) (helm helmUse) {
 	if err != nil {
 		diags.AddError("kubetoken: cannot check how the configuration uses kubetoken_connection",
 			paragraphs(redact.String(err.Error()), reason+" `kubetoken doctor` shows what is wrong with the files."))
-		return helm
+		return helmUse{}
 	}
-	for _, provider := range root.HelmProviders() {
-		helm.possible = true
-		for _, bypass := range provider.HelmBypasses() {
-			diags.AddError(
-				"kubetoken: "+config.Place(bypass.At.Whole)+": "+bypass.Problem,
-				paragraphs(reason, bypass.Fix),
-			)
-		}
+	for _, bypass := range root.HelmBypasses() {
+		diags.AddError("kubetoken: "+config.Place(bypass.At.Whole)+": "+bypass.Problem, paragraphs(reason, bypass.Fix))
 	}
 	if found := root.UnsafeConnections(); len(found) > 0 && !underTerraform() {
 		for _, unsafe := range found {
@@ -53,8 +45,7 @@ func checkRootModule(diags *diag.Diagnostics) (helm helmUse) {
 				paragraphs(unsafe.Problem, unsafe.Fix))
 		}
 	}
-	helm.namespaces, helm.firstNamespace = root.HelmNamespaces()
-	return helm
+	return helmUse{len(root.HelmProviders()) > 0, root.HelmNamespaces()}
 }
 
 // isTerraform is false when in doubt. The plugin protocol does not name its client, and OpenTofu is sometimes

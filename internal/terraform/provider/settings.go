@@ -26,10 +26,9 @@ type settings struct {
 	viaResource, remembered bool
 	// old is what the kubetoken_cluster remembers.
 	old inputs
-	// created is true in the apply that has created the kubetoken_cluster.
 	// replaced is true in the apply that has replaced the old cluster.
 	// moving is true in a plan that knows the new cluster already, and so is made against it.
-	created, replaced, moving bool
+	replaced, moving bool
 }
 
 func readSettings(o object, shell host.Environment) *settings {
@@ -65,8 +64,6 @@ func (s *settings) readResource(o object) {
 	remembers := json.Unmarshal([]byte(resource.text(rememberedAttribute)), &s.old) == nil && s.old.Source != ""
 	s.remembered = remembers && planned.named() && (planned.pending || len(planned.unknown) > 0)
 	s.replaced = resource.text(replacedAttribute) == thisRun()
-	// In containers, later runs can have the same process ID.
-	s.created = s.old.CreatedIn == thisRun() && time.Since(time.Unix(s.old.CreatedAt, 0)) < time.Minute
 	s.moving = resource.unknown(replacedAttribute) && !s.remembered
 	if s.remembered {
 		s.inputs, s.pending = s.old, planned.pending
