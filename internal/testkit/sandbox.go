@@ -78,7 +78,7 @@ func NewSandbox(t testing.TB) *Sandbox {
 		})
 	}
 	// The machine's own cloud programs could read its credentials or reach out, so they are shadowed.
-	for _, name := range []string{"aws", "az", "azd", "gcloud", "xdg-open", "open"} {
+	for _, name := range []string{"aws", "az", "azd", "gcloud", "gke-gcloud-auth-plugin", "xdg-open", "open"} {
 		if _, err := os.Stat(filepath.Join("/usr/bin", name)); err == nil {
 			s.Program(name, "echo '"+name+": not installed in the sandbox' >&2; exit 127")
 		}

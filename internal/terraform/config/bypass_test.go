@@ -107,7 +107,7 @@ output "connection" { value = ephemeral.kubetoken_connection.inner }`
 		"= local.name == \"a\" ? " + many + "[0] : " + many + "[1]": computed,
 
 		"= " + strings.ReplaceAll(all, "local.c.", many+"[var.input].") + "}":    "",
-		"= " + mixed(many+"[0]", many+"[1]"):                                     "These settings could come from different",
+		"= " + mixed(many+"[0]", many+"[1]"):                                     "These settings could come from",
 		"= " + mixed("module.child[0].connection", "module.child[1].connection"): "These settings could come from",
 	} {
 		found := loadMain(t, connected+others+"provider \"helm\" {\nkubernetes "+settings+"\n}", child).

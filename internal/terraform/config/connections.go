@@ -75,7 +75,7 @@ func (c *Config) UnsafeConnections() (found []UnsafeConnection) {
 						"connection before the provider uses it, and the helm provider then removes its releases "+
 						"from the state.", provider.ProviderRef(), connection.Title()),
 					Fix: "Declare the connection in the module that has the provider blocks, or in a module that " +
-						"calls it, and use no output for it. A local or a module's variable can pass a connection on safely.",
+						"calls it, and use no output for it. A local or a module's variable can pass it on safely.",
 				})
 			}
 		}

@@ -178,7 +178,7 @@ func (t Term) IsAlwaysEmpty() bool {
 // MayBeEmpty is true if the files show that some run's variables could make the value null or "".
 func (t Term) MayBeEmpty() bool {
 	return slices.ContainsFunc(t.Choices(), func(choice Term) bool {
-		return choice.Empty() || !choice.ArgumentOf("one", "lookup").Absent()
+		return choice.Empty() || !choice.ArgumentOf("one", "lookup", "join").Absent()
 	})
 }
 
@@ -223,11 +223,19 @@ func (t Term) HasText(words ...string) bool {
 	})
 }
 
-// Contains reports whether the value is computed from an expression that is the same as other.
+// Contains reports whether the value is computed from all the references and strings that other is computed from.
 func (t Term) Contains(other Term) bool {
-	return t.anyPart(func(owner Term, part hclsyntax.Node) bool {
-		expr, ok := part.(*hclsyntax.ScopeTraversalExpr)
-		return ok && owner.Sub(expr).IsSameExpression(other)
+	return !other.anyPart(func(owner Term, part hclsyntax.Node) bool {
+		switch part := part.(type) {
+		case *hclsyntax.LiteralValueExpr:
+			text, _ := knownString(part.Val)
+			return !t.HasText(text)
+		case *hclsyntax.ScopeTraversalExpr:
+			return !t.RefersTo(func(in *Module, path []string) bool {
+				return in == owner.In && slices.Equal(path, Steps(part.Traversal))
+			})
+		}
+		return false
 	})
 }
 

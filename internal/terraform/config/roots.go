@@ -2,6 +2,7 @@ package config
 
 import (
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ type Tree struct {
 	callers map[string]int
 }
 
-// Shared reports whether several roots call the module in dir.
+// Shared reports whether several roots call the module in dir, or another folder links to one of its files.
 func (t Tree) Shared(dir string) bool { return t.callers[RealPath(dir)] > 1 }
 
 // FindRoots leaves out hidden folders, such as .terraform, and follows no link to a folder.
@@ -41,6 +42,13 @@ func FindRoots(top string) (Tree, error) {
 			return fs.SkipDir
 		}
 		sources, configured := localCalls(dir)
+		// A folder whose file another folder links to counts as having two callers.
+		links, _ := fs.Glob(os.DirFS(dir), "*.t[fo]*")
+		for _, name := range links {
+			if home := filepath.Dir(RealPath(filepath.Join(dir, name))); home != RealPath(dir) {
+				tree.callers[home] += 2
+			}
+		}
 		if isUnit(dir) {
 			// A terragrunt.hcl with units beneath it, and no .tf file beside it, is only there to be included.
 			tree.Roots = slices.DeleteFunc(tree.Roots, func(root string) bool {

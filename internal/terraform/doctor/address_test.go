@@ -11,12 +11,13 @@ func TestAnAddressWithoutAValueIsNeverCalledSound(t *testing.T) {
 		code int
 		says string
 	}{
-		`host = ""`:               {1, "no-provider"},
-		"config_path = null":      {1, "no-provider"},
-		"config_paths = []":       {1, "no-provider"},
-		"host = var.required":     {0, "Not checked: the host of kubernetes"},
-		"host = var.empty":        {0, "Not checked: the host of kubernetes"},
-		"config_path = var.empty": {0, "Not checked: the config_path of kubernetes"},
+		`host = ""`:                         {1, "no-provider"},
+		"config_path = null":                {1, "no-provider"},
+		"config_paths = []":                 {1, "no-provider"},
+		"host = var.required":               {0, "Not checked: the host of kubernetes"},
+		"host = var.empty":                  {0, "Not checked: the host of kubernetes"},
+		`host = yamldecode(file("a")).host`: {0, "Not checked: the host of kubernetes"},
+		"config_path = var.empty":           {0, "Not checked: the config_path of kubernetes"},
 	} {
 		t.Run(settings, func(t *testing.T) {
 			t.Parallel()
@@ -57,4 +58,17 @@ func TestAContextThatClientGoRefusesIsAFault(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATokenInTheKubeconfigDisablesTheBlocksPlugin(t *testing.T) {
+	s := newSandbox(t)
+	s = s.With(
+		"KUBE_CONFIG_PATH",
+		s.Write("admin.yaml", `{current-context: a, users: [{name: a, user: {token: hunter2}}],
+  contexts: [{name: a, context: {user: a}}]}`),
+	)
+	s.Write("main.tf", withSettings("", byPlugin))
+	s.Kubetoken("doctor").Exit(1, "exec-disabled").Hides(secretMark)
+	s.Write("main.tf", withSettings(eksToken, byToken))
+	s.Kubetoken("doctor", "--fix").Exit(1, "exec-disabled", "nothing was changed")
 }

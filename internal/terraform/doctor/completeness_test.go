@@ -56,7 +56,9 @@ func withConnection(inside string) string {
 	return withSettings(eksCluster+`terraform {
 required_providers { kubetoken = { source = "kubetoken/kubetoken" } }
 }
-provider "kubetoken" { eks = { cluster = aws_eks_cluster.this.name, account = "111122223333", region = "eu-west-1" } }
+provider "kubetoken" {
+eks = { cluster = aws_eks_cluster.this.name, account = "111122223333", region = "eu-west-1" }
+}
 ephemeral "kubetoken_connection" "this" {
 `+inside+"\n}", "host = one(ephemeral.kubetoken_connection.this[*]).host")
 }
@@ -69,7 +71,7 @@ provisioner "local-exec" { command = "aws eks update-kubeconfig --name `+cluster
 }
 
 func TestFixLeavesToAPersonWhatCouldBreakARunOrChangeItsIdentity(t *testing.T) {
-	const otherRuns, otherIdentity = "cannot carry over", "same cluster and identity"
+	const otherRuns, otherIdentity = "cannot copy", "same cluster and identity"
 	const notInState = "is not in the state now"
 	for name, c := range map[string]struct{ content, step string }{
 		"own token beside exec": {withSettings(`variable "token" {}`, byPlugin+"token = var.token"), otherIdentity},
@@ -99,20 +101,20 @@ token = var.kind ? null : data.aws_eks_cluster_auth.this.token`), otherRuns,
 		},
 		"token in some runs, and a kubeconfig in the others": {
 			withSettings(optionalToken, "config_path = var.fleet ? null : \"~/.kube/config\"\n"+byOptionalToken),
-			"carry over config_path",
+			"cannot copy config_path",
 		},
 		"token in some runs, and the home kubeconfig in the others": {
 			optionalToken + withKubectl("load_config_file = !var.fleet\n"+byOptionalToken),
-			"carry over load_config_file",
+			"cannot copy load_config_file",
 		},
 		"token in some runs, and the shell's credential in the others": {
-			withSettings(optionalToken, byOptionalToken), "carry over token",
+			withSettings(optionalToken, byOptionalToken), "cannot copy token",
 		},
 		"token with a part from a variable": {
 			`variable "part" {}` + "\n" + withAnyCloud(`"${other_cluster.this.id}${var.part}"`), notInState,
 		},
 		"setting of the cloud provider that doctor does not know": {
-			withSettings(eksToken+`provider "aws" { sts_region = "eu-west-1" }`, byToken), "carry over sts_region",
+			withSettings(eksToken+`provider "aws" { sts_region = "eu-west-1" }`, byToken), "cannot copy sts_region",
 		},
 		"settings with commas": {
 			eksToken + `provider "helm" {
@@ -140,9 +142,9 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 			withScript("prod", `config_context = "management"`), otherIdentity,
 		},
 		"kubeconfig written for another cluster": {withScript("management", ""), otherIdentity},
-		"session tags":                           {withRoles(`tags = { team = "shop" }`), "carry over tags"},
+		"session tags":                           {withRoles(`tags = { team = "shop" }`), "cannot copy tags"},
 		"two external ids": {
-			withRoles(`external_id = "a"`, `external_id = "b"`), "carry over assume_role",
+			withRoles(`external_id = "a"`, `external_id = "b"`), "cannot copy assume_role",
 		},
 		"kubectl proxy": {
 			withSettings("", "host = \"http://localhost:8001\"\ntoken = \"hunter2\""), "`kubectl proxy`",
@@ -174,7 +176,7 @@ host = "https://${var.blue ? google_container_cluster.a.endpoint : google_contai
 		},
 		"profile in the plugin's env": {
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
-				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "carry over env",
+				"args =", "env = { AWS_PROFILE = \"ops\" }\nargs =").Replace(byPlugin)), "cannot copy env",
 		},
 		"plugin whose role may not look the cluster up": {
 			withSettings(eksCluster, strings.NewReplacer(`"https://example.test"`, "aws_eks_cluster.this.endpoint",
@@ -251,7 +253,7 @@ name = var.cluster.name
 		"command from a variable": {
 			withSettings(eksCluster+`variable "plugin" { default = "aws" }`, strings.NewReplacer(
 				`"https://example.test"`, "aws_eks_cluster.this.endpoint", `"aws"`, "var.plugin").Replace(byPlugin)),
-			"carry over exec",
+			"cannot copy exec",
 		},
 		"kubeconfig that impersonates a user": {
 			withSettings(eksCluster+eksToken+`resource "local_file" "admin" {
@@ -260,7 +262,7 @@ content = yamlencode({
 clusters = [{ cluster = { server = aws_eks_cluster.this.endpoint } }]
 users = [{ user = { token = data.aws_eks_cluster_auth.this.token, as = "viewer" } }]
 })
-}`, "config_path = local_file.admin.filename"), "carry over content",
+}`, "config_path = local_file.admin.filename"), "cannot copy content",
 		},
 		"kubeconfig of a module that may use Entra ID": {
 			withSettings(`module "aks" { source = "Azure/aks/azurerm" }
@@ -275,7 +277,45 @@ resource "other_cluster" "this" {}
 resource "local_file" "admin" {
 filename = "admin.yaml"
 content = other_cluster.this.kubeconfig
-}`, `config_path = var.path != "" ? var.path : local_file.admin.filename`), "carry over config_path",
+}`, `config_path = var.path != "" ? var.path : local_file.admin.filename`), "cannot copy config_path",
+		},
+		"certificate that is null in some runs": {
+			withSettings(`data "aws_eks_cluster" "this" { count = var.on ? 1 : 0 }`, byPlugin+
+				"cluster_ca_certificate = one(data.aws_eks_cluster.this[*].certificate_authority[0].data)"),
+			"differs between runs",
+		},
+		"name that fails without an instance": {
+			withSettings(`variable "names" { default = ["prod"] }
+data "aws_eks_cluster_auth" "this" {
+count = length(var.names)
+name = element(var.names, 0)
+}`, withToken("data.aws_eks_cluster_auth.this[0].token")), "FILL_IN_",
+		},
+		"write-only token": {withAnyCloud("other_cluster.this.token_wo"), notInState},
+		"two clusters with the source's name": {
+			strings.Replace(withConnection(""), "aws_eks_cluster.this.name, account = \"111122223333\"", `"prod"`, 1) +
+				`resource "aws_eks_cluster" "other" { name = "prod" }`, "FILL_IN_",
+		},
+		"two connections that wait for different things": {
+			`terraform {
+required_providers { kubetoken = { source = "kubetoken/kubetoken" } }
+}
+resource "kubetoken_cluster" "this" { file = { path = "a" } }
+provider "kubetoken" {
+alias = "this"
+cluster = kubetoken_cluster.this
+}
+` + numbered(2, `resource "terraform_data" "r$N" {}
+ephemeral "kubetoken_connection" "c$N" {
+provider = kubetoken.this
+depends_on = [terraform_data.r$N]
+}
+provider "helm" {
+alias = "h$N"
+kubernetes = ephemeral.kubetoken_connection.c$N
+}
+resource "helm_release" "r$N" { provider = helm.h$N }
+`), "Combine their values",
 		},
 		"login from the home kubeconfig": {withKubectl(`host = "https://example.test"`), "no credential of its own"},
 	} {

@@ -88,6 +88,8 @@ func eachExample(t *testing.T, pattern string, saved func(name, text string) str
 func newSandbox(t *testing.T) *testkit.Sandbox {
 	s := testkit.NewSandbox(t)
 	s.Env["PATH"] = s.Path("bin") + ":" + filepath.Dir(testkit.Binary(t))
+	// The sandbox shadows the programs that this machine has, and doctor would take those for installed.
+	testkit.Must(t, os.RemoveAll(s.Path("bin")))
 	for _, name := range []string{"aws", "gcloud", "sh"} {
 		s.Program(name, ": > "+s.Path("ran"))
 	}

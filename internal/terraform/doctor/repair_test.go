@@ -177,3 +177,33 @@ func TestPrintedFixOfAModuleThatIsCalledTwiceSuitsBothCallers(t *testing.T) {
 	s.Write("app/aws.tf", "variable \"profile\" { default = null }\nprovider \"aws\" { profile = var.profile }\n")
 	s.Kubetoken("doctor", "--fix").Exit(1, `"--profile", try(coalesce(var.profile), "")`, "nothing was changed")
 }
+
+func TestFixKeepsWhatOtherFilesMayUse(t *testing.T) {
+	s := newSandbox(t)
+	testkit.Must(t, os.Symlink(s.Write("repo/a/main.tf", staleToken), s.Path("link.tf")))
+	s.Write("repo/b/outputs.tf", `output "token" { value = data.aws_eks_cluster_auth.this.token }`)
+	testkit.Must(t, os.Rename(s.Path("link.tf"), s.Path("repo/b/main.tf")))
+	s.Kubetoken("doctor", "repo", "--recursive", "--fix").Exit(1, "nothing was changed")
+
+	s.Write("tested/main.tf", staleToken)
+	s.Write("tested/tests/main.tftest.hcl", "")
+	s.Kubetoken("doctor", "tested", "--fix").Exit(0, "exec {")
+	if now := s.Read("tested/main.tf"); !strings.HasPrefix(now, `data "aws_eks_cluster_auth"`) {
+		t.Errorf("a test file may use the data source:\n%s", now)
+	}
+}
+
+func TestNoNameMakesASecretSafeToShow(t *testing.T) {
+	for _, settings := range []string{
+		"dynamic \"registry\" {\nfor_each = [{ password = \"hunter2\" }]\n}",
+		`kubeconfig = yamlencode({ token = "hunter2" })`, `config_context = base64decode("hunter2")`,
+		`config_context = templatefile("a", { bearer = "hunter2" })`,
+		`extra = { SESSION_ID = "hunter2", OP_SESSION_my_account = "hunter2", KUBE_CONFIG = "hunter2" }`,
+		`extra = { WEBHOOK_URL = "https://example.test/hunter2", token_id = "hunter2" }`,
+	} {
+		s := newSandbox(t)
+		s.Write("main.tf", withSettings(eksToken, byToken+"\n"+settings))
+		s.Kubetoken("doctor").Exit(1, "KEEP_YOUR_VALUE").Hides(secretMark)
+		s.Kubetoken("doctor", "--fix", "-o", "json").Hides(secretMark)
+	}
+}

@@ -1,6 +1,9 @@
 package doctor_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestAFaultIsFoundHoweverItIsSpelt(t *testing.T) {
 	const lookedUp = `resource "azurerm_kubernetes_cluster" "this" {
@@ -29,6 +32,27 @@ resource_group_name = "shop"
 		"a bare name in a variable's domain": {
 			withSettings(`variable "domain" {}`, "host = \"api.${var.domain}\"\ntoken = \"hunter2\""),
 			"plain-http",
+		},
+		"a kubeconfig that a script writes to a computed path": {
+			withSettings(`variable "stage" {}
+resource "terraform_data" "login" {
+provisioner "local-exec" { command = "aws eks update-kubeconfig --kubeconfig ${path.module}/kc-${var.stage}" }
+}`, `config_path = "${path.module}/kc-${var.stage}"`), "kubeconfig-from-same-state",
+		},
+		"a missing kubeconfig, beside a script that writes another": {
+			withScript("prod --kubeconfig /other.yaml", ""), "kubeconfig-unusable",
+		},
+		"two sources": {
+			strings.Replace(withConnection(""), "eks = {", "file = { path = \"a\" }\neks = {", 1),
+			"conflicts with",
+		},
+		"an endpoint without TLS": {
+			strings.Replace(withConnection(""), "eks = {", "cluster_endpoint = \"http://a\"\neks = {", 1),
+			"https:// URL",
+		},
+		"a source without a cluster": {
+			strings.Replace(withConnection(""), "cluster = aws_eks_cluster.this.name,", "", 1),
+			"eks.cluster is required",
 		},
 		"a file's content as its path": {
 			withSettings(`data "local_file" "this" { filename = "kubeconfig" }`,

@@ -79,8 +79,7 @@ func (k *checker) checkBroker(c *Connection) bool {
 	}
 	k.checkBrokerCA(c)
 	if cluster := ClusterOf(k.Config, c.Call.Source(), c.Call.flag("cluster"), config.Term{}); !cluster.Absent() {
-		k.checkOrder(c.Subject, host, cluster, c.Users, nil).Step =
-			"Give each resource that uses this provider a depends_on for the cluster."
+		k.checkOrder(c.Subject, host, cluster, c.Users, nil)
 		c.checkLocation(c.Call, cluster)
 	}
 	return true

@@ -25,7 +25,7 @@ func (k *checker) checkCredentials(c *Connection) {
 			c.add(ExecDisabled, value, "%s %s", name, outcome)
 		}
 	}
-	if k.Getenv("KUBE_TOKEN") != "" {
+	if k.Getenv("KUBE_TOKEN") != "" && c.Settings.Get("token").Evaluate().IsNull() {
 		c.add(ExecDisabled, c.Call.At, "KUBE_TOKEN is set. It %s", outcome).Step =
 			"Unset KUBE_TOKEN where Terraform runs."
 	}
@@ -34,9 +34,9 @@ func (k *checker) checkCredentials(c *Connection) {
 func (k *checker) checkToken(c *Connection) {
 	token := config.FirstSet(c.Settings.Get("token"), c.Block.Get("kubeconfig_raw"))
 	if found := token.Trace(isStoredToken); !found.Absent() && !c.Opaque {
-		life := map[string]string{"eks": "after 15 minutes", "gke": "within an hour"}[found.Source()]
-		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. It expires "+
-			"%s, and then every request is Unauthorized.", found.Title(), cmp.Or(life, "or is rotated"))
+		life := map[string]string{"eks": ", after 15 minutes", "gke": ", within an hour"}[found.Source()]
+		c.add(StaticToken, token, "The token is read once, from %s, and kept in the plan and the state. When it "+
+			"expires%s, every request is Unauthorized.", found.Title(), cmp.Or(life, " or is rotated"))
 	} else if found := token.TraceTo("terraform_remote_state", "tfe_outputs"); !found.Absent() && len(c.Users) > 0 {
 		k.Note("The token (%s) is as old as the state that %s reads. If a cloud issued it, it has expired; "+
 			"use an exec block instead.", config.Place(token.Whole), found.Title())

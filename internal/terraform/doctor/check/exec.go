@@ -98,7 +98,7 @@ func (k *checker) printsNoCredential(c *Call) bool {
 	case "aws":
 		return output == "text" || output == "table" ||
 			strings.Contains(strings.Join(c.values("query"), ""), "token") ||
-			(!has("get-token") && has("update-kubeconfig", "describe-cluster", "sts"))
+			(!has("get-token") && has("update-kubeconfig", "get-credentials", "describe-cluster", "sts"))
 	case "kubetoken":
 		_, isSource := source.Lookup(append(c.Args, "")[0])
 		return output == "token" || has("-otoken", "-o=token") || (has("-o") && has("token")) ||
@@ -174,14 +174,17 @@ func (k *checker) checkArguments(c *Connection) {
 }
 
 // IsPlainName is true for a flag, a setting or a variable whose value is a name or a place, and not a secret.
+// A variable's name can mean anything, so only a few are known.
 func IsPlainName(written string) bool {
-	name := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(written, "-")), "_", "-")
-	isPlain := slices.Contains(strings.Fields(plainWords), name[strings.LastIndex(name, "-")+1:])
-	return name == "cluster-ca-certificate" ||
-		(isPlain && !strings.HasSuffix(name, "key-id") && !strings.HasSuffix(name, "secret-id"))
+	endings := `arn client-id home login-method profile region subscription-id tenant-id`
+	if written == strings.ToLower(written) {
+		endings += ` access account addr address alias annotations bundle chain cluster cluster-ca-certificate
+			cluster-id config configuration context count dir duration endpoint environment external-id file garden
+			group host i identity kubeconfig l labels location login missing n name namespace o on output path paths
+			project project-id provider query r role seconds server server-id shoot source subscription timeout version
+			zone`
+	}
+	name := "-" + strings.ReplaceAll(strings.ToLower(written), "_", "-")
+	endsWith := func(ending string) bool { return strings.HasSuffix(name, "-"+ending) }
+	return written == "--key" || slices.ContainsFunc(strings.Fields(endings), endsWith)
 }
-
-const plainWords = `access account addr address alias annotations arn bundle chain cluster config configuration context
-	count dir duration each endpoint environment file garden group home host i id identity kubeconfig l labels location
-	login method missing n name namespace o on output path paths profile project provider proxy query r region role
-	seconds server shoot source subscription timeout url version zone`

@@ -132,7 +132,8 @@ func (s *Subject) compare(call *Call, want Setting, outcome string) {
 	name := strings.ReplaceAll(want.Flag, "-", " ")
 	fault := s.add(SourceMismatch, call.At, "The %s %s at %s, so %s.", name, problem,
 		config.Place(want.Value.Whole), outcome)
-	fault.Wanted, fault.Key, fault.Step = want, fault.Key+" "+name, "Give kubetoken the "+name+" that you mean."
+	fault.Wanted, fault.Key = want, fault.Key+" "+name
+	fault.Step = "Check which " + name + " is right, and set it for kubetoken."
 }
 
 // IsFullName reports whether the cluster is named by an ARN, a resource ID or a full GKE name.

@@ -49,7 +49,7 @@ func (k *checker) writerOf(path config.Term) config.Term {
 		case command.Absent() && ((known && written == file) || isSame(w.resource.Get("filename"), path)),
 			!command.Absent() && !namesFile && known && file == k.expand("~/.kube/config"),
 			namesFile && slices.ContainsFunc([]config.Term{command, env}, func(t config.Term) bool {
-				return t.Contains(path) || (known && t.HasText(filepath.Base(file)))
+				return t.Contains(path) || (known && t.HasText("/"+filepath.Base(file)))
 			}):
 			return w.resource
 		}
@@ -89,18 +89,17 @@ func (k *checker) checkKubeconfig(c *Connection) {
 	}
 }
 
-// checkAddressHasValue is for a block that loads no kubeconfig. Its address may come from a variable that has no value
-// here. The provider then has no cluster, unless a run sets the variable.
+// checkAddressHasValue is for a block that loads no kubeconfig. Its address may come from something that has no value
+// here, such as a variable. The provider then has no cluster, unless a run gives it a value.
 func (k *checker) checkAddressHasValue(c *Connection) {
 	host := k.setting(c, "host", "KUBE_HOST")
 	if len(c.Users) == 0 || host.Beginning() != "" || !host.Trace(func(config.Origin) bool { return true }).Absent() {
 		return
 	}
-	isInput := func(in *config.Module, path []string) bool { return path[0] == "var" && in == k.Root }
 	for _, name := range []string{"host", "config_path", "config_paths"} {
-		if setting := c.Settings.Get(name); setting.RefersTo(isInput) {
+		if setting := c.Settings.Get(name); !setting.IsAlwaysEmpty() && setting.Beginning() == "" {
 			k.skip("the "+name+" of "+c.name, setting,
-				"it comes from a variable that has no value here. Set the variable with TF_VAR_NAME")
+				"the files do not give its value. If it comes from a variable, set TF_VAR_NAME")
 		}
 	}
 }

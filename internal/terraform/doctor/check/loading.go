@@ -16,11 +16,13 @@ import (
 	"github.com/kubetoken/kubetoken/pkg/credential"
 )
 
-// setting returns an argument of the block or, if that is not set, the first of the variables that is.
+// setting returns an argument of the block or, if that is null, the first of the variables that is set.
 // A term that comes from a variable is named after the variable, and is located at the block.
 func (k *checker) setting(c *Connection, name string, variables ...string) config.Term {
 	if value := c.Settings.Get(name); !value.Empty() {
 		return value
+	} else if _, isEmptyText := value.KnownText(); isEmptyText {
+		return config.Term{}
 	}
 	for _, variable := range variables {
 		if text := k.Getenv(variable); text != "" {
@@ -145,7 +147,11 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 	case problem != "":
 		c.add(KubeconfigUnusable, at, "The provider cannot use the kubeconfig's context, because %s.", problem).Step =
 			"Correct the kubeconfig."
-	case c.Call != nil || c.Opaque || !c.Settings.Get("token").Empty():
+	case c.Opaque || !c.Settings.Get("token").Empty():
+	case (c.Call != nil || user.Exec != nil) && user.Token+user.TokenFile != "":
+		c.add(ExecDisabled, at, "The kubeconfig's user has a token, which takes precedence over exec.").Step =
+			"Remove the token from the kubeconfig, or do not load that kubeconfig."
+	case c.Call != nil:
 	case !expiry.IsZero() && expiry.Before(time.Now()):
 		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
 			expiry.Format(time.RFC3339)).Step = "Write the kubeconfig with `kubetoken kubeconfig`."
@@ -163,9 +169,7 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 		written := c.Block.In.Expression("{\n" + exec.Body().String() + "}")
 		written.MoveTo(at.Whole)
 		plugin := &Connection{Subject: &Subject{name: c.name}, Call: k.readExec(written)}
-		if k.checkCredentials(plugin); user.Token != "" {
-			plugin.add(ExecDisabled, at, "A token is set beside exec, so the plugin never runs.")
-		}
+		k.checkCredentials(plugin)
 		for _, fault := range plugin.Faults {
 			c.add(fault.Kind, at, "In the kubeconfig's user: %s", fault.Message).Step = cmp.Or(fault.Step, convert)
 		}

@@ -14,11 +14,13 @@ func ClusterOf(cfg *config.Config, source string, name, endpoint config.Term) co
 	if traced.MakesCluster() {
 		return traced
 	}
-	for _, cluster := range cfg.Clusters() {
-		if cluster.MakesCluster() && cluster.Source() == source &&
-			(isSame(name, cluster.ClusterName()) || name.TraceTo(cluster.Type()).Term == cluster) {
-			return cluster
-		}
+	named := slices.DeleteFunc(slices.Clone(cfg.Clusters()), func(cluster config.Term) bool {
+		return !cluster.MakesCluster() || cluster.Source() != source ||
+			(!isSame(name, cluster.ClusterName()) && name.TraceTo(cluster.Type()).Term != cluster)
+	})
+	// Clusters in different accounts or regions can have the same name.
+	if len(named) == 1 {
+		return named[0]
 	}
 	return traced
 }
@@ -102,8 +104,7 @@ func NeedsClusterAPI(cfg *config.Config, block config.Term) bool {
 }
 
 // checkOrder reports users that do not wait for a cluster which the configuration creates, or for its prerequisites.
-// It returns the fault, which is unused if the order is right.
-func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequisites []config.Term) *Fault {
+func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequisites []config.Term) {
 	if advice := ManifestAdvice(users, cluster); advice != "" {
 		k.Note("%s", advice)
 	}
@@ -116,12 +117,15 @@ func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequ
 			waits = block.Dependents()
 		}
 		if !waits(s.At) && slices.ContainsFunc(users, func(t config.Term) bool { return !waits(t) }) {
-			return s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the cluster "+
-				"is usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
+			fault := s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the "+
+				"cluster is usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
 				andMore(slices.DeleteFunc(slices.Clone(users), waits)), block.Title())
+			if s.Setup == nil {
+				fault.Step = "Give each resource that uses this provider a depends_on for the cluster."
+			}
+			return
 		}
 	}
-	return &Fault{}
 }
 
 // ManifestAdvice is set if a user needs the API server during the plan, and the same state creates the cluster.

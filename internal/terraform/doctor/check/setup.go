@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/host"
+	"github.com/kubetoken/kubetoken/internal/proxy"
 	"github.com/kubetoken/kubetoken/internal/request"
 	"github.com/kubetoken/kubetoken/internal/source"
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
@@ -74,6 +75,9 @@ func (k *checker) checkSetup(s *Setup) {
 	s.Owner = config.FirstSet(s.Block.Get("cluster").TraceTo(config.Cluster).Term, s.Block)
 	for _, name := range append([]string{"cluster", "kubeconfig", "host"}, source.Names()...) {
 		if input := s.Owner.Get(name); !input.Evaluate().IsNull() {
+			if !s.Input.Absent() && !s.Input.MayBeEmpty() && !input.MayBeEmpty() {
+				s.add(BadArgument, input, "%s conflicts with %s.", name, s.Input.Name).Step = "Remove one of them."
+			}
 			s.Input = input
 		}
 	}
@@ -84,6 +88,10 @@ func (k *checker) checkSetup(s *Setup) {
 		return
 	}
 	s.Endpoint = config.FirstSet(s.Block.Get("cluster_endpoint"), s.Owner.Get("cluster_endpoint"))
+	if text, known := s.Endpoint.KnownText(); known && !proxy.ValidEndpoint(text) {
+		s.add(BadArgument, s.Endpoint, "cluster_endpoint must be a host name, an IP address or an https:// URL.").Step =
+			"Take it from the cluster's resource."
+	}
 	s.Call = readSource(s.Input, s.Block.Get("env"))
 	name := s.Call.flag("cluster")
 	s.Cluster = ClusterOf(k.Config, s.Call.Source(), name, config.FirstSet(s.Endpoint, s.Owner.Get("host")))
@@ -131,6 +139,9 @@ func (s *Setup) checkAttributes() {
 	for _, option := range definition.Options() {
 		if !option.Has(source.Hidden) && !option.Has(source.Listing) {
 			types[block.Attribute(option.Name)] = option.Type
+		}
+		if name := block.Attribute(option.Name); option.Has(source.NamesCluster) && object.Field(name) == nil {
+			s.add(BadArgument, s.Input, "%s.%s is required.", definition.Name, name).Step = "Add " + name + "."
 		}
 	}
 	for _, field := range object.Fields {

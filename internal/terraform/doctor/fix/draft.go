@@ -37,6 +37,10 @@ type change struct {
 	item   block.Item
 }
 
+func (c change) conflictsWith(other change) bool {
+	return c.parent == other.parent && c.item.Name == other.item.Name && c.item.Value != other.item.Value
+}
+
 func (p *planner) newDraft(subject *check.Subject) *draft {
 	d := &draft{planner: p, at: subject.At, in: subject.At.In, faults: subject.Faults}
 	for _, fault := range d.faults {
@@ -63,7 +67,7 @@ func (d *draft) leave(format string, args ...any) {
 
 // cannotKeep makes the fix manual, because the new settings may lose the meaning of an old one.
 func (d *draft) cannotKeep(t config.Term) {
-	d.leave("doctor cannot carry over %s (%s) as it is. Check that the new settings give the same cluster and "+
+	d.leave("doctor cannot copy %s (%s) to the new settings. Check that they give the same cluster and "+
 		"identity in every run.", t.Setting(), config.Place(t.Whole))
 }
 
@@ -92,6 +96,11 @@ func merge(drafts []*draft) (merged []*draft) {
 		if all == nil || (!d.ready() && d.connection == "") {
 			groups[key], merged = d, append(merged, d)
 			continue
+		}
+		for _, c := range d.changes {
+			if slices.ContainsFunc(all.changes, c.conflictsWith) {
+				all.leave("Two of these fixes set %s in the same block. Combine their values.", c.item.Name)
+			}
 		}
 		all.faults, all.changes = slices.Concat(all.faults, d.faults), append(all.changes, d.changes...)
 		all.additions, all.steps = appendNew(all.additions, d.additions...), appendNew(all.steps, d.steps...)

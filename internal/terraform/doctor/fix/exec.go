@@ -40,7 +40,16 @@ func (r *rewiring) useExec() {
 	if lost := r.keepOrder(kept, nil); len(lost) > 0 {
 		r.leave("The old token made the resources wait. Give each of them depends_on = %s.", block.List(lost...))
 	}
-	r.replace(credentialSettings, block.Body{r.execItem(l)})
+	// The old token won over one from KUBE_TOKEN or KUBE_CONFIG_PATH, but exec does not. Empty settings hide those
+	// variables. A block without a CA may need the kubeconfig's.
+	var settings block.Body
+	if isSet(r.Settings.Get("token")) {
+		settings = block.Body{{Name: "token", Value: `""`}}
+		if isSet(r.Settings.Get("cluster_ca_certificate")) && !isSet(r.Settings.Get("config_path")) {
+			settings = append(settings, block.Item{Name: "config_path", Value: `""`})
+		}
+	}
+	r.replace(credentialSettings, append(settings, r.execItem(l)))
 }
 
 // showBroker prints the block for the broker. The fix is manual, because every resource then needs a depends_on.

@@ -17,7 +17,8 @@ import (
 const keepMarker = "KEEP_YOUR_VALUE"
 
 // mayBeSecret is true for an expression with a text that looks like a secret. Unless the setting's name is known to be
-// harmless, it is true for any text or number, other than a key, a file's path or a part of a condition.
+// harmless, it is true for any text or number, other than a key, a file's path or a part of a condition. No name is
+// harmless for an object, or for a text that is encoded, decoded or put into a template.
 func mayBeSecret(n *config.Node, name string) bool {
 	isPlain := check.IsPlainName(name) || (name == "command" && check.IsProgramName(n.Literal()))
 	found := n.Text() != redact.String(n.Text()) || strings.Contains(n.Text(), config.NotUnderstood)
@@ -28,6 +29,9 @@ func mayBeSecret(n *config.Node, name string) bool {
 			if part.Name == "file" || part.Name == "pathexpand" {
 				harmless = append(harmless, part.Range())
 			}
+			isPlain = isPlain && !strings.HasSuffix(part.Name, "code") && !strings.HasPrefix(part.Name, "template")
+		case *hclsyntax.ObjectConsExpr:
+			isPlain = false
 		case *hclsyntax.IndexExpr:
 			harmless = append(harmless, part.Key.Range())
 		case *hclsyntax.ConditionalExpr:

@@ -27,8 +27,8 @@ func kubetokenName(source, setting string) string {
 	}[source+" "+setting]
 }
 
-// hasNoSayInIdentity is true for the settings of a cloud provider that kubetoken need not repeat.
-func hasNoSayInIdentity(setting string) bool {
+// isIdentityNeutral is true for the settings of a cloud provider that kubetoken need not repeat.
+func isIdentityNeutral(setting string) bool {
 	return strings.HasPrefix(setting, "skip_") || slices.Contains(strings.Fields(
 		"alias version region zone project subscription_id features default_tags ignore_tags default_labels duration "+
 			"allowed_account_ids forbidden_account_ids max_retries retry_mode billing_project user_project_override "+
@@ -61,7 +61,7 @@ func (d *draft) loginAs(source string, provider config.Term) *login {
 func (l *login) copySettings(from config.Term) {
 	for _, field := range from.Children() {
 		switch name, value := kubetokenName(l.source, field.Name), from.Beside(field); {
-		case !isSet(value) || hasNoSayInIdentity(field.Setting()):
+		case !isSet(value) || isIdentityNeutral(field.Setting()):
 		case field.Name == "assume_role" && value.HasFields():
 			// kubetoken takes each option of a role once, and only with a role.
 			if l.value("role-arn") != "" || (len(value.Fields) > 1 && value.Get("role_arn").MayBeEmpty()) {

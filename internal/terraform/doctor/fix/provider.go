@@ -56,8 +56,8 @@ func (r *rewiring) addConnection() block.Expr {
 	if l == nil {
 		c, l = r.ownSettings(), r.newLogin("")
 	} else {
-		// A kubeconfig that the files build can hold anything. An exec block's env loses to the shell in some cases
-		// in which the provider's env wins.
+		// A kubeconfig that the files build can hold anything. The two kinds of env differ: keys in the shell win over
+		// AWS_PROFILE in an exec block, but not in the kubetoken provider.
 		if !isStoredAttribute(r.Kubeconfig) {
 			r.cannotKeep(r.Kubeconfig)
 		} else if r.Call != nil && len(r.Call.Env) > 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/block"
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
@@ -47,7 +48,9 @@ func isSensitive(in *config.Module, path []string) bool {
 
 // isStoredAttribute reports whether a value, if set, is an attribute that the state holds, decoded or not.
 func isStoredAttribute(value config.Term) bool {
-	isStored := func(o config.Origin) bool { return o.Name != config.Ephemeral }
+	isStored := func(o config.Origin) bool {
+		return o.Name != config.Ephemeral && !strings.HasSuffix(o.Attribute(), "_wo")
+	}
 	return !slices.ContainsFunc(value.Choices(), func(choice config.Term) bool {
 		return isSet(choice) && choice.OnlyOrigin(isStored, true).Absent()
 	})

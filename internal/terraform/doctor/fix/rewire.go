@@ -68,7 +68,7 @@ func (r *rewiring) acceptsArguments() bool {
 func (r *rewiring) fixSetting(fault check.Fault) {
 	switch name, old := fault.Value.Name, fault.Value; fault.Kind {
 	case check.NotDecoded:
-		if r.change(name, "base64decode("+r.copy(old, name)+")"); old.HasAlternatives() {
+		if r.change(name, "base64decode("+r.copy(old, name)+")"); old.HasAlternatives() || old.MayBeEmpty() {
 			r.leave("%s differs between runs. Decode only the alternative that needs it.", name)
 		}
 	case check.LoadsHomeKubeconfig:

@@ -37,12 +37,13 @@ func (d *draft) canCopy(t config.Term) bool {
 		return false
 	}
 	owner := config.Term{Node: t.File.BlockAt(t.Whole.Start.Byte)}
+	_, isReference := t.Expr.(*hclsyntax.ScopeTraversalExpr)
 	for _, traversal := range t.Expr.Variables() {
 		path := config.Steps(traversal)
 		referent, rest := d.in.Referent(path)
 		isNamedValue := slices.Contains([]string{"var", config.Local, "path", "terraform"}, path[0])
-		// With count or for_each, an instance or a variable's attribute may exist only in runs where the owner does.
-		mayNotExist := owner.Repeats() && len(rest) > 0 && (isNamedValue || referent.Repeats())
+		// With count or for_each, an expression may fail in the runs where its owner has no instance.
+		mayNotExist := owner.Repeats() && (referent.Repeats() || (isNamedValue && (len(rest) > 0 || !isReference)))
 		if isIterator := referent.Absent() && !isNamedValue; isIterator || mayNotExist {
 			return false
 		}

@@ -1,6 +1,8 @@
 package fix
 
 import (
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/kubetoken/kubetoken/internal/terraform/config"
@@ -56,7 +58,11 @@ func (p *planner) try(drafts []*draft, before check.Faults) (passed *config.Conf
 // They would keep a token in the state, or fail the first plan. Removing one can leave another unused.
 func (p *planner) removeUnused(drafts []*draft, after *config.Config) {
 	for _, d := range drafts {
-		for count := -1; d.ready() && after != nil && count < len(d.removed); after = p.reload(drafts) {
+		// doctor does not read test files, which may use a data source.
+		tests, _ := fs.Glob(os.DirFS(d.in.Dir), "*.t*test.*")
+		nested, _ := fs.Glob(os.DirFS(d.in.Dir), "*/*.t*test.*")
+		canRemove := d.ready() && len(tests)+len(nested) == 0
+		for count := -1; canRemove && after != nil && count < len(d.removed); after = p.reload(drafts) {
 			count = len(d.removed)
 			i := slices.IndexFunc(after.Modules, func(m *config.Module) bool { return m.Dir == d.in.Dir })
 			before, now := d.in.Referenced(), after.Modules[i].Referenced()
