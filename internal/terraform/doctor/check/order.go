@@ -118,8 +118,8 @@ func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequ
 		}
 		if !waits(s.At) && slices.ContainsFunc(users, func(t config.Term) bool { return !waits(t) }) {
 			fault := s.add(MissingDependency, at, "Nothing makes %s wait for %s. An apply can start before the "+
-				"cluster is usable, and a destroy can remove the cluster, its nodes or your access before its contents.",
-				andMore(slices.DeleteFunc(slices.Clone(users), waits)), block.Title())
+				"cluster is usable, and a destroy can remove the cluster, its nodes or your access before its "+
+				"contents.", andMore(slices.DeleteFunc(slices.Clone(users), waits)), block.Title())
 			if s.Setup == nil {
 				fault.Step = "Give each resource that uses this provider a depends_on for the cluster."
 			}
