@@ -63,6 +63,18 @@ module "optional" {
 		strings.Replace(f.Read(f.file("providers.tf")), "  kubernetes =", "alias = \"blue\"\nkubernetes =", 1),
 	)
 	f.keeps(func() { f.run("destroy").Exit(1, "helm_release.app has no helm provider block") })
+	f.write("empty.tf", `provider "helm" {}`)
+	f.keeps(func() { f.run("apply").Exit(1, "helm_release.app has no helm provider block") })
+	// This is the error's advice for a cluster that the environment names.
+	f.write("empty.tf", `provider "helm" { kubernetes = {} }`)
+	delete(f.Env, "KUBE_HOST")
+	delete(f.Env, "KUBE_TOKEN")
+	f.run("plan").Exit(0, "No changes")
+	f.write("empty.tf", "")
+
+	// The files that count are those of the folder in which the program runs, and not Terragrunt's older copy.
+	f.write("terragrunt.hcl", "")
+	f.write(".terragrunt-cache/a/b/main.tf", "")
 
 	// Each program is judged by the files that it reads. A file that kubetoken cannot read stops the run.
 	f.connectWith(inPlace)
@@ -72,7 +84,9 @@ module "optional" {
 			"= merge(ephemeral.kubetoken_connection.prod, { insecure = true })", 1))
 	f.keeps(func() { f.run("destroy").Exit(1, "These settings are computed") })
 	f.write("deep.tf", "locals { deep = "+strings.Repeat("(", 300)+"1"+strings.Repeat(")", 300)+" }")
-	f.keeps(func() { f.run("destroy").Exit(1, "cannot check how the configuration uses", "deep.tf") })
+	f.keeps(func() {
+		f.run("destroy").Exit(1, "cannot check how the configuration uses", "deep.tf:1: Nested deeper")
+	})
 	c.require("app")
 }
 

@@ -36,36 +36,43 @@ func (t Term) IsHelm3() bool {
 	return !settings.Absent() && settings.Expr != nil && !settings.IsList() && t.In.ProviderType(t.Labels[0]) == "helm"
 }
 
-// HelmBypasses checks all helm provider blocks. If one of them uses a connection, each release must have a block:
-// a release without one has probably lost its provider argument.
+// HelmBypasses checks all helm provider blocks and releases.
+// Beside a connection, each release must be told its cluster. One that is not has probably lost its provider block.
 func (c *Config) HelmBypasses() (found []Bypass) {
-	providers := c.HelmProviders()
-	for _, provider := range providers {
-		found = append(found, provider.HelmBypasses()...)
+	for _, provider := range c.HelmProviders() {
+		found = append(found, provider.helmBypasses()...)
 	}
-	for _, release := range c.helmReleases() {
-		if release.Provider().Absent() && slices.ContainsFunc(providers, Term.isConnectedHelm3) {
-			found = append(found, Bypass{release, release.Title() + " has no helm provider block.",
-				"Select the block with the provider argument, or with providers in the module's call. If the release " +
-					`is meant for a cluster that the environment names, add an empty provider "helm" block.`})
+	if len(c.blocksOf(Ephemeral, Connection)) == 0 || c.ProviderVersions("helm").AllBefore(Version{3}) {
+		return found
+	}
+	for _, release := range c.blocksOf(Managed, helmRelease) {
+		site, provider := release.SeenFrom(c.Root), release.Provider()
+		settings, isReadable := provider.Section("kubernetes")
+		if settings.Absent() && isReadable && provider.Get("kubernetes").IsAlwaysEmpty() &&
+			!slices.ContainsFunc(found, func(other Bypass) bool { return other.At == site }) {
+			found = append(found, Bypass{site, release.Title() + " has no helm provider block that sets kubernetes.",
+				"Select such a block with the provider argument, or with providers in the module's call. That is " +
+					"needed even if the release is switched off. For a cluster that the environment names, write " +
+					`provider "helm" { kubernetes = {} } in the root module.`})
 		}
 	}
 	return found
 }
 
-// HelmBypasses checks a block of helm provider 3, which does not report that it cannot connect. If a connection can
+// helmBypasses checks a block of helm provider 3, which does not report that it cannot connect. If a connection can
 // reach the block at all, the block must have that connection's three attributes and nothing else, in every run.
 // What the files do not prove is refused. A variable's value proves nothing, because -var can change it.
-func (t Term) HelmBypasses() (found []Bypass) {
+func (t Term) helmBypasses() (found []Bypass) {
 	settings := t.Get("kubernetes")
 	reaching := settings.Connections()
 	if !t.IsHelm3() || len(reaching) == 0 {
 		return nil
 	}
 	connection, written := reaching[0], settings.Resolve()
-	const fix = "Set kubernetes to the whole connection, such as ephemeral.kubetoken_connection.NAME, with no " +
-		"condition or function, and no index that comes from a resource. To reach the cluster through a proxy, set " +
-		"cluster_proxy. To switch a cluster off, give it an empty name."
+	const fix = "Set kubernetes to one whole connection, such as ephemeral.kubetoken_connection.NAME, with no " +
+		"condition or function, and no index or key that comes from a resource. Give each connection its own helm " +
+		"block. To reach the cluster through a proxy, set cluster_proxy. To switch a cluster off, give it an " +
+		"empty name."
 	add := func(at Term, problem string) { found = append(found, Bypass{at, problem, fix}) }
 	const computed = "These settings are computed, so they could keep the helm provider from using the connection."
 	names := connectionAttributes
@@ -93,9 +100,8 @@ func (t Term) HelmBypasses() (found []Bypass) {
 	case !settings.isAlways(connection):
 		add(settings, computed)
 	}
-	// The type of a module's variable can add attributes, and remove them.
 	if kind := settings.Evaluate().Type(); len(found) == 0 && kind.IsObjectType() && !hasExactly(kind, names) {
-		add(settings, computed)
+		add(settings, "The type of a module's variable adds or removes attributes of the connection.")
 	}
 	return found
 }

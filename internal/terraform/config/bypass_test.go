@@ -30,7 +30,7 @@ func loadMain(t *testing.T, text, child string) *Config {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := (&Reader{AllModules: true}).Load(dir, func(string) string { return "" })
+	cfg, err := (&Reader{ForRun: true}).Load(dir, func(string) string { return "" })
 	if err != nil || len(cfg.Broken) > 0 {
 		t.Fatalf("%s does not load: %v", text, err)
 	}
@@ -50,6 +50,7 @@ ephemeral "kubetoken_connection" "optional" {
 }
 resource "terraform_data" "name" {}
 locals { name = terraform_data.name.output }
+locals { named = { (local.name) = local.c } }
 ephemeral "echo" "copy" { input = local.c }
 module "child" {
   source = "./child"
@@ -103,6 +104,7 @@ output "connection" { value = ephemeral.kubetoken_connection.inner }`
 		"= local.gaps[var.input]":                                   computed,
 		"= " + all + "(var.input) = true}":                          computed,
 		"= " + many + "[terraform_data.name.output]":                computed,
+		"= local.named[\"prod\"]":                                   computed,
 		"= module.child[local.name].connection":                     computed,
 		"= local.name == \"a\" ? " + many + "[0] : " + many + "[1]": computed,
 
@@ -111,7 +113,7 @@ output "connection" { value = ephemeral.kubetoken_connection.inner }`
 		"= " + mixed("module.child[0].connection", "module.child[1].connection"): "These settings could come from",
 	} {
 		found := loadMain(t, connected+others+"provider \"helm\" {\nkubernetes "+settings+"\n}", child).
-			HelmProviders()[0].HelmBypasses()
+			HelmProviders()[0].helmBypasses()
 		if want == "" && len(found) > 0 ||
 			want != "" && (len(found) != 1 || !strings.HasPrefix(found[0].Problem, want)) {
 			t.Errorf("%s: got %v, want %q", settings, found, want)
@@ -132,7 +134,7 @@ func TestAVariablesTypeCannotChangeTheHelmSettings(t *testing.T) {
 		} {
 			found := loadMain(t, connected+"module \"child\" {\nsource = \"./child\"\nconnection = "+value+"\n}",
 				`variable "connection" { type = `+kind+` }
-provider "helm" { kubernetes = var.connection }`).HelmProviders()[0].HelmBypasses()
+provider "helm" { kubernetes = var.connection }`).HelmProviders()[0].helmBypasses()
 			if len(found) != want {
 				t.Errorf("%s as %s: got %v", value, kind, found)
 			}
@@ -140,19 +142,38 @@ provider "helm" { kubernetes = var.connection }`).HelmProviders()[0].HelmBypasse
 	}
 }
 
-func TestAReleaseNeedsABlockBesideOneThatUsesAConnection(t *testing.T) {
+func TestAReleaseBesideAConnectionMustBeToldItsCluster(t *testing.T) {
 	const (
-		aliased = "provider \"helm\" {\nalias = \"blue\"\nkubernetes = local.c\n}\n"
-		release = `resource "helm_release" "app" {}`
+		main    = connected + "provider \"helm\" { kubernetes = local.c }\n"
+		aliased = connected + "provider \"helm\" {\nalias = \"blue\"\nkubernetes = local.c\n}\n"
+		release = "resource \"helm_release\" \"app\" {}\n"
+		second  = "resource \"helm_release\" \"second\" {}\n"
+		empty   = "provider \"helm\" {}\n"
 		call    = "module \"child\" {\nsource = \"./child\"\n"
+		passes  = call + "providers = { helm = helm.blue }\n}"
+		helm2   = "terraform {\nrequired_providers {\nhelm = { version = \"2.17.0\" }\n}\n}\n"
 	)
-	for text, want := range map[string]int{
-		aliased + release: 1, aliased + call + "}": 1,
-		release: 0, aliased + release + "\nprovider \"helm\" {}": 0,
-		aliased + call + "providers = { helm = helm.blue }\n}": 0,
+	for _, c := range []struct {
+		root, child string
+		want        int
+	}{
+		{release, "", 0},
+		{connected + release, "", 1},
+		{connected + release + helm2, "", 0},
+		{aliased + release, "", 1},
+		{aliased + release + empty, "", 1},
+		{aliased + release + `provider "helm" { kubernetes = null }`, "", 1},
+		{aliased + release + `provider "helm" { kubernetes = {} }`, "", 0},
+		{aliased + release + `provider "helm" { kubernetes = var.input }`, "", 0},
+		{aliased + call + "count = 0\n}", release + second, 1},
+		{aliased + passes, release, 0},
+		{aliased + passes, release + empty, 0},
+		{main + call + "}", release, 0},
+		{main + call + "}", release + empty, 1},
+		{main + call + "}", release + `provider "helm" { debug = true }`, 1},
 	} {
-		if found := loadMain(t, connected+text, release).HelmBypasses(); len(found) != want {
-			t.Errorf("%s: got %v", text, found)
+		if found := loadMain(t, c.root, c.child).HelmBypasses(); len(found) != c.want {
+			t.Errorf("%s\nwith the child %s: got %v", strings.TrimPrefix(c.root, connected), c.child, found)
 		}
 	}
 }

@@ -62,7 +62,9 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 		reader: r, getenv: getenv,
 		folders: map[string]*folder{}, noted: map[string]bool{}, deferrals: map[Term]Deferral{},
 	}
-	c.Unit, dir = r.findUnit(dir)
+	if !r.ForRun {
+		c.Unit, dir = r.findUnit(dir)
+	}
 	root, err := c.readFolder(dir)
 	if err != nil {
 		return nil, err
@@ -75,6 +77,13 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 	}
 	c.readInputs()
 	return c, c.loadCalls(c.Root)
+}
+
+// ForRun reads the configuration again, as the kubetoken provider does in a run.
+func (c *Config) ForRun() (*Config, error) {
+	reader := *c.reader
+	reader.ForRun = true
+	return reader.Load(c.Root.Dir, c.getenv)
 }
 
 func requireFolder(dir string) error {
@@ -153,7 +162,7 @@ func (c *Config) loadCalls(m *Module) error {
 	m.calls++
 	m.children = map[string]*Module{}
 	for _, call := range m.Blocks(ModuleCall) {
-		if call.Disabled() && !c.reader.AllModules {
+		if call.Disabled() && !c.reader.ForRun {
 			continue
 		}
 		child := &Module{

@@ -44,7 +44,7 @@ func parseNative(f *File) ([]*Node, *SyntaxError) {
 	}
 	if at, huge := hugeNumber(tokens); huge {
 		return nil, &SyntaxError{f.position(at), fmt.Sprintf(
-			"A number's exponent is longer than doctor's limit of %d digits", longestExponent)}
+			"A number's exponent is longer than kubetoken's limit of %d digits", longestExponent)}
 	}
 	// Such a file parses if it starts with a comment, which then swallows the rest.
 	if cr := bytes.IndexByte(f.Data, '\r'); cr >= 0 && !bytes.Contains(f.Data, []byte("\n")) {
@@ -66,7 +66,7 @@ func firstError(f *File, diags hcl.Diagnostics) *SyntaxError {
 }
 
 func tooDeepError(at hcl.Range) *SyntaxError {
-	return &SyntaxError{at, fmt.Sprintf("Nested deeper than doctor's limit of %d levels, or %d operators in a row",
+	return &SyntaxError{at, fmt.Sprintf("Nested deeper than kubetoken's limit of %d levels, or %d operators in a row",
 		deepestNesting, longestOperation)}
 }
 

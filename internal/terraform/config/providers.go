@@ -89,18 +89,17 @@ func (m *Module) FollowProvider(ref ProviderRef) (Term, ProviderRef) {
 	}
 	block := m.Find("provider", ref.Name, ref.Alias)
 	switch passed := m.call.Field("providers").Field(ref.String()); {
-	case m.Parent == nil || block.configures():
-		return block, ref
-	case passed != nil:
+	case passed != nil && !block.configures():
 		return m.Parent.FollowProvider(providerRefAt(passed))
-	case ref.Alias != "":
+	// Even an empty block keeps a module from inheriting the provider.
+	case m.Parent == nil, !block.Absent(), ref.Alias != "":
 		return block, ref
 	}
 	// A call's providers argument does not stop the others from being inherited.
 	return m.Parent.FollowProvider(ProviderRef{Name: m.Parent.LocalName(m.ProviderType(ref.Name))})
 }
 
-// configures is false for a child module's provider block that only declares that the caller passes the provider.
+// configures is false for a provider block that a module's caller may replace, by passing the provider.
 func (t Term) configures() bool {
 	return slices.ContainsFunc(t.Children(), func(n *Node) bool { return n.Name != "alias" && n.Name != "version" })
 }

@@ -45,8 +45,9 @@ func (f *File) BlockAt(offset int) *Node {
 
 // Reader reads files from disk, and parses each once. Its zero value is ready for use.
 type Reader struct {
-	// AllModules also reads the modules that have no instance with the variables' values in the files.
-	AllModules bool
+	// ForRun reads a folder in which Terraform runs. It reads that very folder, even if it is a Terragrunt unit with a
+	// working copy. It also reads the modules that have no instance, because the run's variables may differ.
+	ForRun bool
 	// IgnoresTofuFiles, if set, is asked whether a folder with .tofu files is to be read as Terraform reads it.
 	IgnoresTofuFiles func() bool
 

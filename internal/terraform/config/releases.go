@@ -5,28 +5,28 @@ import (
 	"slices"
 )
 
-func (c *Config) helmReleases() (releases []Term) {
-	for _, m := range c.Modules {
-		isOther := func(t Term) bool { return t.Type() != "helm_release" }
-		releases = append(releases, slices.DeleteFunc(m.Blocks(Managed), isOther)...)
-	}
-	return releases
-}
+const helmRelease = "helm_release"
 
-// isConnectedHelm3 reports whether a provider block is one of helm provider 3 that may use a connection.
-func (t Term) isConnectedHelm3() bool { return t.IsHelm3() && len(t.Connections()) > 0 }
+// blocksOf returns the resources of one kind and type, in all modules.
+func (c *Config) blocksOf(kind, resourceType string) (found []Term) {
+	for _, m := range c.Modules {
+		isOther := func(t Term) bool { return t.Type() != resourceType }
+		found = append(found, slices.DeleteFunc(m.Blocks(kind), isOther)...)
+	}
+	return found
+}
 
 // HelmNamespaces returns the namespaces in which helm provider 3 will look for release records through any connection,
 // as far as the files tell. An empty name stands for a namespace that they do not give.
 func (c *Config) HelmNamespaces() (namespaces []string) {
-	for _, release := range c.helmReleases() {
+	for _, release := range c.blocksOf(Managed, helmRelease) {
 		provider, written := release.Provider(), release.Get("namespace")
 		namespace, _ := written.KnownText()
 		if written.Absent() {
 			namespace = cmp.Or(c.getenv("HELM_NAMESPACE"), "default")
 		}
 		usesSecrets := provider.Get("helm_driver").Absent() && c.getenv("HELM_DRIVER") == ""
-		if usesSecrets && release.mayExist() && provider.isConnectedHelm3() {
+		if usesSecrets && release.mayExist() && provider.IsHelm3() && len(provider.Connections()) > 0 {
 			namespaces = append(namespaces, namespace)
 		}
 	}

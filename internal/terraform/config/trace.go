@@ -126,15 +126,20 @@ func (s *search) find(t Term, path []string) Origin {
 	return Origin{}
 }
 
-// mayLoseValue is true for a function, a condition, and an index that waits for a resource.
+// mayLoseValue is true for a function, a condition, and an index or a key that waits for a resource.
 func (t Term) mayLoseValue() bool {
+	var keys []Term
 	switch expr := t.Expr.(type) {
 	case *hclsyntax.FunctionCallExpr, *hclsyntax.ConditionalExpr:
 		return true
 	case *hclsyntax.IndexExpr:
-		return len(t.In.Dependencies(t.Sub(expr.Key)).Without(Dependencies{})) > 0
+		keys = append(keys, t.Sub(expr.Key))
+	case *hclsyntax.ObjectConsExpr:
+		for _, item := range expr.Items {
+			keys = append(keys, t.Sub(item.KeyExpr))
+		}
 	}
-	return false
+	return len(keys) > 0 && len(t.In.Dependencies(keys...).Without(Dependencies{})) > 0
 }
 
 // among returns the first origin that one of the alternatives has or, with everyRun, the origin that all of them have.

@@ -60,15 +60,14 @@ func TestAContextThatClientGoRefusesIsAFault(t *testing.T) {
 	}
 }
 
-func TestATokenInTheKubeconfigDisablesTheBlocksPlugin(t *testing.T) {
-	s := newSandbox(t)
-	s = s.With(
-		"KUBE_CONFIG_PATH",
-		s.Write("admin.yaml", `{current-context: a, users: [{name: a, user: {token: hunter2}}],
-  contexts: [{name: a, context: {user: a}}]}`),
-	)
-	s.Write("main.tf", withSettings("", byPlugin))
-	s.Kubetoken("doctor").Exit(1, "exec-disabled").Hides(secretMark)
-	s.Write("main.tf", withSettings(eksToken, byToken))
-	s.Kubetoken("doctor", "--fix").Exit(1, "exec-disabled", "nothing was changed")
+func TestACredentialInTheKubeconfigDisablesTheBlocksPlugin(t *testing.T) {
+	for _, user := range []string{"token: hunter2", "client-certificate-data: YQ==", "username: hunter2"} {
+		s := newSandbox(t)
+		s = s.With("KUBE_CONFIG_PATH", s.Write("admin.yaml", `{current-context: a, users: [{name: a, user: {`+user+`}}],
+  contexts: [{name: a, context: {user: a}}]}`))
+		s.Write("main.tf", withSettings("", byPlugin))
+		s.Kubetoken("doctor").Exit(1, "exec-disabled").Hides(secretMark)
+		s.Write("main.tf", withSettings(eksToken, byToken))
+		s.Kubetoken("doctor", "--fix").Exit(1, "exec-disabled", "nothing was changed")
+	}
 }

@@ -131,7 +131,10 @@ func (r *run) examine(dir string) (examination, error) {
 	}
 	e := examination{cfg: cfg}
 	for _, broken := range cfg.Broken {
-		message := fmt.Sprintf("%s, at column %d.", broken.Summary, broken.At.Start.Column)
+		message := broken.Summary + "."
+		if broken.At.Start.Column > 1 {
+			message = fmt.Sprintf("%s, at column %d.", broken.Summary, broken.At.Start.Column)
+		}
 		e.add(check.Fault{Kind: check.Syntax, At: broken.At, Message: message}, nil)
 	}
 	e.fixes = fix.Plan(cfg, check.Run(cfg, r.Machine),

@@ -196,8 +196,8 @@ func TestFixKeepsWhatOtherFilesMayUse(t *testing.T) {
 func TestNoNameMakesASecretSafeToShow(t *testing.T) {
 	for _, settings := range []string{
 		"dynamic \"registry\" {\nfor_each = [{ password = \"hunter2\" }]\n}",
-		`kubeconfig = yamlencode({ token = "hunter2" })`, `config_context = base64decode("hunter2")`,
-		`config_context = templatefile("a", { bearer = "hunter2" })`,
+		`kubeconfig = yamlencode({ token = "hunter2" })`, `context = base64decode("hunter2")`,
+		`context = templatefile("a", { bearer = "hunter2" })`,
 		`extra = { SESSION_ID = "hunter2", OP_SESSION_my_account = "hunter2", KUBE_CONFIG = "hunter2" }`,
 		`extra = { WEBHOOK_URL = "https://example.test/hunter2", token_id = "hunter2" }`,
 	} {

@@ -2,7 +2,7 @@ package provider
 
 import (
 	"debug/buildinfo"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,13 +27,16 @@ type helmUse struct {
 func checkRootModule(diags *diag.Diagnostics) helmUse {
 	const reason = "A helm provider that cannot connect removes its releases from the state."
 	underTerraform := sync.OnceValue(func() bool { return isTerraform(executableOf(os.Getppid())) })
-	root, err := (&config.Reader{AllModules: true, IgnoresTofuFiles: underTerraform}).Load(".", os.Getenv)
+	root, err := (&config.Reader{ForRun: true, IgnoresTofuFiles: underTerraform}).Load(".", os.Getenv)
 	if err == nil && root.Incomplete {
-		err = errors.New(strings.Join(root.Notes, " "))
+		if err = root.Unreadable; err == nil {
+			err = fmt.Errorf("%s: %s. If the file changed during this run, correct it and run again",
+				config.Place(root.Broken[0].At), root.Broken[0].Summary)
+		}
 	}
 	if err != nil {
 		diags.AddError("kubetoken: cannot check how the configuration uses kubetoken_connection",
-			paragraphs(redact.String(err.Error()), reason+" `kubetoken doctor` shows what is wrong with the files."))
+			paragraphs(redact.String(err.Error()), reason))
 		return helmUse{}
 	}
 	for _, bypass := range root.HelmBypasses() {

@@ -158,6 +158,7 @@ func Run(cfg *config.Config, machine Machine) []*Subject {
 		}
 	}
 	k.checkSetups()
+	k.checkHelmBypasses()
 	return slices.DeleteFunc(k.subjects, func(s *Subject) bool {
 		// What seems to be missing may be in the file that could not be read.
 		return len(s.Faults) == 0 || (cfg.Incomplete && (s.Connection == nil || s.Faults.Has(NoProvider)))

@@ -89,6 +89,12 @@ func (k *checker) checkConnection(c *Connection) {
 	if c.Type == "kubectl" {
 		k.checkKubectlLoading(c)
 	}
+	// The other providers ignore a context if they load no kubeconfig.
+	if context := k.setting(c, "config_context", "KUBE_CTX"); c.Type == "kubernetes" && context.Beginning() != "" &&
+		len(k.kubeconfigPaths(c)) == 0 {
+		c.add(ContextNotFound, context, "%s names a context, but the provider loads no kubeconfig. It stops, because "+
+			"the context does not exist.", context.Name).Step = "Remove " + context.Name + ", or set config_path."
+	}
 	if !c.ephemeral.Absent() {
 		c.checkBypass()
 		return

@@ -25,7 +25,8 @@ func (k *checker) checkCredentials(c *Connection) {
 			c.add(ExecDisabled, value, "%s %s", name, outcome)
 		}
 	}
-	if k.Getenv("KUBE_TOKEN") != "" && c.Settings.Get("token").Evaluate().IsNull() {
+	token := c.Settings.Get("token")
+	if k.Getenv("KUBE_TOKEN") != "" && (token.Evaluate().IsNull() || (token.Empty() && !c.CanHideVariables())) {
 		c.add(ExecDisabled, c.Call.At, "KUBE_TOKEN is set. It %s", outcome).Step =
 			"Unset KUBE_TOKEN where Terraform runs."
 	}

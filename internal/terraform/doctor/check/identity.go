@@ -43,11 +43,15 @@ func Location(source string, cluster, provider config.Term) []Setting {
 // CloudProvider is the provider block that manages or reads the cluster. Without a cluster, it is the default block of
 // the source's cloud, unless that provider has aliases.
 func CloudProvider(source string, cluster config.Term, in *config.Module) config.Term {
-	name := map[string]string{"eks": "aws", "aks": "azurerm", "gke": "google"}[source]
+	name := cloudOf(source)
 	if cluster.Source() == source || name == "" || len(in.Aliases(name)) > 0 {
 		return cluster.Provider()
 	}
 	return in.Provider(config.ProviderRef{Name: name})
+}
+
+func cloudOf(source string) string {
+	return map[string]string{"eks": "aws", "aks": "azurerm", "gke": "google"}[source]
 }
 
 // checkIdentity compares a call with the cloud provider's block. A call with credentials of its own is left alone,
@@ -56,6 +60,9 @@ func (k *checker) checkIdentity(s *Subject, call *Call, cluster config.Term) {
 	native := call.AsNative(NoVariables)
 	provider := CloudProvider(native.Source(), cluster, call.At.In)
 	switch account := provider.Get("impersonate_service_account"); {
+	case cluster.Source() != native.Source() && len(call.At.In.Aliases(cloudOf(native.Source()))) > 0:
+		k.skip("the identity and the place of the "+native.Source()+" source", call.At,
+			"the cloud provider has several blocks, and the files do not say which one belongs to the cluster")
 	case native.Source() == "eks":
 		k.checkAWSIdentity(s, call, provider)
 	case call.Source() == "gke" && !account.Empty() && len(call.Env) == 0 && call.OtherEnv.Absent() &&

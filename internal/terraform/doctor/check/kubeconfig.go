@@ -60,7 +60,7 @@ func (k *checker) writerOf(path config.Term) config.Term {
 func (k *checker) checkKubeconfig(c *Connection) {
 	paths := k.kubeconfigPaths(c)
 	if len(paths) == 0 {
-		k.checkAddressHasValue(c)
+		k.checkHasValues(c)
 	}
 	for i, path := range paths {
 		if file := path.ArgumentOf("file"); !file.Absent() || holdsKubeconfig(path) {
@@ -89,10 +89,16 @@ func (k *checker) checkKubeconfig(c *Connection) {
 	}
 }
 
-// checkAddressHasValue is for a block that loads no kubeconfig. Its address may come from something that has no value
-// here, such as a variable. The provider then has no cluster, unless a run gives it a value.
-func (k *checker) checkAddressHasValue(c *Connection) {
+// checkHasValues is for a block that loads no kubeconfig. Its address or credential may come from something that has
+// no value here, such as a variable. The provider then fails, unless a run gives it a value.
+func (k *checker) checkHasValues(c *Connection) {
 	host := k.setting(c, "host", "KUBE_HOST")
+	if len(c.Users) > 0 && c.Call == nil && !c.Opaque && !c.Settings.Get("cluster_ca_certificate").Absent() &&
+		config.FirstSet(k.setting(c, "token", "KUBE_TOKEN"), k.setting(c, "client_key", "KUBE_CLIENT_KEY_DATA"),
+			k.setting(c, "username", "KUBE_USER")).Absent() {
+		k.skip("the credential of "+c.name, c.Block, "the block has none. Unless a KUBE_* variable gives one where "+
+			"Terraform runs, every request is Unauthorized")
+	}
 	if len(c.Users) == 0 || host.Beginning() != "" || !host.Trace(func(config.Origin) bool { return true }).Absent() {
 		return
 	}

@@ -21,7 +21,7 @@ import (
 func (k *checker) setting(c *Connection, name string, variables ...string) config.Term {
 	if value := c.Settings.Get(name); !value.Empty() {
 		return value
-	} else if _, isEmptyText := value.KnownText(); isEmptyText {
+	} else if _, isEmptyText := value.KnownText(); isEmptyText && c.CanHideVariables() {
 		return config.Term{}
 	}
 	for _, variable := range variables {
@@ -31,6 +31,9 @@ func (k *checker) setting(c *Connection, name string, variables ...string) confi
 	}
 	return config.Term{}
 }
+
+// CanHideVariables reports whether a setting that is "" hides its KUBE_* variable. Helm provider 2 takes it for null.
+func (c *Connection) CanHideVariables() bool { return c.Type != "helm" || c.Block.IsHelm3() }
 
 func (k *checker) literal(c *Connection, name, text string) config.Term {
 	t := k.Root.Expression(string(block.String(text)))
@@ -79,10 +82,14 @@ func (k *checker) kubeconfigPaths(c *Connection) []config.Term {
 func (k *checker) loadKubeconfig(c *Connection, paths []config.Term) {
 	var files []string
 	at := paths[0]
+	if k.RunsRemotely() {
+		k.skip("the kubeconfig of "+c.name, at, "runs are remote")
+		return
+	}
 	for _, path := range paths {
 		file, known := k.path(path)
-		if k.RunsRemotely() || !known || isSpecialFile(file) {
-			k.skip("the kubeconfig of "+c.name, at, "runs are remote, or its path is computed or not a regular file")
+		if !known || isSpecialFile(file) {
+			k.skip("the kubeconfig of "+c.name, at, "its path is computed, or is not a regular file")
 			return
 		}
 		// A path beneath the current folder is shown as the report shows the configuration's files.
@@ -148,9 +155,10 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 		c.add(KubeconfigUnusable, at, "The provider cannot use the kubeconfig's context, because %s.", problem).Step =
 			"Correct the kubeconfig."
 	case c.Opaque || !c.Settings.Get("token").Empty():
-	case (c.Call != nil || user.Exec != nil) && user.Token+user.TokenFile != "":
-		c.add(ExecDisabled, at, "The kubeconfig's user has a token, which takes precedence over exec.").Step =
-			"Remove the token from the kubeconfig, or do not load that kubeconfig."
+	case (c.Call != nil || user.Exec != nil) &&
+		user.Token+user.TokenFile+user.Username+user.ClientCertificate+string(user.ClientCertificateData) != "":
+		c.add(ExecDisabled, at, "The kubeconfig's user has a token, a certificate or a user name, which takes "+
+			"precedence over exec.").Step = "Remove that from the kubeconfig, or do not load that kubeconfig."
 	case c.Call != nil:
 	case !expiry.IsZero() && expiry.Before(time.Now()):
 		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
@@ -201,16 +209,31 @@ func (c *Connection) contextProblem(cluster *clientcmdapi.Cluster, user *clientc
 
 // checkBypass reports the block's own settings that keep a client from using a kubetoken connection.
 func (c *Connection) checkBypass() {
+	// checkHelmBypasses has stricter rules for such a block.
 	if c.Block.IsHelm3() {
-		for _, bypass := range c.Block.HelmBypasses() {
-			c.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
-		}
 		return
 	}
 	for _, name := range []string{"insecure", "proxy_url", "tls_server_name", "username", "password"} {
 		if value := c.Settings.Get(name); value.IsTrue() || (name != "insecure" && value.Beginning() != "") {
 			c.add(ConnectionBypassed, value, "%s keeps the %s provider from using the kubetoken connection.", name,
 				c.Type).Step = "Remove " + name + ". For a proxy, set cluster_proxy instead."
+		}
+	}
+}
+
+// checkHelmBypasses makes the provider's own check. It leaves out a block that has another fault already.
+func (k *checker) checkHelmBypasses() {
+	run, err := k.ForRun()
+	if err != nil {
+		k.Skip("the helm provider's use of kubetoken", err.Error())
+		return
+	}
+	known := FaultsOf(k.subjects)
+	for _, bypass := range run.HelmBypasses() {
+		if !slices.ContainsFunc(known, func(fault Fault) bool { return fault.At == bypass.At.Whole }) {
+			s := &Subject{At: bypass.At, name: bypass.At.In.Prefix() + bypass.Problem}
+			s.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
+			k.subjects = append(k.subjects, s)
 		}
 	}
 }

@@ -29,17 +29,21 @@ func ClusterOf(cfg *config.Config, source string, name, endpoint config.Term) co
 // be created after them and destroyed before them. A block that needs the cluster's API itself is left out, because
 // depending on it would be a cycle.
 func Prerequisites(cfg *config.Config, cluster config.Term, in *config.Module) (blocks []config.Term) {
-	if cluster.Absent() || cluster.IsRead() {
+	if cluster.Absent() {
 		return nil
 	}
-	found := []config.Term{cluster}
+	var found []config.Term
+	if site := cluster.SeenFrom(in); cluster.MakesCluster() && !site.Absent() && site.Name == config.ModuleCall {
+		found = append(found, cluster)
+	}
+	isCluster := func(o config.Origin) bool { return o.MakesCluster() || o.Term == cluster }
 	for _, m := range cfg.Modules {
 		for _, t := range m.Blocks(config.Managed, config.ModuleCall) {
 			argument := t.Get(clusterArgument(t))
 			if argument.Absent() || t.Disabled() {
 				continue
 			}
-			if isSame(argument, cluster.ClusterName()) || argument.Trace(config.Origin.MakesCluster).Term == cluster {
+			if isSame(argument, cluster.ClusterName()) || argument.Trace(isCluster).Term == cluster {
 				found = append(found, t)
 			}
 		}
@@ -47,7 +51,7 @@ func Prerequisites(cfg *config.Config, cluster config.Term, in *config.Module) (
 	for _, t := range found {
 		site := t.SeenFrom(in)
 		switch {
-		case site.Absent() || slices.Contains(blocks, site) || (site == cluster && site.Name != config.ModuleCall):
+		case site.Absent() || slices.Contains(blocks, site):
 		case NeedsClusterAPI(cfg, site):
 			cfg.Note("A kubetoken_cluster cannot depend on %s, which may need the cluster's API itself. If a destroy "+
 				"removes nodes or access too early, destroy the cluster's contents first, with -target.", site.Title())
@@ -111,8 +115,8 @@ func (k *checker) checkOrder(s *Subject, at, cluster config.Term, users, prerequ
 	for i, block := range append([]config.Term{cluster}, prerequisites...) {
 		// Any output of a module waits for the cluster, but only depends_on waits for the rest of the module.
 		waits := func(t config.Term) bool { return t == block || t.In.Dependencies(t).Has(block) }
-		if !cluster.MakesCluster() {
-			break
+		if i == 0 && !cluster.MakesCluster() {
+			continue
 		} else if i == 0 {
 			waits = block.Dependents()
 		}

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -155,7 +154,6 @@ func (k *checker) reportUnconfigured(c *Connection) {
 
 // looksReusable distinguishes a module whose callers supply the provider from a root module that lacks one.
 func (k *checker) looksReusable() bool {
-	dir, _ := filepath.Abs(k.Root.Dir)
 	switch {
 	case k.Unit != nil && k.Unit.IsCopy:
 		return false
@@ -164,13 +162,8 @@ func (k *checker) looksReusable() bool {
 			return required.Field("value").Field("configuration_aliases") != nil
 		}):
 		return true
-	case len(k.Root.Blocks("provider")) > 0, exists(k.Path("terraform.tfstate")), len(k.InputFiles()) > 0,
-		slices.ContainsFunc(k.Root.Blocks("terraform"), func(settings config.Term) bool {
-			return settings.Field("backend") != nil || settings.Field("cloud") != nil
-		}):
+	case len(k.Root.Blocks("provider")) > 0, k.IsRun():
 		return false
-	case filepath.Base(filepath.Dir(dir)) == "modules", exists(k.Path("examples")):
-		return true
 	}
-	return !exists(k.DataDir()) && len(k.Root.Blocks("variable")) > 0
+	return k.IsLaidOutAsModule() || (!exists(k.DataDir()) && len(k.Root.Blocks("variable")) > 0)
 }

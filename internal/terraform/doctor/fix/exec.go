@@ -2,6 +2,7 @@ package fix
 
 import (
 	"path/filepath"
+	"slices"
 
 	"github.com/kubetoken/kubetoken/internal/broker"
 	"github.com/kubetoken/kubetoken/internal/proxy"
@@ -27,11 +28,8 @@ func (r *rewiring) useExec() {
 	} else if r.Call == nil && l.value("cluster") == "" && (l.source == "eks" || l.source == "aks") {
 		l.locate(r.cluster())
 	}
-	// A kubeconfig's user would conflict with the new exec block.
-	for _, name := range []string{"config_path", "config_paths", "load_config_file"} {
-		if r.Call == nil && isSet(r.Settings.Get(name)) {
-			r.cannotKeep(r.Settings.Get(name))
-		}
+	if loads := r.Settings.Get("load_config_file"); r.Call == nil && isSet(loads) {
+		r.cannotKeep(loads)
 	}
 	kept := block.Body{{Name: "exec", Body: l.exec(), Object: true}}
 	for _, name := range []string{"host", "cluster_ca_certificate"} {
@@ -40,16 +38,30 @@ func (r *rewiring) useExec() {
 	if lost := r.keepOrder(kept, nil); len(lost) > 0 {
 		r.leave("The old token made the resources wait. Give each of them depends_on = %s.", block.List(lost...))
 	}
-	// The old token won over one from KUBE_TOKEN or KUBE_CONFIG_PATH, but exec does not. Empty settings hide those
-	// variables. A block without a CA may need the kubeconfig's.
-	var settings block.Body
-	if isSet(r.Settings.Get("token")) {
-		settings = block.Body{{Name: "token", Value: `""`}}
-		if isSet(r.Settings.Get("cluster_ca_certificate")) && !isSet(r.Settings.Get("config_path")) {
-			settings = append(settings, block.Item{Name: "config_path", Value: `""`})
-		}
+	if r.Call != nil && !isSet(r.Settings.Get("token")) {
+		r.replace(credentialSettings, block.Body{r.execItem(l)})
+		return
 	}
-	r.replace(credentialSettings, append(settings, r.execItem(l)))
+	// The old token won over a kubeconfig's user and over KUBE_TOKEN, but exec does not.
+	r.replace(slices.Concat(kubeconfigSettings, credentialSettings), append(r.hideVariables(), r.execItem(l)))
+}
+
+// hideVariables returns the empty settings that keep a credential in the shell from taking precedence over exec.
+func (r *rewiring) hideVariables() (settings block.Body) {
+	if !r.CanHideVariables() || !isSet(r.Settings.Get("token")) {
+		return nil
+	}
+	names := []string{"token"}
+	// A block without a CA may need the kubeconfig's. The other providers load no kubeconfig beside exec.
+	if isSet(r.Settings.Get("cluster_ca_certificate")) {
+		names = append(names, map[string][]string{
+			"kubernetes": {"config_path", "config_context"}, "helm": {"config_path"}, "flux": {"config_path"},
+		}[r.Type]...)
+	}
+	for _, name := range names {
+		settings = append(settings, block.Item{Name: name, Value: `""`})
+	}
+	return settings
 }
 
 // showBroker prints the block for the broker. The fix is manual, because every resource then needs a depends_on.

@@ -39,6 +39,10 @@ func isIdentityNeutral(setting string) bool {
 func (d *draft) loginAs(source string, provider config.Term) *login {
 	l := d.newLogin(source)
 	l.copySettings(provider)
+	if provider.Absent() && d.cfg.IsLaidOutAsModule() {
+		d.leave("This folder looks like a module for others to call, and has no block for the cloud provider. Pass " +
+			"its callers' role, profile or service account on to kubetoken.")
+	}
 	// An empty entry hides a variable of the shell that would otherwise mix with the block's credentials.
 	for name, others := range map[string]string{
 		"AWS_ACCESS_KEY_ID":  "AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_CREDENTIAL_EXPIRATION",

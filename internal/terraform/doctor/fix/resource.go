@@ -95,9 +95,10 @@ func (d *draft) requireProvider() {
 		d.leave("Runs are remote, so the runner needs the kubetoken provider in the root module. In kubetoken's " +
 			"source folder, run `make install-provider DIR=ROOT_MODULE`. Commit the terraform.d that it creates, " +
 			"and run doctor again.")
+	} else {
+		d.steps = append(d.steps, "Install the kubetoken provider, with `make install-provider` in kubetoken's "+
+			"source folder. It needs Terraform 1.10 or OpenTofu 1.11. Then run `init`, and then `apply` once.")
 	}
-	d.steps = append(d.steps, "Install the kubetoken provider, with `make install-provider` in kubetoken's source "+
-		"folder, and then run `terraform init` or `tofu init`. The provider needs Terraform 1.10 or OpenTofu 1.11.")
 	requirement := block.Requirement()
 	for _, settings := range d.in.Blocks("terraform") {
 		if list, _ := settings.Section("required_providers"); !list.Absent() && !settings.File.IsOverride() {

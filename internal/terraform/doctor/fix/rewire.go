@@ -18,10 +18,12 @@ type rewiring struct {
 
 var (
 	credentialSettings = []string{"token", "client_certificate", "client_key", "username", "password", "exec"}
-	connectionSettings = append([]string{
-		"host", "cluster_ca_certificate", "insecure", "tls_server_name", "proxy_url", "config_path", "config_paths",
-		"config_context", "config_context_cluster", "config_context_auth_info",
-	}, credentialSettings...)
+	kubeconfigSettings = []string{
+		"config_path", "config_paths", "config_context", "config_context_cluster", "config_context_auth_info",
+	}
+	connectionSettings = slices.Concat([]string{
+		"host", "cluster_ca_certificate", "insecure", "tls_server_name", "proxy_url",
+	}, kubeconfigSettings, credentialSettings)
 )
 
 func (d *draft) fixConnection(c *check.Connection) {
@@ -118,7 +120,11 @@ func (r *rewiring) readLogin(canStore bool) *login {
 		if only := token.OnlyOrigin(check.IsToken, false); !only.Absent() && !token.MayBeEmpty() {
 			found, r.carried = only, append(r.carried, "token", "exec")
 		}
-		return r.loginFor(found)
+		l := r.loginFor(found)
+		if r.faults.Has(check.WrongCluster) {
+			l.setFlag("cluster", blank("cluster"))
+		}
+		return l
 	case r.Call != nil:
 		if l := r.loginOf(r.Call); l != nil {
 			l.suggest()

@@ -1,6 +1,7 @@
 package fix
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strings"
@@ -54,9 +55,12 @@ func (d *draft) canCopy(t config.Term) bool {
 // whyNotEditable returns "" for a block, or a part of one, that --fix may edit.
 func (d *draft) whyNotEditable(t config.Term) string {
 	info, err := os.Lstat(t.File.Path)
+	firstLine, _, _ := bytes.Cut(t.File.Data, []byte("\n"))
 	switch top, generator := t.File.BlockAt(t.Whole.Start.Byte), d.cfg.GeneratedBy(t.File); {
 	case generator != "":
 		return "Terragrunt generates that file. Make the change in " + generator
+	case bytes.Contains(firstLine, []byte("DO NOT EDIT")):
+		return "its first line says DO NOT EDIT. Make the change where the file is generated"
 	case d.cfg.Unit != nil, d.UsesTerragrunt:
 		return "Terragrunt may copy it, and add provider blocks. Make the change in the unit's source module"
 	case t.In.Downloaded:
