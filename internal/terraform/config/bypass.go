@@ -12,6 +12,8 @@ import (
 type Bypass struct {
 	// At is the part to change.
 	At Term
+	// OfRelease is true if At is a release without a provider block, or the call of a module that has one.
+	OfRelease bool
 	// Problem and Fix are whole sentences. They quote no value.
 	Problem, Fix string
 }
@@ -50,10 +52,14 @@ func (c *Config) HelmBypasses() (found []Bypass) {
 		settings, isReadable := provider.Section("kubernetes")
 		if settings.Absent() && isReadable && provider.Get("kubernetes").IsAlwaysEmpty() &&
 			!slices.ContainsFunc(found, func(other Bypass) bool { return other.At == site }) {
-			found = append(found, Bypass{site, release.Title() + " has no helm provider block that sets kubernetes.",
-				"Select such a block with the provider argument, or with providers in the module's call. That is " +
-					"needed even if the release is switched off. For a cluster that the environment names, write " +
-					`provider "helm" { kubernetes = {} } in the root module.`})
+			found = append(found, Bypass{
+				At:        site,
+				OfRelease: true,
+				Problem:   release.Title() + " has no helm provider block that sets kubernetes.",
+				Fix: "Select such a block with the provider argument, or with providers in the module's call, even " +
+					"if the release is switched off. If a module has an empty helm block, remove that block. For a " +
+					`cluster that the environment names, write provider "helm" { kubernetes = {} }.`,
+			})
 		}
 	}
 	return found
@@ -69,11 +75,11 @@ func (t Term) helmBypasses() (found []Bypass) {
 		return nil
 	}
 	connection, written := reaching[0], settings.Resolve()
-	const fix = "Set kubernetes to one whole connection, such as ephemeral.kubetoken_connection.NAME, with no " +
-		"condition or function, and no index or key that comes from a resource. Give each connection its own helm " +
-		"block. To reach the cluster through a proxy, set cluster_proxy. To switch a cluster off, give it an " +
+	const fix = "Set kubernetes to one whole connection, always the same, such as " +
+		"ephemeral.kubetoken_connection.NAME. Use no condition or function, and no index or key that comes from a " +
+		"resource. To reach the cluster through a proxy, set cluster_proxy. To switch a cluster off, give it an " +
 		"empty name."
-	add := func(at Term, problem string) { found = append(found, Bypass{at, problem, fix}) }
+	add := func(at Term, problem string) { found = append(found, Bypass{At: at, Problem: problem, Fix: fix}) }
 	const computed = "These settings are computed, so they could keep the helm provider from using the connection."
 	names := connectionAttributes
 	switch {

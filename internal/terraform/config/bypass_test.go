@@ -56,10 +56,15 @@ module "child" {
   source = "./child"
   count  = var.input == null ? 0 : 1
 }
+module "waits" {
+  source     = "./child"
+  depends_on = [terraform_data.name]
+}
 provider "flux" { kubernetes = merge(local.c, { insecure = true }) }
 `
 		child = `ephemeral "kubetoken_connection" "inner" {}
-output "connection" { value = ephemeral.kubetoken_connection.inner }`
+output "connection" { value = ephemeral.kubetoken_connection.inner }
+output "named" { value = { prod = ephemeral.kubetoken_connection.inner } }`
 	)
 	mixed := func(first, second string) string {
 		return strings.ReplaceAll(hostAndCA, "local.c.", first+".") + "token = " + second + ".token\n}"
@@ -68,6 +73,7 @@ output "connection" { value = ephemeral.kubetoken_connection.inner }`
 		"= ephemeral.kubetoken_connection.this":            "",
 		"= " + many + "[each.key]":                         "",
 		"= module.child[0].connection":                     "",
+		"= module.waits.named.prod":                        "",
 		"= local.plain[var.input]":                         "",
 		"= local.both.own":                                 "",
 		"= local.both.other":                               "",

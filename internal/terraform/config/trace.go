@@ -139,6 +139,8 @@ func (t Term) mayLoseValue() bool {
 			keys = append(keys, t.Sub(item.KeyExpr))
 		}
 	}
+	// A constant is known even in a module that has depends_on.
+	keys = slices.DeleteFunc(keys, func(key Term) bool { return len(key.references()) == 0 })
 	return len(keys) > 0 && len(t.In.Dependencies(keys...).Without(Dependencies{})) > 0
 }
 

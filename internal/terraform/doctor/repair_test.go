@@ -207,3 +207,12 @@ func TestNoNameMakesASecretSafeToShow(t *testing.T) {
 		s.Kubetoken("doctor", "--fix", "-o", "json").Hides(secretMark)
 	}
 }
+
+func TestFixKeepsAnEmptySettingThatHidesAVariable(t *testing.T) {
+	s := newSandbox(t)
+	s.Write("main.tf", withSettings(eksToken, byToken+"\nconfig_path = \"\""))
+	s.Kubetoken("doctor", "--fix").OK()
+	if fixed := s.Read("main.tf"); !strings.Contains(fixed, `config_path = ""`) || !strings.Contains(fixed, "exec {") {
+		t.Errorf("after the fix:\n%s", fixed)
+	}
+}

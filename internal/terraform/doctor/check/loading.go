@@ -158,7 +158,7 @@ func (k *checker) checkContextUse(c *Connection, loaded *clientcmdapi.Config, co
 	case (c.Call != nil || user.Exec != nil) &&
 		user.Token+user.TokenFile+user.Username+user.ClientCertificate+string(user.ClientCertificateData) != "":
 		c.add(ExecDisabled, at, "The kubeconfig's user has a token, a certificate or a user name, which takes "+
-			"precedence over exec.").Step = "Remove that from the kubeconfig, or do not load that kubeconfig."
+			"precedence over exec.").Step = "Remove the user's own credential, or do not load that kubeconfig."
 	case c.Call != nil:
 	case !expiry.IsZero() && expiry.Before(time.Now()):
 		c.add(StaticToken, at, "The kubeconfig's user has a token that expired at %s.",
@@ -221,16 +221,17 @@ func (c *Connection) checkBypass() {
 	}
 }
 
-// checkHelmBypasses makes the provider's own check. It leaves out a block that has another fault already.
+// checkHelmBypasses makes the provider's own check. A release without a provider block may have another finding
+// already, or get its provider from a caller.
 func (k *checker) checkHelmBypasses() {
 	run, err := k.ForRun()
 	if err != nil {
 		k.Skip("the helm provider's use of kubetoken", err.Error())
 		return
 	}
-	known := FaultsOf(k.subjects)
+	skipsReleases := FaultsOf(k.subjects).Has(NoProvider, AliasNotSelected) || k.looksReusable()
 	for _, bypass := range run.HelmBypasses() {
-		if !slices.ContainsFunc(known, func(fault Fault) bool { return fault.At == bypass.At.Whole }) {
+		if !bypass.OfRelease || !skipsReleases {
 			s := &Subject{At: bypass.At, name: bypass.At.In.Prefix() + bypass.Problem}
 			s.add(ConnectionBypassed, bypass.At, "%s", bypass.Problem).Step = bypass.Fix
 			k.subjects = append(k.subjects, s)

@@ -124,7 +124,9 @@ func (k *checker) reportUnconfigured(c *Connection) {
 	cause, at, step := "has no configuration", c.Users[0].SeenFrom(k.Root), ""
 	switch in := c.Block.In; {
 	case !c.Block.Absent():
-		cause, at = "has a block that names no cluster", c.Block
+		if cause, at = "has a block that names no cluster", c.Block; in.Parent != nil && len(at.Fields) == 0 {
+			step = "Remove the empty block, because it keeps the module from inheriting its caller's provider."
+		}
 	case c.Ref.Name != c.Type && !in.Find("provider", c.Type, c.Ref.Alias).Absent():
 		cause, at = "ignores its block, because required_providers calls the provider "+c.Ref.Name,
 			in.Find(config.Required, c.Ref.Name)

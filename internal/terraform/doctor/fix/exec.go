@@ -43,7 +43,10 @@ func (r *rewiring) useExec() {
 		return
 	}
 	// The old token won over a kubeconfig's user and over KUBE_TOKEN, but exec does not.
-	r.replace(slices.Concat(kubeconfigSettings, credentialSettings), append(r.hideVariables(), r.execItem(l)))
+	// An empty setting stays, because it hides a variable. An empty list hides none, and conflicts with config_path.
+	isKept := func(name string) bool { return name != "config_paths" && !isSet(r.Settings.Get(name)) }
+	old := append(slices.DeleteFunc(slices.Clone(kubeconfigSettings), isKept), credentialSettings...)
+	r.replace(old, append(r.hideVariables(), r.execItem(l)))
 }
 
 // hideVariables returns the empty settings that keep a credential in the shell from taking precedence over exec.
