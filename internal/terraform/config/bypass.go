@@ -38,8 +38,8 @@ func (t Term) IsHelm3() bool {
 	return !settings.Absent() && settings.Expr != nil && !settings.IsList() && t.In.ProviderType(t.Labels[0]) == "helm"
 }
 
-// HelmBypasses checks all helm provider blocks and releases.
-// Beside a connection, each release must be told its cluster. One that is not has probably lost its provider block.
+// HelmBypasses checks all helm provider blocks and releases. If the configuration has a connection, each release needs
+// a provider block that sets kubernetes. A release without such a block has probably lost it by mistake.
 func (c *Config) HelmBypasses() (found []Bypass) {
 	for _, provider := range c.HelmProviders() {
 		found = append(found, provider.helmBypasses()...)

@@ -43,6 +43,8 @@ type Config struct {
 	installed map[string]string
 	noted     map[string]bool
 	locks     []*Node
+	// omitsModules is true if a module was not read because it has no instance.
+	omitsModules bool
 	// depth counts the definitions that are being evaluated, one inside the other.
 	depth     int
 	unknowns  *search
@@ -79,8 +81,11 @@ func (r *Reader) Load(dir string, getenv func(string) string) (*Config, error) {
 	return c, c.loadCalls(c.Root)
 }
 
-// ForRun reads the configuration again, as the kubetoken provider does in a run.
+// ForRun returns the configuration with all its modules, as the kubetoken provider reads it in a run.
 func (c *Config) ForRun() (*Config, error) {
+	if !c.omitsModules {
+		return c, nil
+	}
 	reader := *c.reader
 	reader.ForRun = true
 	return reader.Load(c.Root.Dir, c.getenv)
@@ -163,6 +168,7 @@ func (c *Config) loadCalls(m *Module) error {
 	m.children = map[string]*Module{}
 	for _, call := range m.Blocks(ModuleCall) {
 		if call.Disabled() && !c.reader.ForRun {
+			c.omitsModules = true
 			continue
 		}
 		child := &Module{

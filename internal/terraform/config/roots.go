@@ -94,16 +94,17 @@ func localCalls(dir string) (sources []string, configured bool) {
 	return sources, len(f.Files) > 0 || c.Incomplete
 }
 
-// IsRun reports whether the folder has what only a root module has: a backend, a state or variables' values.
-func (c *Config) IsRun() bool {
+// LooksLikeRoot reports whether the folder has what only a root module has: a backend, a state or a .tfvars file.
+func (c *Config) LooksLikeRoot() bool {
 	_, err := os.Stat(c.Path("terraform.tfstate"))
 	return err == nil || len(c.InputFiles()) > 0 || slices.ContainsFunc(c.Root.Blocks("terraform"), func(t Term) bool {
 		return t.Field("backend") != nil || t.Field("cloud") != nil
 	})
 }
 
-// IsLaidOutAsModule reports whether the folder lies in modules/ or has examples/, and shows no sign of being run.
+// IsLaidOutAsModule reports whether the folder lies in modules/ or has examples/, and does not look like a root.
 func (c *Config) IsLaidOutAsModule() bool {
 	dir, _ := filepath.Abs(c.Root.Dir)
-	return !c.IsRun() && (filepath.Base(filepath.Dir(dir)) == "modules" || requireFolder(c.Path("examples")) == nil)
+	return !c.LooksLikeRoot() &&
+		(filepath.Base(filepath.Dir(dir)) == "modules" || requireFolder(c.Path("examples")) == nil)
 }

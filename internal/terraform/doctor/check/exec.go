@@ -18,13 +18,12 @@ func (k *checker) checkExec(c *Connection) {
 	if c.Call.Command == "" || !c.Call.OtherArgs.Absent() {
 		k.skip("the plugin of "+c.name, c.Call.At, "its command or args are computed")
 	}
-	const group = "client.authentication.k8s.io/"
-	version := c.Call.At.Get("api_version")
+	version, supported := c.Call.At.Get("api_version"), []string{source.ExecV1beta1, source.ExecV1}
 	if text, known := version.KnownText(); version.EndsWith("/v1alpha1") {
 		c.add(RemovedAPIVersion, version,
 			"Kubernetes 1.24 removed v1alpha1 of the exec plugin API, and current providers refuse it.")
-	} else if known && !version.Absent() && text != group+"v1beta1" && text != group+"v1" {
-		c.addMisspelling(version, "There is no such api_version", text, []string{group + "v1beta1", group + "v1"})
+	} else if known && !version.Absent() && !slices.Contains(supported, text) {
+		c.addMisspelling(version, "There is no such api_version", text, supported)
 	}
 	if k.printsNoCredential(c.Call) {
 		c.add(NotAPlugin, c.Call.At, "This command is not an exec plugin. It writes a kubeconfig, or prints a bare "+

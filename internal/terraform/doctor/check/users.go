@@ -164,7 +164,7 @@ func (k *checker) looksReusable() bool {
 			return required.Field("value").Field("configuration_aliases") != nil
 		}):
 		return true
-	case len(k.Root.Blocks("provider")) > 0, k.IsRun():
+	case len(k.Root.Blocks("provider")) > 0, k.LooksLikeRoot():
 		return false
 	}
 	return k.IsLaidOutAsModule() || (!exists(k.DataDir()) && len(k.Root.Blocks("variable")) > 0)
