@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -215,4 +216,45 @@ func TestFixKeepsAnEmptySettingThatHidesAVariable(t *testing.T) {
 	if fixed := s.Read("main.tf"); !strings.Contains(fixed, `config_path = ""`) || !strings.Contains(fixed, "exec {") {
 		t.Errorf("after the fix:\n%s", fixed)
 	}
+}
+
+func TestFixNeverMakesTheAWSAuthConfigMapWaitForNodes(t *testing.T) {
+	const cluster = `resource "aws_eks_cluster" "this" { name = "prod" }
+data "aws_eks_cluster_auth" "this" { name = aws_eks_cluster.this.name }
+provider "kubernetes" {
+  host  = aws_eks_cluster.this.endpoint
+  token = data.aws_eks_cluster_auth.this.token
+}
+resource "%s" "auth" {
+  metadata { name = "aws-auth" }
+}
+resource "%s" "this" {
+  cluster_name = aws_eks_cluster.this.name
+  depends_on   = [%s]
+}
+`
+	for _, c := range []struct {
+		user, prerequisite, waitsFor string
+		isManual                     bool
+	}{
+		{"kubernetes_config_map_v1", "aws_eks_node_group", "", true},
+		{"kubernetes_config_map", "aws_eks_fargate_profile", "", true},
+		{"kubernetes_config_map_v1", "aws_eks_node_group", "kubernetes_config_map_v1.auth", false},
+		{"kubernetes_config_map_v1", "aws_eks_access_entry", "", false},
+		{"kubernetes_config_map_v1_data", "aws_eks_node_group", "", false},
+	} {
+		s := newSandbox(t)
+		s.Write("main.tf", fmt.Sprintf(cluster, c.user, c.prerequisite, c.waitsFor))
+		if result := s.Kubetoken("doctor", "--fix"); c.isManual {
+			result.Exit(1, "EKS creates aws-auth", "nothing was changed")
+		} else {
+			result.OK()
+		}
+	}
+}
+
+func TestFixReadsDoNotEditInAnyLetterCase(t *testing.T) {
+	s := newSandbox(t)
+	s.Write("main.tf", "# Generated file, do not edit\n"+withSettings(eksToken, byToken))
+	s.Kubetoken("doctor", "--fix").Exit(1, "DO NOT EDIT", "nothing was changed")
 }

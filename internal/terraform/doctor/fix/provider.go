@@ -71,7 +71,7 @@ func (r *rewiring) addConnection() block.Expr {
 	name := r.in.Expression(string(l.value("cluster")))
 	made := check.ClusterOf(r.cfg, l.source, name, r.in.Expression(string(c.Endpoint)))
 	inputs := slices.Concat(c.Cluster, block.Body{{Name: "endpoint", Value: c.Endpoint}, block.Env(c.Env)})
-	if items := r.keepOrder(inputs, check.Prerequisites(r.cfg, made, r.in)); len(items) > 0 {
+	if items := r.keepOrder(inputs, r.prerequisites(made, r.Users)); len(items) > 0 {
 		c.DependsOn = block.List(items...)
 	}
 	if advice := check.ManifestAdvice(r.Users, config.FirstSet(made, unknown.Cause())); advice != "" {

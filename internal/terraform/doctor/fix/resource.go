@@ -34,6 +34,22 @@ func (d *draft) checkResource(c block.Connection) {
 	}
 }
 
+// prerequisites returns what a kubetoken_cluster must depend on. The fix is manual if the aws-auth ConfigMap would then
+// wait for nodes: EKS creates that ConfigMap with the first nodes, and Terraform could no longer create it.
+func (d *draft) prerequisites(cluster config.Term, users []config.Term) []config.Term {
+	blocks := check.Prerequisites(d.cfg, cluster, d.in)
+	nodes := slices.IndexFunc(blocks, func(t config.Term) bool { return !strings.Contains(t.Type(), "_access_") })
+	for _, user := range users {
+		metadata, _ := user.Section("metadata")
+		if name, _ := metadata.Get("name").KnownText(); name == "aws-auth" && nodes >= 0 &&
+			user.Name == config.Managed && strings.TrimSuffix(user.Type(), "_v1") == "kubernetes_config_map" {
+			d.leave("EKS creates aws-auth with the first nodes, so %s must not wait for %s. Make the nodes depend on "+
+				"the ConfigMap, and run doctor again.", user.Title(), blocks[nodes].Title())
+		}
+	}
+	return blocks
+}
+
 // isSensitive is true for a reference to a sensitive variable, or to anything ephemeral.
 func isSensitive(in *config.Module, path []string) bool {
 	if call, rest := in.PossibleInstance(path); !call.Absent() && call.Child() != nil {

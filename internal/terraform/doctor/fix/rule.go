@@ -59,7 +59,7 @@ func (d *draft) whyNotEditable(t config.Term) string {
 	switch top, generator := t.File.BlockAt(t.Whole.Start.Byte), d.cfg.GeneratedBy(t.File); {
 	case generator != "":
 		return "Terragrunt generates that file. Make the change in " + generator
-	case bytes.Contains(firstLine, []byte("DO NOT EDIT")):
+	case bytes.Contains(bytes.ToUpper(firstLine), []byte("DO NOT EDIT")):
 		return "its first line says DO NOT EDIT. Make the change where the file is generated"
 	case d.cfg.Unit != nil, d.UsesTerragrunt:
 		return "Terragrunt may copy it, and add provider blocks. Make the change in the unit's source module"

@@ -43,7 +43,7 @@ func (d *draft) fixResource(s *check.Setup) {
 			awaited = appendNew(awaited, block.Expr(withoutComments(item.Text())))
 		}
 	}
-	for _, t := range check.Prerequisites(d.cfg, s.Cluster, d.in) {
+	for _, t := range d.prerequisites(s.Cluster, s.Users) {
 		awaited = appendNew(awaited, block.Expr(t.Reference()))
 	}
 	if len(awaited) > 0 {
